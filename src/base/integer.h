@@ -1,0 +1,24 @@
+// Small helpers for 64-bit sizes.
+#ifndef TG_BASE_INTEGER_H
+#define TG_BASE_INTEGER_H
+
+#include <stdint.h>
+
+static inline int64_t tg_min(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int64_t tg_max(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+// For a >= 0 and b > 0.
+static inline int64_t tg_ceil_div(int64_t a, int64_t b) {
+    return a / b + (a % b != 0);
+}
+
+static inline int64_t tg_round_up(int64_t a, int64_t multiple) {
+    return tg_ceil_div(a, multiple) * multiple;
+}
+
+#endif

@@ -1,0 +1,157 @@
+// The tensor graph: a few general ops over tensors whose extents may be unknown.
+//
+// A graph lives in an arena and is built inside a run of it, through graph/build.h. Nodes do not
+// change, and an operand always has a lower id than its user.
+#ifndef TG_GRAPH_GRAPH_H
+#define TG_GRAPH_GRAPH_H
+
+#include "base/dtype.h"
+#include "base/list.h"
+#include "base/map.h"
+#include "base/size.h"
+#include "tile/ir.h"
+
+typedef struct tg_extents {
+    int rank;
+    tg_size at[TG_MAX_RANK];
+} tg_extents;
+
+typedef enum tg_node_kind {
+    // Input `number` of the graph, dense and row-major.
+    TG_NODE_INPUT,
+    // The dense `data`, of static shape and more than one element.
+    TG_NODE_CONSTANT,
+    // Rank 0: the value `scalar`.
+    TG_NODE_SCALAR,
+    // Rank 0, i64: the value of `size`.
+    TG_NODE_SIZE,
+    // Rank 1, i64: 0, 1, 2 and so on.
+    TG_NODE_IOTA,
+    // (operands of the result's shape) `math` of each element.
+    TG_NODE_MATH,
+    // (x) To the result's dtype.
+    TG_NODE_CAST,
+    // (x) Elements of x, chosen by `view`: a transpose, slice, reversal, broadcast, sliding window,
+    // or a reshape that only splits axes. Its operand is never another view.
+    TG_NODE_VIEW,
+    // (x) The same elements in row-major order, where no view can say so.
+    TG_NODE_RESHAPE,
+    // (pieces) Joined along axis `number`. Padding is this too.
+    TG_NODE_CONCAT,
+    // (x[batch..., outer..., n, inner...], integer indices[batch..., more...]) Axis `number` of x
+    // is replaced by the axes `more`. There are `batch_rank` batch axes. Indices are clamped, and
+    // the result is 0 if n is.
+    TG_NODE_GATHER,
+    // (bool condition, value of its shape) Gives nothing, but fails the call with `message` if an
+    // element is false. "{}" in the message stands for that element of value.
+    TG_NODE_CHECK,
+    // (x) Drops the axes in `axis_set`, combining by `math`.
+    TG_NODE_REDUCE,
+    // (a[batch..., rows..., depth...], b[batch..., depth..., columns...]) Gives
+    // [batch..., rows..., columns...], with `batch_rank` and `depth_rank` axes of those kinds.
+    // Any kind may have no axes. A convolution is this on a view of sliding windows.
+    TG_NODE_DOT,
+    // (x) Along the last axis.
+    TG_NODE_SOFTMAX,
+
+    // The rest are made by passes.
+
+    // (x) x in a place of its own: an output, or a piece of a concatenation.
+    TG_NODE_COPY,
+    // (b of a dot) Laid out for the dot's kernel, in panels of `number` columns.
+    TG_NODE_PACK,
+    // The product of queries and keys, inside the logits of attention number `number`.
+    TG_NODE_SCORES,
+    // (queries, transposed keys, values, logits) The dot of softmax(logits) and values.
+    TG_NODE_ATTENTION,
+} tg_node_kind;
+
+// How the elements of a view relate to its operand's, for every value of the unknown sizes.
+typedef enum tg_coverage {
+    TG_COVERS_EACH_ONCE,
+    TG_COVERS_SOME_ONCE,
+    TG_COVERS_REPEATEDLY,
+} tg_coverage;
+
+// The position on axis j of the operand is `starts[j]`, plus coordinate i times `steps[i]` for
+// every axis i of the view with `axes[i]` equal to j. An axis that repeats, or whose extent is
+// known to be 1, has TG_NO_AXIS and a step of 0.
+typedef struct tg_view {
+    int8_t axes[TG_MAX_RANK];
+    tg_size steps[TG_MAX_RANK];
+    tg_size starts[TG_MAX_RANK];
+    tg_coverage coverage;
+} tg_view;
+
+// What a kind does not use is zero.
+typedef struct tg_node_attributes {
+    int number;
+    int batch_rank;
+    int depth_rank;
+    uint32_t axis_set;
+    tg_math math;
+    tg_scalar scalar;
+    tg_size size;
+    const void *data;
+    const char *message;
+    const tg_view *view;
+} tg_node_attributes;
+
+// Operands that must agree on an extent may hold different sizes for it, which a requirement of
+// the graph makes equal.
+typedef struct tg_node {
+    int id;
+    tg_node_kind kind;
+    tg_dtype dtype;
+    tg_extents shape;
+    int operand_count;
+    struct tg_node **operands;
+    tg_node_attributes attributes;
+    const char *origin; // The name of the user's op that made it. May be NULL.
+} tg_node;
+
+typedef TG_LIST(tg_node *) tg_nodes;
+
+typedef struct tg_graph_input {
+    tg_node *node;
+    // Its value cannot change while the caller's tensor is held, so work on it may be kept.
+    bool is_weight;
+} tg_graph_input;
+
+// Where the value of a symbol comes from: an extent of an input, or an element of an integer one.
+typedef struct tg_symbol_source {
+    int input;
+    bool is_element;
+    int index;
+} tg_symbol_source;
+
+// Tested when a call is planned. If `condition` is 0 the call fails with TG_INVALID_ARGUMENT and
+// `message`, in which each "{}" stands for the next of `values`.
+typedef struct tg_requirement {
+    tg_size condition;
+    const char *message;
+    const char *origin;
+    int value_count;
+    const tg_size *values;
+} tg_requirement;
+
+typedef struct tg_graph {
+    tg_arena *arena;
+    tg_size_pool *sizes;
+    tg_nodes nodes; // By id.
+    tg_map interned;
+    TG_LIST(tg_graph_input) inputs;
+    tg_nodes outputs; // Any nodes, in any number of places.
+    tg_nodes checks;
+    TG_LIST(tg_symbol_source) symbols; // By symbol number.
+    TG_LIST(tg_requirement) requirements;
+    const char *origin; // Given to each new node and requirement.
+} tg_graph;
+
+tg_graph *tg_graph_create(tg_arena *arena);
+
+// The node that equals `node` in all but id and origin, made now if there is none. Copies what
+// `node` points to, and neither checks nor simplifies it. A check is added to the graph's list.
+tg_node *tg_graph_intern(tg_graph *graph, const tg_node *node);
+
+#endif

@@ -1,0 +1,28 @@
+// From tile IR to code that can be launched: passes, emitter, caches and compiler.
+#ifndef TG_RUNTIME_RUNTIME_H
+#define TG_RUNTIME_RUNTIME_H
+
+#include "base/hash.h"
+#include "device/target.h"
+#include "tile/ir.h"
+
+// Compiled code. It is shared by the whole process and stays loaded.
+typedef struct tg_loaded_kernel tg_loaded_kernel;
+
+// The machine that this process runs on.
+TG_MUST_USE tg_status tg_runtime_host_target(tg_target *out_target);
+
+// Loads each kernel from memory, or from the disk cache, or compiles it. Equal kernels are
+// compiled once, and different ones at the same time. Keeps no pointer into `kernels`.
+TG_MUST_USE tg_status tg_runtime_load(const tg_target *target, const tg_kernel *const *kernels,
+                                      int count, const tg_loaded_kernel **out_loaded);
+
+// The `tg_tile_digest` of the kernel that was loaded.
+tg_digest tg_runtime_digest(const tg_loaded_kernel *kernel);
+
+// Runs the whole grid on at most `threads` threads, the caller's among them, and waits for it.
+// A failed check gives TG_INVALID_ARGUMENT with its location and message.
+TG_MUST_USE tg_status tg_runtime_launch(const tg_loaded_kernel *kernel, void *const *buffers,
+                                        const int64_t *arguments, int threads);
+
+#endif
