@@ -22,7 +22,7 @@
 
 // `item` points at each element in turn. The list must not grow meanwhile.
 #define TG_FOR_EACH(item, list)                                                                    \
-    for (__typeof__((list)->items) item = (list)->items;                                           \
+    for (__typeof__(*(list)->items) *item = (list)->items;                                         \
          item && item < (list)->items + (list)->count; item++)
 
 // Gives `items`, or a copy of them, with room for `more` after the first `count`.
