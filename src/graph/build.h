@@ -1,0 +1,174 @@
+// Builds a graph: checks each op, simplifies it, and spells it in the graph's few kinds.
+//
+// Everything here runs inside a run of the graph's arena. What is wrong for all values of the
+// unknown sizes fails with TG_INVALID_ARGUMENT, and what may be wrong becomes a requirement or a
+// check. What the graph cannot express fails with TG_UNIMPLEMENTED. Axes are never negative.
+#ifndef TG_GRAPH_BUILD_H
+#define TG_GRAPH_BUILD_H
+
+#include "graph/graph.h"
+
+// Requirements.
+
+// Each "{}" in `message`, which must outlive the graph, stands for the next of `values`.
+void tg_build_require(tg_graph *graph, tg_size condition, const char *message,
+                      const tg_size *values);
+
+// TG_REQUIRE(graph, tg_size_less(i, n), "index {} is not below {}", i, n)
+#define TG_REQUIRE(graph, condition, message, ...)                                                 \
+    tg_build_require(graph, condition, message, (const tg_size[]){__VA_ARGS__})
+
+// Gives the size that stands for both from now on. `message` has a "{}" for each.
+tg_size tg_build_require_equal(tg_graph *graph, tg_size a, tg_size b, const char *message);
+
+// Requires that `size` is not negative, and gives it in a form that proves so.
+tg_size tg_build_require_extent(tg_graph *graph, tg_size size);
+
+// The size that stands for all that are required to equal `size`: a constant, if one is.
+tg_size tg_build_resolve(const tg_graph *graph, tg_size size);
+
+// The node's extents, resolved.
+tg_extents tg_build_shape(const tg_graph *graph, const tg_node *node);
+
+// Inputs, outputs and constants.
+
+// An extent may be TG_DYNAMIC.
+tg_node *tg_build_input(tg_graph *graph, tg_dtype dtype, int rank, const int64_t *extents,
+                        bool is_weight);
+void tg_build_output(tg_graph *graph, tg_node *x);
+
+// Copies `data`, which is dense and need not be aligned.
+tg_node *tg_build_constant(tg_graph *graph, tg_dtype dtype, int rank, const int64_t *extents,
+                           const void *data);
+tg_node *tg_build_scalar(tg_graph *graph, tg_dtype dtype, tg_scalar value);
+tg_node *tg_build_number(tg_graph *graph, tg_dtype dtype, double value);
+tg_node *tg_build_size(tg_graph *graph, tg_dtype dtype, tg_size size);
+
+// i64, of `rank` axes that all have extent 1 but `axis`, along which it counts to `extent`.
+tg_node *tg_build_iota(tg_graph *graph, int rank, int axis, tg_size extent);
+
+// Whether every element is one known value.
+bool tg_build_is_splat(const tg_node *x, tg_scalar *out_value);
+
+// Shapes held in tensors.
+
+// Whether x is a small integer tensor whose elements follow from the inputs' extents, and, if
+// `from_elements`, from the elements of small integer inputs.
+bool tg_build_has_sizes(tg_graph *graph, const tg_node *x, bool from_elements);
+
+// Those elements, in row-major order. Each input that they depend on becomes part of every plan.
+const tg_size *tg_build_sizes_of(tg_graph *graph, const tg_node *x, int *out_count);
+
+// Views.
+
+// Works out the view's coverage. The caller sees to it that every position is in range.
+tg_node *tg_build_view(tg_graph *graph, tg_node *x, const tg_extents *shape, const tg_view *view);
+
+// Axis i of the result is axis `order[i]` of x, or a new one of extent 1 for TG_NO_AXIS. An axis
+// that is left out must have extent 1.
+tg_node *tg_build_rearrange(tg_graph *graph, tg_node *x, int rank, const int *order);
+tg_node *tg_build_move_axis(tg_graph *graph, tg_node *x, int from, int to);
+tg_node *tg_build_insert_axis(tg_graph *graph, tg_node *x, int axis);
+tg_node *tg_build_drop_axis(tg_graph *graph, tg_node *x, int axis);
+
+// The caller sees to it that the `count` positions are in range.
+tg_node *tg_build_slice(tg_graph *graph, tg_node *x, int axis, tg_size start, tg_size count,
+                        int64_t step);
+tg_node *tg_build_reverse(tg_graph *graph, tg_node *x, int axis);
+
+// By NumPy's rule.
+tg_node *tg_build_broadcast(tg_graph *graph, tg_node *x, const tg_extents *shape);
+tg_extents tg_build_common_shape(tg_graph *graph, const tg_extents *a, const tg_extents *b);
+
+// Other moves.
+
+tg_node *tg_build_reshape(tg_graph *graph, tg_node *x, const tg_extents *shape);
+
+// Makes one axis of `axis` and the one after it.
+tg_node *tg_build_merge_axes(tg_graph *graph, tg_node *x, int axis);
+
+tg_node *tg_build_concat(tg_graph *graph, tg_node *const *pieces, int count, int axis);
+
+// `value` has rank 0.
+tg_node *tg_build_pad(tg_graph *graph, tg_node *x, int axis, tg_size before, tg_size after,
+                      tg_node *value);
+
+// An index that is out of range fails the call.
+tg_node *tg_build_gather(tg_graph *graph, tg_node *x, tg_node *indices, int axis, int batch_rank);
+
+// For indices that are in range by construction, or are meant to be clamped.
+tg_node *tg_build_gather_clamped(tg_graph *graph, tg_node *x, tg_node *indices, int axis,
+                                 int batch_rank);
+
+// Elementwise ops. Their operands are broadcast to one shape.
+
+tg_node *tg_build_math(tg_graph *graph, tg_math math, tg_node *const *operands);
+tg_node *tg_build_unary(tg_graph *graph, tg_math math, tg_node *x);
+tg_node *tg_build_binary(tg_graph *graph, tg_math math, tg_node *a, tg_node *b);
+tg_node *tg_build_with_number(tg_graph *graph, tg_math math, tg_node *a, double b);
+tg_node *tg_build_select(tg_graph *graph, tg_node *condition, tg_node *if_true, tg_node *if_false);
+tg_node *tg_build_cast(tg_graph *graph, tg_node *x, tg_dtype dtype);
+
+// `value` has the condition's shape, and `message` outlives the graph.
+void tg_build_check(tg_graph *graph, tg_node *condition, tg_node *value, const char *message);
+
+// Reductions.
+
+tg_node *tg_build_reduce(tg_graph *graph, tg_math math, tg_node *x, uint32_t axis_set,
+                         bool keeps_axes);
+tg_node *tg_build_mean(tg_graph *graph, tg_node *x, uint32_t axis_set, bool keeps_axes);
+
+// Along the last axis.
+tg_node *tg_build_softmax(tg_graph *graph, tg_node *x);
+tg_node *tg_build_log_softmax(tg_graph *graph, tg_node *x);
+
+// Products.
+
+// NumPy's notation, with an explicit result: "...ij,jk->...ik". Only the axes of an ellipsis
+// broadcast. `b` is NULL for an equation of one operand.
+tg_node *tg_build_einsum(tg_graph *graph, const char *equation, tg_node *a, tg_node *b);
+
+// Of the last two axes. The others broadcast.
+tg_node *tg_build_matmul(tg_graph *graph, tg_node *a, tg_node *b, bool transposes_a,
+                         bool transposes_b);
+
+// Sliding windows, over images of shape [batch, positions..., channels].
+
+enum {
+    TG_MAX_WINDOW_RANK = 3
+};
+
+typedef struct tg_window_axis {
+    tg_size taps;
+    int64_t stride;
+    int64_t dilation;
+    tg_size before; // Padding.
+    tg_size after;
+} tg_window_axis;
+
+typedef struct tg_window {
+    int rank;
+    tg_window_axis axes[TG_MAX_WINDOW_RANK];
+} tg_window;
+
+// The positions that one window spans, and how many windows fit an image of `extent`.
+tg_size tg_build_window_span(const tg_window_axis *axis);
+tg_size tg_build_window_count(tg_graph *graph, const tg_window_axis *axis, tg_size extent);
+
+// The filter is [taps..., input channels of a group, output channels].
+tg_node *tg_build_convolution(tg_graph *graph, tg_node *x, tg_node *filter,
+                              const tg_window *window);
+
+// The filter is [taps..., channels, outputs of each channel].
+tg_node *tg_build_depthwise_convolution(tg_graph *graph, tg_node *x, tg_node *filter,
+                                        const tg_window *window);
+
+// The gradient, with respect to its input of `shape`, of the convolution whose result is like x.
+tg_node *tg_build_transposed_convolution(tg_graph *graph, tg_node *x, tg_node *filter,
+                                         const tg_window *window, const tg_extents *shape);
+
+// Padding takes no part in either.
+tg_node *tg_build_max_pool(tg_graph *graph, tg_node *x, const tg_window *window);
+tg_node *tg_build_average_pool(tg_graph *graph, tg_node *x, const tg_window *window);
+
+#endif
