@@ -12,6 +12,10 @@ typedef struct tg_loaded_kernel tg_loaded_kernel;
 // The machine that this process runs on.
 TG_MUST_USE tg_status tg_runtime_host_target(tg_target *out_target);
 
+// Succeeds if kernels can be had: a tiny one compiles, or is in the cache, and runs. Otherwise the
+// message names the cause and the cure. It does not count as a launch.
+TG_MUST_USE tg_status tg_runtime_probe(void);
+
 // Loads each kernel from memory, or from the disk cache, or compiles it. Equal kernels are
 // compiled once, and different ones at the same time. Keeps no pointer into `kernels`.
 TG_MUST_USE tg_status tg_runtime_load(const tg_target *target, const tg_kernel *const *kernels,

@@ -1,0 +1,32 @@
+// Whoever holds a lock also shares one gate, which a fork takes for itself.
+#include "base/lock.h"
+
+// It prefers readers, so a thread that holds one lock can take another while a fork waits.
+static pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
+
+static void close_gate(void) {
+    pthread_rwlock_wrlock(&gate);
+}
+
+static void open_gate(void) {
+    pthread_rwlock_unlock(&gate);
+}
+
+// The child's thread has another id than the one that closed the gate, so it cannot open it.
+static void replace_gate(void) {
+    pthread_rwlock_init(&gate, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(close_gate, open_gate, replace_gate);
+}
+
+void tg_lock_acquire(tg_lock *lock) {
+    pthread_rwlock_rdlock(&gate);
+    pthread_mutex_lock(&lock->mutex);
+}
+
+void tg_lock_release(tg_lock *lock) {
+    pthread_mutex_unlock(&lock->mutex);
+    pthread_rwlock_unlock(&gate);
+}

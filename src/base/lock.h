@@ -1,0 +1,16 @@
+// A mutex that is safe across fork: a fork waits until no thread holds any, so the child finds
+// them all free and what they guard whole. Locks may nest. Never fork while holding one.
+#ifndef TG_BASE_LOCK_H
+#define TG_BASE_LOCK_H
+
+#include <pthread.h>
+
+// All zeros is a free lock, and nothing needs to be destroyed.
+typedef struct tg_lock {
+    pthread_mutex_t mutex;
+} tg_lock;
+
+void tg_lock_acquire(tg_lock *lock);
+void tg_lock_release(tg_lock *lock);
+
+#endif

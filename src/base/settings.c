@@ -1,0 +1,122 @@
+// Reads and checks the environment variables.
+#include "base/settings.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static tg_settings settings;
+static char first_error[512];
+
+static const char *variable(const char *name) {
+    const char *value = secure_getenv(name);
+    return value && value[0] ? value : NULL;
+}
+
+static void refuse(const char *name, const char *accepted) {
+    if (!first_error[0]) {
+        snprintf(first_error, sizeof first_error, "%s=\"%.100s\" is not understood; use %s", name,
+                 variable(name), accepted);
+    }
+}
+
+static const char *skip_spaces(const char *text) {
+    while (isspace((unsigned char)*text)) {
+        text++;
+    }
+    return text;
+}
+
+// Gives the position of the variable's value among `words`, which end with NULL.
+static int read_word(const char *name, const char *const *words, int fallback,
+                     const char *accepted) {
+    const char *value = variable(name);
+    if (!value) {
+        return fallback;
+    }
+    value = skip_spaces(value);
+    for (int i = 0; words[i]; i++) {
+        size_t length = strlen(words[i]);
+        if (strncasecmp(value, words[i], length) == 0 && !*skip_spaces(value + length)) {
+            return i;
+        }
+    }
+    refuse(name, accepted);
+    return fallback;
+}
+
+static bool read_boolean(const char *name) {
+    static const char *const words[] = {"0", "1", "false", "true", "no", "yes", "off", "on", NULL};
+    return read_word(name, words, 0, "1 or 0, true or false, yes or no, on or off") % 2 == 1;
+}
+
+// Gives 0 unless a count of threads stands before `terminator` or the end.
+static int parse_threads(const char *text, char terminator) {
+    char *end = NULL;
+    long count = strtol(text, &end, 10);
+    char next = *skip_spaces(end);
+    bool is_whole = next == '\0' || next == terminator;
+    return is_whole && count >= 1 && count <= TG_MAX_THREADS ? (int)count : 0;
+}
+
+static void read_threads(void) {
+    const char *own = variable("TEGULA_NUM_THREADS");
+    settings.threads = own ? parse_threads(own, '\0') : 0;
+    if (own && !settings.threads) {
+        refuse("TEGULA_NUM_THREADS", "a whole number from 1 to 256");
+    }
+    // OpenMP lists a count for each level of nesting. A bad value is not ours to refuse.
+    const char *openmp = variable("OMP_NUM_THREADS");
+    settings.openmp_threads = openmp ? parse_threads(openmp, ',') : 0;
+}
+
+// Copies the value, because the host may change its environment later.
+static const char *read_path(const char *name, const char *suffix, char out_path[PATH_MAX]) {
+    const char *value = variable(name);
+    if (!value) {
+        return NULL;
+    }
+    if (snprintf(out_path, PATH_MAX, "%s%s", value, suffix) >= PATH_MAX) {
+        refuse(name, "a shorter path");
+        return NULL;
+    }
+    return out_path;
+}
+
+static const char *read_cache_dir(void) {
+    static char path[PATH_MAX];
+    if (read_path("TEGULA_CACHE_DIR", "", path)) {
+        return path;
+    }
+    // The XDG specification says to ignore a relative path.
+    if (read_path("XDG_CACHE_HOME", "/tegula", path) && path[0] == '/') {
+        return path;
+    }
+    return read_path("HOME", "/.cache/tegula", path);
+}
+
+static void read_settings(void) {
+    static const char *const modes[] = {"auto", "all", NULL};
+    static const char *const levels[] = {"off", "warning", "info", "debug", NULL};
+    static char compiler[PATH_MAX];
+    static char temporary_dir[PATH_MAX];
+
+    settings.disable = read_boolean("TEGULA_DISABLE");
+    settings.strict = read_boolean("TEGULA_STRICT");
+    settings.cluster = read_word("TEGULA_CLUSTER", modes, TG_CLUSTER_AUTO, "auto or all");
+    settings.log = read_word("TEGULA_LOG", levels, TG_LOG_WARNING, "off, warning, info or debug");
+    read_threads();
+    settings.compiler = read_path("TEGULA_CC", "", compiler);
+    settings.cache_dir = read_cache_dir();
+    settings.temporary_dir = read_path("TMPDIR", "", temporary_dir);
+}
+
+tg_status tg_settings_get(const tg_settings **out_settings) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_settings);
+    *out_settings = &settings;
+    return first_error[0] ? tg_status_make(TG_INVALID_ARGUMENT, "%s", first_error) : NULL;
+}

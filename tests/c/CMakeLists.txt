@@ -1,0 +1,25 @@
+# Each *_test.c is a program: tile/parse_test.c is the target and the test `tile_parse_test`.
+# They link archives, so each takes only the parts that it uses.
+include_directories(.)
+
+add_library(tegula_archive STATIC
+    $<TARGET_OBJECTS:tegula_objects>
+    $<$<TARGET_EXISTS:tegula_tensorflow_objects>:$<TARGET_OBJECTS:tegula_tensorflow_objects>>)
+target_link_libraries(tegula_archive PUBLIC ${system_libraries})
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC tegula_archive)
+target_compile_definitions(test_support PUBLIC
+    TEST_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}" TEST_BUILD_DIR="${CMAKE_CURRENT_BINARY_DIR}")
+
+add_custom_target(c_tests)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
+foreach(source IN LISTS test_sources)
+    string(REGEX REPLACE "\\.c$" "" name ${source})
+    string(REPLACE "/" "_" name ${name})
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE test_support)
+    add_dependencies(c_tests ${name})
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()
