@@ -2,7 +2,7 @@
 #ifndef TG_TILE_BUILDER_H
 #define TG_TILE_BUILDER_H
 
-#include "tile/ir.h"
+#include "tile/types.h"
 
 typedef struct tg_builder {
     tg_arena *arena;
@@ -86,12 +86,16 @@ void tg_tile_copy(tg_builder *builder, tg_value *source, tg_value *destination);
 void tg_tile_signal(tg_builder *builder, tg_value *semaphore, tg_value *amount);
 void tg_tile_wait(tg_builder *builder, tg_value *semaphore, tg_value *amount);
 
-enum {
-    TG_MAX_REPORTED_VALUES = 16
-};
-
 void tg_tile_check(tg_builder *builder, tg_value *condition, const char *message,
                    tg_value *const *values, int count);
 void tg_tile_print(tg_builder *builder, const char *message, tg_value *const *values, int count);
+
+// Any op without regions, for passes and the parser. `stated` supplies what the operands leave
+// open of the result's type. Gives the result, or NULL if the opcode has none.
+tg_value *tg_tile_append(tg_builder *builder, tg_opcode code, tg_value *const *operands, int count,
+                         const tg_attributes *attributes, const tg_type *stated);
+
+// Likewise begins any op with regions.
+tg_op *tg_tile_begin_op(tg_builder *builder, tg_opcode code, tg_value *const *operands, int count);
 
 #endif

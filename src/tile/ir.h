@@ -193,6 +193,11 @@ typedef struct tg_kernel {
 
 int64_t tg_shape_elements(const tg_shape *shape);
 bool tg_shape_equal(const tg_shape *a, const tg_shape *b);
+int tg_shape_dynamic_count(const tg_shape *shape);
+
+static inline bool tg_axis_is_in(uint32_t axis_set, int axis) {
+    return axis_set >> axis & 1;
+}
 
 // The parts of a load, store or atomic.
 typedef struct tg_access {
@@ -206,12 +211,15 @@ typedef struct tg_access {
 
 tg_access tg_op_access(const tg_op *op);
 
-// Whether `value` is a constant scalar, or a broadcast of one.
+// Whether `value` is a constant scalar, or a broadcast of one. `out_constant` may be NULL.
 bool tg_value_is_constant(const tg_value *value, tg_scalar *out_constant);
 
 // The buffer or scratch op that a ref is a view of.
 const tg_op *tg_ref_root(const tg_value *ref);
 bool tg_ref_may_alias(const tg_kernel *kernel, const tg_value *a, const tg_value *b);
+
+// The index that was given for a TG_DYNAMIC extent of `ref`, before any clipping.
+tg_value *tg_ref_dynamic_extent(const tg_value *ref, int axis);
 
 // The ref that `op` itself writes, or NULL. Its regions are not searched.
 const tg_value *tg_op_written_ref(const tg_op *op);
