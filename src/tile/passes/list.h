@@ -1,0 +1,21 @@
+// The passes of `tg_tile_lower`, in its order. Each leaves what the ones before it promise.
+#ifndef TG_TILE_PASSES_LIST_H
+#define TG_TILE_PASSES_LIST_H
+
+#include "device/target.h"
+#include "tile/ir.h"
+
+// Copies, semaphores and arithmetic atomics on 16-bit floats become simpler accesses.
+tg_kernel *tg_tile_expand_memory(tg_arena *arena, const tg_kernel *kernel);
+
+// Arithmetic on f16 and bf16 goes through f32, and a dot's operands get one dtype.
+tg_kernel *tg_tile_widen_halves(tg_arena *arena, const tg_kernel *kernel);
+
+// Functions that no machine has an instruction for, and saturating casts, become formulas.
+tg_kernel *tg_tile_expand_functions(tg_arena *arena, const tg_kernel *kernel);
+
+tg_kernel *tg_tile_fold(tg_arena *arena, const tg_kernel *kernel);
+tg_kernel *tg_tile_merge_repeats(tg_arena *arena, const tg_kernel *kernel);
+tg_kernel *tg_tile_remove_dead(tg_arena *arena, const tg_kernel *kernel);
+
+#endif
