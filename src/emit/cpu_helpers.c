@@ -1,0 +1,334 @@
+// The types and small functions of generated code, and all that differs between instruction sets.
+//
+// Single instructions are inline assembly: it means the same to every compiler, needs no header,
+// and keeps a compiler from splitting or fusing a multiply-add against the IR's wishes.
+#include <string.h>
+
+#include "emit/cpu_emitter.h"
+
+enum {
+    SCALAR = 1,
+    VECTOR = 2,
+    BOTH = SCALAR | VECTOR
+};
+
+enum {
+    ANY_ISA = 0,
+    SSE2 = 1 << TG_ISA_SSE2,
+    AVX2 = 1 << TG_ISA_AVX2,
+    AVX512 = 1 << TG_ISA_AVX512,
+    AVX = AVX2 | AVX512,
+    NEON = 1 << TG_ISA_NEON,
+};
+
+// The first row that fits is taken. One for an instruction set fits only vectors that fill a
+// register with elements of 4 or 8 bytes. In the text:
+//   $V  the type, scalar or vector      $T  its element      $N  the helper's own name
+//   $I  signed integers of that width   $U  unsigned ones    $B  an element's bits
+//   $f  "f" for f32                     $p  "s" or "d"       $a  the NEON arrangement
+//   $F  the name that was asked for     $(name)  another helper     $[name]  its scalar form
+//   `...`  is repeated for each lane, with commas between and the lane's number for #
+typedef struct helper {
+    const char *names; // Each between spaces.
+    tg_kind kinds;
+    int forms;
+    int isas;
+    const char *text;
+} helper;
+
+#define UNARY "$V $N($V a) "
+#define BINARY "$V $N($V a, $V b) "
+#define TERNARY "$V $N($V a, $V b, $V c) "
+#define LOAD_PART "$V $N($T *p, i64 low, i64 high, $V v) "
+#define STORE_PART "void $N($T *p, i64 low, i64 high, $V v) "
+#define IS_WHOLE "__builtin_expect(low <= 0 && high >= LANES, 1)"
+#define EACH_IN_PART "for (i64 i = low > 0 ? low : 0; i < high && i < LANES; i++) "
+#define PART_BITS "unsigned short k = below(high) & ~below(low); "
+#define ROUNDING(instruction, mode)                                                                \
+    UNARY "{ __asm__(\"" instruction "$p $$" mode ", %0, %0\" : \"+v\"(a)); return a; }"
+
+static const helper helpers[] = {
+    {" splat ", TG_KIND_NUMBER, VECTOR, ANY_ISA, "$V $N($T a) { return ($V){`a`}; }"},
+    {" select ", TG_KIND_ANY, SCALAR, ANY_ISA, "$V $N(u8 m, $V a, $V b) { return m ? a : b; }"},
+    {" select ", TG_KIND_ANY, VECTOR, ANY_ISA,
+     "$V $N(vbool m, $V a, $V b) { $I k = __builtin_convertvector(m, $I); return ($V)((k & ($I)a) "
+     "| (~k & ($I)b)); }"},
+
+    {" fma ", TG_KIND_FLOAT, VECTOR, AVX,
+     TERNARY
+     "{ __asm__(\"vfmadd231p$p %2, %1, %0\" : \"+v\"(c) : \"v\"(a), \"v\"(b)); return c; }"},
+    {" fma ", TG_KIND_FLOAT, VECTOR, NEON,
+     TERNARY
+     "{ __asm__(\"fmla %0.$a, %1.$a, %2.$a\" : \"+w\"(c) : \"w\"(a), \"w\"(b)); return c; }"},
+    {" fma ", TG_KIND_FLOAT, SCALAR, AVX | NEON, TERNARY "{ return __builtin_fma$f(a, b, c); }"},
+    {" fma ", TG_KIND_FLOAT, VECTOR, ANY_ISA,
+     TERNARY "{ return ($V){`$[fma](a[#], b[#], c[#])`}; }"},
+    {" fma ", TG_KIND_FLOAT, SCALAR, ANY_ISA, TERNARY "{ return a * b + c; }"},
+
+    // The "number" forms may assume that `a` is not NaN.
+    {" min_number ", TG_KIND_FLOAT, VECTOR, AVX,
+     BINARY "{ __asm__(\"vminp$p %2, %1, %0\" : \"=v\"(a) : \"v\"(a), \"v\"(b)); return a; }"},
+    {" max_number ", TG_KIND_FLOAT, VECTOR, AVX,
+     BINARY "{ __asm__(\"vmaxp$p %2, %1, %0\" : \"=v\"(a) : \"v\"(a), \"v\"(b)); return a; }"},
+    {" min_number ", TG_KIND_NUMBER, BOTH, ANY_ISA,
+     BINARY "{ return $(select)($(truth)(a < b), a, b); }"},
+    {" max_number ", TG_KIND_NUMBER, BOTH, ANY_ISA,
+     BINARY "{ return $(select)($(truth)(a > b), a, b); }"},
+    {" min max ", TG_KIND_FLOAT, VECTOR, AVX512,
+     BINARY "{ unsigned short k; __asm__(\"vcmpordp$p %1, %1, %0\" : \"=Yk\"(k) : \"v\"(a)); "
+            "__asm__(\"v$Fp$p %1, %0, %0%{%2%}\" : \"+v\"(a) : \"v\"(b), \"Yk\"(k)); return a; }"},
+    {" min ", TG_KIND_NUMBER, BOTH, ANY_ISA,
+     BINARY "{ return $(select)($(truth)(a != a), a, $(min_number)(a, b)); }"},
+    {" max ", TG_KIND_NUMBER, BOTH, ANY_ISA,
+     BINARY "{ return $(select)($(truth)(a != a), a, $(max_number)(a, b)); }"},
+    {" truth ", TG_KIND_ANY, SCALAR, ANY_ISA, "u8 $N(int a) { return a; }"},
+    {" truth ", TG_KIND_ANY, VECTOR, ANY_ISA,
+     "vbool $N($I a) { return __builtin_convertvector(a, vbool); }"},
+
+    {" abs ", TG_KIND_FLOAT, SCALAR, ANY_ISA, UNARY "{ return __builtin_fabs$f(a); }"},
+    {" abs ", TG_KIND_FLOAT, VECTOR, ANY_ISA, UNARY "{ return ($V)(($U)a << 1 >> 1); }"},
+    {" abs ", TG_KIND_INTEGER, BOTH, ANY_ISA,
+     UNARY "{ return $(select)($(truth)(a < 0), -a, a); }"},
+    {" shl ", TG_KIND_INTEGER, BOTH, ANY_ISA,
+     BINARY
+     "{ return $(select)($(truth)(($U)b < $B), ($V)(($U)a << (($U)b & ($B - 1))), a ^ a); }"},
+    {" shr ", TG_KIND_INTEGER, BOTH, ANY_ISA,
+     BINARY "{ return $(select)($(truth)(($U)b < $B), a >> (b & ($B - 1)), a >> ($B - 1) >> 1); }"},
+    {" div ", TG_KIND_SIGNED, SCALAR, ANY_ISA,
+     BINARY "{ return b == 0 ? -1 : b == -1 ? -a : a / b; }"},
+    {" div ", TG_KIND_UNSIGNED, SCALAR, ANY_ISA, BINARY "{ return b == 0 ? -1 : a / b; }"},
+    {" rem ", TG_KIND_INTEGER, SCALAR, ANY_ISA,
+     BINARY "{ return a - ($V)((u64)$(div)(a, b) * (u64)b); }"},
+    {" rem ", TG_KIND_FLOAT, SCALAR, ANY_ISA, BINARY "{ return __builtin_fmod$f(a, b); }"},
+    // Indices are divided by the same few extents again and again: multiply by the inverse instead.
+    {" inverse ", TG_KIND_SIGNED, SCALAR, ANY_ISA,
+     "u64 $N(i64 b) { return b > 0 && b >> 32 == 0 ? ~0ULL / b : 0; }"},
+    {" div_by_inverse ", TG_KIND_SIGNED, SCALAR, ANY_ISA,
+     "i64 $N(i64 a, i64 b, u64 inverse) { return __builtin_expect(inverse && a >> 32 == 0, 1) ? "
+     "(i64)((unsigned __int128)(u64)(a + 1) * inverse >> 64) : $(div)(a, b); }"},
+
+    {" sqrt ", TG_KIND_FLOAT, VECTOR, AVX,
+     UNARY "{ __asm__(\"vsqrtp$p %0, %0\" : \"+v\"(a)); return a; }"},
+    {" sqrt ", TG_KIND_FLOAT, VECTOR, SSE2,
+     UNARY "{ __asm__(\"sqrtp$p %0, %0\" : \"+x\"(a)); return a; }"},
+    {" sqrt ", TG_KIND_FLOAT, VECTOR, NEON,
+     UNARY "{ __asm__(\"fsqrt %0.$a, %0.$a\" : \"+w\"(a)); return a; }"},
+    {" round ", TG_KIND_FLOAT, VECTOR, AVX512, ROUNDING("vrndscalep", "8")},
+    {" floor ", TG_KIND_FLOAT, VECTOR, AVX512, ROUNDING("vrndscalep", "9")},
+    {" ceil ", TG_KIND_FLOAT, VECTOR, AVX512, ROUNDING("vrndscalep", "10")},
+    {" round ", TG_KIND_FLOAT, VECTOR, AVX2, ROUNDING("vroundp", "8")},
+    {" floor ", TG_KIND_FLOAT, VECTOR, AVX2, ROUNDING("vroundp", "9")},
+    {" ceil ", TG_KIND_FLOAT, VECTOR, AVX2, ROUNDING("vroundp", "10")},
+    {" round ", TG_KIND_FLOAT, SCALAR, ANY_ISA, UNARY "{ return __builtin_rint$f(a); }"},
+    {" sqrt floor ceil exp expm1 log log1p tanh erf erfc sin cos ", TG_KIND_FLOAT, SCALAR, ANY_ISA,
+     UNARY "{ return __builtin_$F$f(a); }"},
+    {" pow atan2 ", TG_KIND_FLOAT, SCALAR, ANY_ISA, BINARY "{ return __builtin_$F$f(a, b); }"},
+    {" sqrt round floor ceil exp expm1 log log1p tanh erf erfc sin cos ", TG_KIND_FLOAT, VECTOR,
+     ANY_ISA, UNARY "{ for (int i = 0; i < LANES; i++) a[i] = $[](a[i]); return a; }"},
+    {" div rem pow atan2 ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     BINARY "{ for (int i = 0; i < LANES; i++) a[i] = $[](a[i], b[i]); return a; }"},
+
+    // A part is the lanes from `low` up to `high`. Memory outside it is not touched.
+    {" load ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     "$V $N($T *p) { $V v; __builtin_memcpy(&v, p, sizeof v); return v; }"},
+    {" store ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     "void $N($T *p, $V v) { __builtin_memcpy(p, &v, sizeof v); }"},
+    {" load_part ", TG_KIND_NUMBER, VECTOR, AVX512,
+     LOAD_PART "{ " PART_BITS "__asm__(\"vmovup$p %1, %0%{%2%}\" : \"+v\"(v) : "
+                              "\"m\"(*($T(*)[LANES])p), \"Yk\"(k)); return v; }"},
+    {" store_part ", TG_KIND_NUMBER, VECTOR, AVX512,
+     STORE_PART
+     "{ " PART_BITS
+     "__asm__(\"vmovup$p %1, %0%{%2%}\" : \"+m\"(*($T(*)[LANES])p) : \"v\"(v), \"Yk\"(k)); }"},
+    {" load_part ", TG_KIND_NUMBER, VECTOR, AVX2,
+     LOAD_PART
+     "{ if (" IS_WHOLE
+     ") return $(load)(p); vbool m = prefix(high) & ~prefix(low); $V r; __asm__(\"vmaskmovp$p %1, "
+     "%2, %0\" : \"=x\"(r) : \"m\"(*($T(*)[LANES])p), \"x\"(m)); return $(select)(m, r, v); }"},
+    {" load_part ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     LOAD_PART "{ if (" IS_WHOLE ") return $(load)(p); " EACH_IN_PART
+               "v[i] = ((volatile $T *)p)[i]; return v; }"},
+    {" store_part ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     STORE_PART "{ if (" IS_WHOLE ") $(store)(p, v); else " EACH_IN_PART
+                "((volatile $T *)p)[i] = v[i]; }"},
+    {" load_strided ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     "$V $N($T *p, i64 s, i64 low, i64 high, $V v) { if (s == 1) return $(load_part)(p, low, high, "
+     "v); if (" IS_WHOLE ") return s ? ($V){`p[# * s]`} : $(splat)(*p); " EACH_IN_PART
+     "v[i] = p[i * s]; return v; }"},
+    {" store_strided ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     "void $N($T *p, i64 s, i64 low, i64 high, $V v) { if (s == 1) $(store_part)(p, low, high, v); "
+     "else " EACH_IN_PART "p[i * s] = v[i]; }"},
+    {" gather ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     "$V $N($T *p, vi64 at, vbool m, $V v) { for (int i = 0; i < LANES; i++) if (m[i]) v[i] = "
+     "p[at[i]]; return v; }"},
+    {" scatter ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     "void $N($T *p, vi64 at, vbool m, $V v) { for (int i = 0; i < LANES; i++) if (m[i]) p[at[i]] "
+     "= v[i]; }"},
+    // Lane i of the result is lane i ^ distance.
+    {" exchange ", TG_KIND_ANY, VECTOR, ANY_ISA,
+     "$V $N($V a, int distance) { return ($V){`a[# ^ distance]`}; }"},
+};
+
+static const char *const scalar_types[] = {
+#define X(name, text, bytes, kind) text,
+    TG_DTYPES(X)
+#undef X
+};
+
+static const char *const vector_types[] = {
+#define X(name, text, bytes, kind) "v" text,
+    TG_DTYPES(X)
+#undef X
+};
+
+static const char *const pointer_types[] = {
+#define X(name, text, bytes, kind) text " *",
+    TG_DTYPES(X)
+#undef X
+};
+
+// Half-precision values are only moved here, so they are their bits.
+static tg_dtype held_as(tg_dtype dtype) {
+    return dtype == TG_F16 || dtype == TG_BF16 ? TG_U16 : dtype;
+}
+
+const char *tg_cpu_type(tg_dtype dtype, bool is_vector) {
+    return is_vector ? vector_types[held_as(dtype)]
+                     : scalar_types[dtype == TG_BOOL ? TG_U8 : held_as(dtype)];
+}
+
+const char *tg_cpu_pointer_type(tg_dtype dtype) {
+    return pointer_types[dtype == TG_BOOL ? TG_U8 : held_as(dtype)];
+}
+
+// A vector of bools has all bits set in its true lanes, and fills a register.
+static int lane_bytes(const tg_emitter *emitter, tg_dtype dtype, bool is_vector) {
+    return dtype == TG_BOOL && is_vector ? emitter->target->vector_bytes / emitter->lanes
+                                         : tg_dtype_bytes(dtype);
+}
+
+typedef struct request {
+    const char *name;
+    const char *full_name;
+    tg_dtype dtype;
+    bool is_vector;
+} request;
+
+static const char *placeholder(tg_emitter *emitter, const request *wanted, char letter) {
+    int bits = 8 * lane_bytes(emitter, wanted->dtype, wanted->is_vector);
+    const char *prefix = wanted->is_vector ? "v" : "";
+    switch (letter) {
+    case 'V':
+        return tg_cpu_type(wanted->dtype, wanted->is_vector);
+    case 'T':
+        return tg_cpu_type(wanted->dtype, false);
+    case 'N':
+        return wanted->full_name;
+    case 'F':
+        return wanted->name;
+    case 'I':
+        return tg_arena_format(emitter->arena, "%si%d", prefix, bits);
+    case 'U':
+        return tg_arena_format(emitter->arena, "%su%d", prefix, bits);
+    case 'B':
+        return tg_arena_format(emitter->arena, "%d", bits);
+    case 'f':
+        return bits == 32 ? "f" : "";
+    case 'p':
+        return bits == 32 ? "s" : "d";
+    case 'a':
+        return bits == 32 ? "4s" : "2d";
+    default:
+        return "$";
+    }
+}
+
+// Expands `text` up to its end or the next backquote, and gives that place. `lane` is -1 outside
+// backquotes.
+static const char *expand(tg_emitter *emitter, const request *wanted, const char *text, int lane,
+                          tg_text *out) {
+    tg_arena *arena = emitter->arena;
+    for (; *text && (*text != '`' || lane < 0); text++) {
+        if (*text == '`') {
+            const char *repeated = text + 1;
+            for (int i = 0; i < emitter->lanes; i++) {
+                tg_text_format(arena, out, "%s", i ? ", " : "");
+                text = expand(emitter, wanted, repeated, i, out);
+            }
+        } else if (*text == '#') {
+            tg_text_format(arena, out, "%d", lane);
+        } else if (*text != '$') {
+            tg_text_append(arena, out, text, 1);
+        } else if (*++text == '(' || *text == '[') {
+            int length = (int)strcspn(text + 1, ")]");
+            const char *name =
+                length ? tg_arena_format(arena, "%.*s", length, text + 1) : wanted->name;
+            tg_text_format(
+                arena, out, "%s",
+                tg_cpu_helper(emitter, name, wanted->dtype, wanted->is_vector && *text == '('));
+            text += length + 1;
+        } else {
+            tg_text_format(arena, out, "%s", placeholder(emitter, wanted, *text));
+        }
+    }
+    return text;
+}
+
+static const helper *find_helper(tg_emitter *emitter, const request *wanted) {
+    const char *spaced = tg_arena_format(emitter->arena, " %s ", wanted->name);
+    const tg_target *target = emitter->target;
+    bool fills_register = !wanted->is_vector ||
+                          tg_dtype_bytes(wanted->dtype) * emitter->lanes == target->vector_bytes;
+    for (const helper *row = helpers; row < helpers + TG_COUNT_OF(helpers); row++) {
+        if (strstr(row->names, spaced) && tg_dtype_is(wanted->dtype, row->kinds) &&
+            (row->forms & (wanted->is_vector ? VECTOR : SCALAR)) &&
+            (row->isas == ANY_ISA || (fills_register && (row->isas & 1 << target->isa)))) {
+            return row;
+        }
+    }
+    tg_arena_fail(emitter->arena, TG_INTERNAL, "the CPU emitter has no %s", wanted->full_name);
+}
+
+const char *tg_cpu_helper(tg_emitter *emitter, const char *name, tg_dtype dtype, bool is_vector) {
+    char *full_name = tg_arena_format(emitter->arena, "%s_%s", name, tg_cpu_type(dtype, is_vector));
+    if (!tg_map_get(&emitter->helper_names, full_name, strlen(full_name))) {
+        request wanted = {name, full_name, held_as(dtype), is_vector};
+        tg_text text = {0};
+        expand(emitter, &wanted, find_helper(emitter, &wanted)->text, -1, &text);
+        tg_text_format(emitter->arena, &emitter->helpers, "HELPER %s\n", text.items);
+        tg_map_put(emitter->arena, &emitter->helper_names, full_name, strlen(full_name), full_name);
+    }
+    return full_name;
+}
+
+void tg_cpu_declare_types(tg_emitter *emitter) {
+    static const char *const c_types[TG_DTYPE_COUNT] = {
+        [TG_I8] = "signed char",   [TG_I16] = "short",
+        [TG_I32] = "int",          [TG_I64] = "long long",
+        [TG_U8] = "unsigned char", [TG_U16] = "unsigned short",
+        [TG_U32] = "unsigned",     [TG_U64] = "unsigned long long",
+        [TG_F32] = "float",        [TG_F64] = "double",
+    };
+    tg_arena *arena = emitter->arena;
+    tg_text *out = &emitter->helpers;
+    tg_text_format(arena, out,
+                   "#pragma GCC diagnostic ignored \"-Wpsabi\"\n"
+                   "#define HELPER static inline __attribute__((always_inline, unused))\n"
+                   "enum { LANES = %d };\n",
+                   emitter->lanes);
+    for (int dtype = 0; dtype < TG_DTYPE_COUNT; dtype++) {
+        if (c_types[dtype]) {
+            tg_text_format(arena, out, "typedef %s %s, %s __attribute__((vector_size(%d)));\n",
+                           c_types[dtype], scalar_types[dtype], vector_types[dtype],
+                           emitter->lanes * tg_dtype_bytes((tg_dtype)dtype));
+        }
+    }
+    int mask_bits = 8 * lane_bytes(emitter, TG_BOOL, true);
+    tg_text_format(arena, out, "typedef i%d lane;\ntypedef vi%d vbool;\n", mask_bits, mask_bits);
+    expand(emitter, &(request){0},
+           "HELPER vbool lane_numbers(void) { return (vbool){`#`}; }\n"
+           "HELPER lane clamp_lanes(i64 n) { return n < 0 ? 0 : n > LANES ? LANES : n; }\n"
+           "HELPER vbool prefix(i64 n) { return (vbool)(lane_numbers() < clamp_lanes(n)); }\n"
+           "HELPER unsigned below(i64 n) { return (1U << clamp_lanes(n)) - 1; }\n",
+           -1, out);
+}

@@ -1,0 +1,327 @@
+// A forward pass numbers the ops and prices their values. A backward pass carries each use to the
+// operands of values that are computed in place, and gives storage to those that cannot be.
+#include "emit/storage.h"
+
+#include "base/integer.h"
+
+enum {
+    RECOMPUTED_COST = 3, // A value up to this cost is computed again rather than stored.
+    UNROLLED_COST = 512, // The most instructions to unroll for the sake of registers.
+    MAX_DEPTH = 128,     // Bounds the recursion of emitters over a chain of values.
+    MANY_NESTS = -1,
+};
+
+// How a value is used. Ops are numbered from 1 in program order.
+typedef struct use {
+    int nest;            // The op that computes it for its own ends, 0 for none, or MANY_NESTS.
+    int last;            // The last op during which it may be computed.
+    int depth;           // Of the longest chain from a nest down to it.
+    bool is_looped;      // At coordinates that are not constants.
+    bool is_dot_operand; // Read over and over by a microkernel.
+} use;
+
+typedef struct memory_write {
+    int position;
+    const tg_value *ref;
+} memory_write;
+
+typedef struct loop_span {
+    int first;
+    int last;
+} loop_span;
+
+typedef struct analysis {
+    tg_arena *arena;
+    const tg_kernel *kernel;
+    int lanes;
+    int registers;
+    int position;
+    tg_storage *storage;
+    use *uses;
+    int *defined_at;
+    TG_LIST(memory_write) writes; // In program order.
+    TG_LIST(loop_span) loops;     // Those around the present op, outermost first.
+    TG_LIST(int) open_ops;        // The positions of ops with regions, in the order that they end.
+} analysis;
+
+int tg_storage_lane_axis(const tg_shape *shape) {
+    int axis = shape->rank - 1;
+    while (axis > 0 && shape->extents[axis] == 1) {
+        axis--;
+    }
+    return axis;
+}
+
+int64_t tg_storage_vectors(const tg_shape *shape, int lanes) {
+    if (shape->rank == 0) {
+        return 1;
+    }
+    int64_t extent = shape->extents[tg_storage_lane_axis(shape)];
+    return tg_shape_elements(shape) / extent * tg_ceil_div(extent, lanes);
+}
+
+bool tg_storage_keeps_axes(const tg_op *reshape) {
+    const tg_shape *from = &reshape->operands.items[0]->shape;
+    const tg_shape *to = &reshape->results.items[0]->shape;
+    for (int i = 0, j = 0;; i++, j++) {
+        while (i < from->rank && from->extents[i] == 1) {
+            i++;
+        }
+        while (j < to->rank && to->extents[j] == 1) {
+            j++;
+        }
+        if (i == from->rank || j == to->rank) {
+            return true;
+        }
+        if (from->extents[i] != to->extents[j]) {
+            return false;
+        }
+    }
+}
+
+static bool is_tile(const tg_value *value) {
+    return !value->is_ref && value->shape.rank > 0;
+}
+
+static bool is_elementwise(const tg_op *op) {
+    return op->code == TG_OP_MATH || op->code == TG_OP_CAST || op->code == TG_OP_BITCAST;
+}
+
+static bool only_moves(const tg_op *op) {
+    return op->code == TG_OP_BROADCAST || op->code == TG_OP_TRANSPOSE || op->code == TG_OP_SLICE ||
+           (op->code == TG_OP_RESHAPE && tg_storage_keeps_axes(op));
+}
+
+static bool can_compute_in_place(const tg_op *op) {
+    return is_elementwise(op) || only_moves(op) || op->code == TG_OP_IOTA || op->code == TG_OP_LOAD;
+}
+
+static int price(const analysis *pass, const tg_op *op) {
+    if (!can_compute_in_place(op)) {
+        return 1;
+    }
+    int64_t cost =
+        op->code == TG_OP_MATH ? tg_math_describe(op->attributes.math)->cost : !only_moves(op);
+    TG_FOR_EACH (operand, &op->operands) {
+        // Index arithmetic mostly dissolves into addresses.
+        if (is_tile(*operand) && (op->code != TG_OP_LOAD || (*operand)->dtype != TG_I64)) {
+            cost += pass->storage[(*operand)->id].cost;
+        }
+    }
+    return (int)tg_min(cost, INT16_MAX);
+}
+
+static void define(analysis *pass, const tg_values *values, int position, int cost) {
+    TG_FOR_EACH (value, values) {
+        pass->defined_at[(*value)->id] = position;
+        pass->storage[(*value)->id].cost = cost;
+    }
+}
+
+// An op with regions takes a position before them and another after each, for the yields.
+static void number_region(analysis *pass, const tg_region *region) {
+    TG_FOR_EACH (item, &region->ops) {
+        const tg_op *op = *item;
+        int position = ++pass->position;
+        const tg_value *written = tg_op_written_ref(op);
+        if (written) {
+            TG_PUSH(pass->arena, &pass->writes, (memory_write){position, written});
+        }
+        for (int i = 0; i < op->region_count; i++) {
+            define(pass, &op->regions[i].parameters, position + 1, 1);
+            number_region(pass, &op->regions[i]);
+            pass->position++;
+        }
+        if (op->region_count > 0) {
+            TG_PUSH(pass->arena, &pass->open_ops, position);
+        }
+        define(pass, &op->results, pass->position, price(pass, op));
+    }
+}
+
+static void add_use(analysis *pass, const tg_value *value, use added) {
+    // A loop that does not define the value uses it many times, until the loop's very end.
+    TG_FOR_EACH (loop, &pass->loops) {
+        if (loop->first >= pass->defined_at[value->id]) {
+            added.nest = MANY_NESTS;
+            added.last = (int)tg_max(added.last, loop->last);
+        }
+    }
+    use *all = &pass->uses[value->id];
+    all->nest = all->nest == 0 || all->nest == added.nest ? added.nest : MANY_NESTS;
+    all->last = (int)tg_max(all->last, added.last);
+    all->depth = (int)tg_max(all->depth, added.depth);
+    all->is_looped |= added.is_looped;
+    all->is_dot_operand |= added.is_dot_operand;
+}
+
+static use use_here(const analysis *pass, bool is_looped) {
+    return (use){.nest = pass->position, .last = pass->position, .is_looped = is_looped};
+}
+
+static bool is_overwritten(const analysis *pass, const tg_value *ref, int until) {
+    int low = 0;
+    for (int high = pass->writes.count; low < high;) {
+        int middle = low + (high - low) / 2;
+        if (pass->writes.items[middle].position < pass->position) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    for (int i = low; i < pass->writes.count && pass->writes.items[i].position <= until; i++) {
+        if (tg_ref_may_alias(pass->kernel, ref, pass->writes.items[i].ref)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_plain_load(const tg_op *op) {
+    if (op->code != TG_OP_LOAD) {
+        return false;
+    }
+    tg_access access = tg_op_access(op);
+    return !access.mask && access.trusted == (1U << access.ref->shape.rank) - 1;
+}
+
+static bool needs_memory(const analysis *pass, const tg_op *op) {
+    const tg_value *value = op->results.items[0];
+    const use *used = &pass->uses[value->id];
+    if (!can_compute_in_place(op) || used->depth >= MAX_DEPTH) {
+        return true;
+    }
+    if (op->code == TG_OP_LOAD && is_overwritten(pass, op->operands.items[0], used->last)) {
+        return true;
+    }
+    if (used->is_dot_operand) {
+        return op->code != TG_OP_BROADCAST && !is_plain_load(op);
+    }
+    return used->nest == MANY_NESTS && pass->storage[value->id].cost > RECOMPUTED_COST &&
+           !only_moves(op) && value->dtype != TG_I64;
+}
+
+static void visit_value_op(analysis *pass, const tg_op *op) {
+    const tg_value *value = op->results.items[0];
+    use passed = use_here(pass, true);
+    if (is_tile(value)) {
+        pass->storage[value->id].in_memory = needs_memory(pass, op);
+        if (!pass->storage[value->id].in_memory) {
+            passed = pass->uses[value->id];
+            passed.depth++;
+            passed.is_looped |= !is_elementwise(op);
+            passed.is_dot_operand &= op->code == TG_OP_BROADCAST;
+        }
+    }
+    if (op->code == TG_OP_BROADCAST) {
+        passed.nest = MANY_NESTS;
+    }
+    TG_FOR_EACH (operand, &op->operands) {
+        add_use(pass, *operand, passed);
+    }
+}
+
+// A store of what may be in registers is unrolled if it is, rather than copied out first.
+static void visit_statement(analysis *pass, const tg_op *op) {
+    int stored = op->code == TG_OP_STORE ? 1 + op->operands.items[0]->shape.rank : -1;
+    for (int i = 0; i < op->operands.count; i++) {
+        const tg_value *operand = op->operands.items[i];
+        add_use(pass, operand, use_here(pass, i != stored || can_compute_in_place(operand->op)));
+    }
+}
+
+static bool fits_registers(const analysis *pass, const tg_value *value,
+                           const tg_value *computed_from) {
+    int64_t vectors = tg_storage_vectors(&value->shape, pass->lanes);
+    return vectors <= pass->registers &&
+           vectors * pass->storage[computed_from->id].cost <= UNROLLED_COST;
+}
+
+static void give_storage(analysis *pass, const tg_value *value, bool in_registers) {
+    tg_storage *storage = &pass->storage[value->id];
+    storage->in_registers = is_tile(value) && in_registers;
+    storage->in_memory = is_tile(value) && (!in_registers || pass->uses[value->id].is_looped);
+}
+
+static void visit_dot(analysis *pass, const tg_op *op) {
+    const tg_value *result = op->results.items[0];
+    const tg_value *sum = op->operands.items[2];
+    bool has_columns = result->shape.extents[result->shape.rank - 1] > 1;
+    bool in_registers = result->shape.rank == 2 && has_columns && fits_registers(pass, result, sum);
+    give_storage(pass, result, in_registers);
+    use factor = use_here(pass, true);
+    factor.is_dot_operand = true;
+    add_use(pass, op->operands.items[0], factor);
+    add_use(pass, op->operands.items[1], factor);
+    add_use(pass, sum, use_here(pass, !in_registers));
+}
+
+static void visit_region(analysis *pass, const tg_region *region);
+
+// Takes the last of `values` to go with the last of the op's results.
+static void use_carried(analysis *pass, const tg_op *op, const tg_values *values) {
+    int first = values->count - op->results.count;
+    for (int i = 0; i < op->results.count; i++) {
+        bool in_registers = pass->storage[op->results.items[i]->id].in_registers;
+        add_use(pass, values->items[first + i], use_here(pass, !in_registers));
+    }
+}
+
+static void visit_control_op(analysis *pass, const tg_op *op) {
+    const tg_region *last = &op->regions[op->region_count - 1];
+    for (int i = 0; i < op->results.count; i++) {
+        const tg_value *result = op->results.items[i];
+        give_storage(pass, result, fits_registers(pass, result, last->yields.items[i]));
+    }
+    bool is_loop = op->code != TG_OP_IF;
+    int first = pass->open_ops.items[--pass->open_ops.count];
+    if (is_loop) {
+        TG_PUSH(pass->arena, &pass->loops, (loop_span){first, pass->position});
+    }
+    for (const tg_region *region = last + 1; region-- != op->regions;) {
+        if (region == last || !is_loop) {
+            use_carried(pass, op, &region->yields);
+        }
+        pass->position--;
+        visit_region(pass, region);
+        int unpaired = region->parameters.count - op->results.count;
+        for (int i = 0; is_loop && i < op->results.count; i++) {
+            give_storage(pass, region->parameters.items[unpaired + i],
+                         pass->storage[op->results.items[i]->id].in_registers);
+        }
+    }
+    if (is_loop) {
+        pass->loops.count--;
+        use_carried(pass, op, &op->operands);
+    }
+}
+
+static void visit_region(analysis *pass, const tg_region *region) {
+    for (int i = region->ops.count - 1; i >= 0; i--, pass->position--) {
+        const tg_op *op = region->ops.items[i];
+        if (op->region_count > 0) {
+            visit_control_op(pass, op);
+        } else if (op->code == TG_OP_DOT) {
+            visit_dot(pass, op);
+        } else if (op->results.count > 0) {
+            visit_value_op(pass, op);
+        } else {
+            visit_statement(pass, op);
+        }
+    }
+}
+
+tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lanes, int registers) {
+    analysis pass = {
+        .arena = arena,
+        .kernel = kernel,
+        .lanes = lanes,
+        .registers = registers,
+        .storage = TG_NEW(arena, tg_storage, kernel->value_count),
+        .uses = TG_NEW(arena, use, kernel->value_count),
+        .defined_at = TG_NEW(arena, int, kernel->value_count),
+    };
+    number_region(&pass, &kernel->body);
+    visit_region(&pass, &kernel->body);
+    return pass.storage;
+}

@@ -1,0 +1,29 @@
+// Decides where each tile lives. Most live nowhere: they are computed inside the loop nest of
+// whatever uses them.
+#ifndef TG_EMIT_STORAGE_H
+#define TG_EMIT_STORAGE_H
+
+#include "tile/ir.h"
+
+// A tile with neither is computed at each use. One with both is copied from registers to memory
+// where it is defined. Scalars and refs have neither, and are computed where they are defined.
+typedef struct tg_storage {
+    // One variable a vector. It is computed by unrolled code, and read only by unrolled code that
+    // reaches it through elementwise ops alone.
+    bool in_registers;
+    bool in_memory;
+    int cost; // Of computing one element at a use, in instructions.
+} tg_storage;
+
+// Gives the storage of each value, by id. A tile of more than `registers` vectors of `lanes`
+// elements is never kept in registers.
+tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lanes, int registers);
+
+// Vectors run along a tile's last axis of more than one element. TG_NO_AXIS for a scalar.
+int tg_storage_lane_axis(const tg_shape *shape);
+int64_t tg_storage_vectors(const tg_shape *shape, int lanes);
+
+// Whether a reshape only adds and drops axes of extent 1.
+bool tg_storage_keeps_axes(const tg_op *reshape);
+
+#endif
