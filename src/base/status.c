@@ -55,6 +55,14 @@ tg_status tg_status_annotate(tg_status status, const char *format, ...) {
     return joined;
 }
 
+tg_status tg_status_first(tg_status first, tg_status second) {
+    if (!first) {
+        return second;
+    }
+    tg_status_free(second);
+    return first;
+}
+
 tg_code tg_status_code(tg_status status) {
     return status ? status->code : TG_OK;
 }

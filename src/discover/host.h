@@ -17,7 +17,7 @@ typedef struct tg_host {
     char name[64];
     unsigned features;
     int64_t near_cache_bytes; // The first-level data cache of one core.
-    int64_t core_cache_bytes; // The largest deeper cache that one core has to itself.
+    int64_t core_cache_bytes; // Its second-level cache, unless other cores share that.
     int cpus;                 // At least 1, within the affinity mask and the cgroup's quota.
     int64_t memory_bytes;     // The machine's, or the cgroup's limit if that is less.
 } tg_host;

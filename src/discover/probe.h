@@ -31,4 +31,7 @@ tg_probe tg_probe_this_machine(void);
 // cut after 4 MiB.
 TG_PRINTF(3) char *tg_probe_read(tg_arena *arena, const tg_probe *probe, const char *format, ...);
 
+// The first KiB of a file, for listings that are slow to make in full.
+char *tg_probe_read_start(tg_arena *arena, const tg_probe *probe, const char *path);
+
 #endif

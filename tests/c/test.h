@@ -52,6 +52,12 @@ double test_random_real(double lowest, double highest);
 // An empty folder that is removed when the test ends.
 const char *test_folder(void);
 
+// Calls `body` in a forked process, as a test of its own, and fails if that does.
+void test_in_child(void (*body)(tg_arena *arena));
+
+// Calls `body` on `count` threads at once, and waits for them.
+void test_on_threads(int count, void (*body)(void *context, int thread), void *context);
+
 // What the macros call.
 void test_add(const char *name, void (*body)(tg_arena *arena));
 _Noreturn TG_PRINTF(3) void test_fail(const char *file, int line, const char *format, ...);

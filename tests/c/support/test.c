@@ -4,6 +4,7 @@
 #include <ftw.h>
 #include <inttypes.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -142,15 +143,17 @@ static void run_here(const test_case *test) {
     tg_arena arena = {0};
     CHECK_OK(tg_arena_run(&arena, call_body, &arena));
     tg_arena_release(&arena);
+    running = NULL;
 }
 
-static bool passes_in_child(const test_case *test) {
+static bool passes_in_child(const test_case *test, void (*end)(int code)) {
     fflush(NULL);
     pid_t child = fork();
     CHECK(child >= 0);
     if (child == 0) {
         run_here(test);
-        exit(EXIT_SUCCESS);
+        fflush(NULL);
+        end(EXIT_SUCCESS);
     }
     int outcome = 0;
     CHECK(waitpid(child, &outcome, 0) == child);
@@ -158,6 +161,35 @@ static bool passes_in_child(const test_case *test) {
         printf("%s: %s\n", test->name, strsignal(WTERMSIG(outcome)));
     }
     return outcome == 0;
+}
+
+void test_in_child(void (*body)(tg_arena *arena)) {
+    // What the parent's other threads hold would look like leaks, so no exit handler runs.
+    CHECK(passes_in_child(&(test_case){running->name, body}, _exit));
+}
+
+typedef struct test_thread {
+    pthread_t id;
+    void (*body)(void *context, int thread);
+    void *context;
+    int number;
+} test_thread;
+
+static void *run_thread(void *argument) {
+    const test_thread *thread = argument;
+    thread->body(thread->context, thread->number);
+    return NULL;
+}
+
+void test_on_threads(int count, void (*body)(void *context, int thread), void *context) {
+    test_thread threads[count];
+    for (int i = 0; i < count; i++) {
+        threads[i] = (test_thread){.body = body, .context = context, .number = i};
+        CHECK(pthread_create(&threads[i].id, NULL, run_thread, &threads[i]) == 0);
+    }
+    for (int i = 0; i < count; i++) {
+        pthread_join(threads[i].id, NULL);
+    }
 }
 
 int main(int count, char **arguments) {
@@ -171,7 +203,7 @@ int main(int count, char **arguments) {
     for (int i = 0; i < test_count; i++) {
         bool passed = true;
         if (count < 2) {
-            passed = passes_in_child(&tests[i]);
+            passed = passes_in_child(&tests[i], exit);
         } else if (strcmp(arguments[1], tests[i].name) == 0) {
             run_here(&tests[i]);
         } else {

@@ -1,0 +1,76 @@
+// The table of instruction sets, and the choice of one for a host.
+#include "device/cpu/target.h"
+
+#include "base/integer.h"
+
+// For hosts that do not tell: small enough for any 64-bit processor in use.
+enum {
+    USUAL_NEAR_CACHE_BYTES = 32 * 1024,
+    USUAL_CORE_CACHE_BYTES = 256 * 1024,
+};
+
+// Of those that a host has, the last is the best.
+static const struct {
+    unsigned features;
+    int vector_bytes;
+    int vector_registers;
+    const char *flags[6];
+} isas[] = {
+    [TG_ISA_GENERIC] = {0, 16, 16, {NULL}},
+    [TG_ISA_SSE2] = {TG_HOST_SSE2, 16, 16, {"-msse2"}},
+    // The default tuning of gcc before 11 splits every unaligned vector load in two.
+    [TG_ISA_AVX2] = {TG_HOST_AVX2, 32, 16, {"-mavx2", "-mfma", "-mtune=haswell"}},
+    [TG_ISA_AVX512] = {TG_HOST_AVX512,
+                       64,
+                       32,
+                       {"-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma"}},
+    [TG_ISA_NEON] = {TG_HOST_NEON, 16, 32, {NULL}},
+};
+
+bool tg_cpu_supports(const tg_host *host, tg_isa isa) {
+    return (host->features & isas[isa].features) == isas[isa].features;
+}
+
+const char *const *tg_cpu_isa_flags(tg_isa isa) {
+    return isas[isa].flags;
+}
+
+void tg_cpu_set_isa(tg_target *target, tg_isa isa) {
+    target->isa = isa;
+    target->vector_bytes = isas[isa].vector_bytes;
+    target->vector_registers = isas[isa].vector_registers;
+}
+
+// Tegula's own variable is taken at its word. OpenMP's can only lower the count.
+static int count_threads(const tg_host *host, const tg_settings *settings) {
+    if (settings->threads) {
+        return settings->threads;
+    }
+    int limit = settings->openmp_threads ? settings->openmp_threads : TG_MAX_THREADS;
+    return (int)tg_min(host->cpus, limit);
+}
+
+tg_target tg_cpu_target(const tg_host *host, const tg_settings *settings) {
+    tg_target target = {
+        .near_cache_bytes =
+            host->near_cache_bytes ? host->near_cache_bytes : USUAL_NEAR_CACHE_BYTES,
+        .core_cache_bytes =
+            host->core_cache_bytes ? host->core_cache_bytes : USUAL_CORE_CACHE_BYTES,
+        .threads = count_threads(host, settings),
+    };
+    for (int isa = 0; isa < TG_COUNT_OF(isas); isa++) {
+        if (tg_cpu_supports(host, isa)) {
+            tg_cpu_set_isa(&target, isa);
+        }
+    }
+    return target;
+}
+
+tg_status tg_cpu_host_target(tg_target *out_target) {
+    const tg_settings *settings = NULL;
+    const tg_host *host = NULL;
+    TG_TRY(tg_settings_get(&settings));
+    TG_TRY(tg_host_get(&host));
+    *out_target = tg_cpu_target(host, settings);
+    return NULL;
+}
