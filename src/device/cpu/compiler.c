@@ -1,0 +1,251 @@
+// Spawns compilers and watches them.
+//
+// The host process may ignore SIGCHLD or reap every child itself, and then an exit status never
+// arrives. So processes are polled, and a compilation is judged by the file that it leaves.
+#include "device/cpu/compiler.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "device/cpu/target.h"
+#include "trace/counters.h"
+
+enum {
+    MAX_ARGUMENTS = 40,
+    MAX_QUOTED_BYTES = 1500,
+    POLL_INTERVAL = TG_MILLISECOND,
+};
+
+static const char *const usual_programs[] = {"cc", "gcc", "clang"};
+
+static const char *const common_flags[] = {
+    // What the emitter's source relies on.
+    "-std=gnu11", "-O2", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno",
+    // A shared object with nothing in it but the kernel.
+    "-shared", "-fPIC", "-nostartfiles", "-fno-asynchronous-unwind-tables", "-fno-stack-protector",
+    // No temporary assembly, and no warnings.
+    "-pipe", "-w", NULL};
+
+tg_digest tg_compiler_digest(tg_isa isa, const char *source) {
+    tg_digest digest = {0};
+    struct utsname system = {0};
+    uname(&system);
+    tg_hash_string(&digest, system.machine);
+    for (const char *const *flag = common_flags; *flag; flag++) {
+        tg_hash_string(&digest, *flag);
+    }
+    for (const char *const *flag = tg_cpu_isa_flags(isa); *flag; flag++) {
+        tg_hash_string(&digest, *flag);
+    }
+    tg_hash_string(&digest, source);
+    return digest;
+}
+
+// The paths of one compilation's files. `offset` skips the folder's part of each.
+typedef struct files {
+    char source[PATH_MAX + NAME_MAX];
+    char object[PATH_MAX + NAME_MAX];
+    char log[PATH_MAX + NAME_MAX];
+    size_t offset;
+} files;
+
+static void name_files(const tg_compiler *compiler, const tg_compilation *compilation,
+                       files *out_files) {
+    const char *folder = compiler->folder->path;
+    snprintf(out_files->source, sizeof out_files->source, "%s/%s.c", folder, compilation->name);
+    snprintf(out_files->object, sizeof out_files->object, "%s/%s", folder, compilation->name);
+    snprintf(out_files->log, sizeof out_files->log, "%s/%s.log", folder, compilation->name);
+    out_files->offset = strlen(folder) + 1;
+}
+
+static int append(const char **arguments, int count, const char *const *more) {
+    while (*more) {
+        arguments[count++] = *more++;
+    }
+    return count;
+}
+
+// The process leads a group of its own, so that its children can be killed with it, and has none
+// of the host's signal settings. Gives 0 or an error number.
+static int spawn(const char *const *arguments, int log, pid_t *out_process) {
+    sigset_t none;
+    sigset_t all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+                                              POSIX_SPAWN_SETSIGDEF);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+
+    int error = ENOMEM;
+    if (posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO) == 0 &&
+        posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO) == 0 &&
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0) {
+        error = posix_spawnp(out_process, arguments[0], &actions, &attributes,
+                             (char *const *)arguments, environ);
+    }
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return error;
+}
+
+typedef struct process {
+    tg_compilation *compilation;
+    pid_t id;
+    int64_t deadline;
+} process;
+
+// TG_NOT_FOUND means that there is no such program.
+static tg_status start(const tg_compiler *compiler, tg_compilation *compilation,
+                       process *out_process) {
+    int folder = compiler->folder->descriptor;
+    files paths;
+    name_files(compiler, compilation, &paths);
+    // Another program may have had a try.
+    unlinkat(folder, paths.source + paths.offset, 0);
+    unlinkat(folder, compilation->name, 0);
+
+    int log = -1;
+    if (tg_file_create(folder, paths.source + paths.offset, compilation->source,
+                       (int64_t)strlen(compilation->source))) {
+        log = openat(folder, paths.log + paths.offset, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                     0600);
+    }
+    if (log < 0) {
+        return tg_status_make(TG_RESOURCE_EXHAUSTED,
+                              "cannot write to %s: %s; make room there or set TMPDIR",
+                              compiler->folder->path, strerror(errno));
+    }
+
+    const char *arguments[MAX_ARGUMENTS] = {compiler->program};
+    int count = append(arguments, 1, common_flags);
+    count = append(arguments, count, tg_cpu_isa_flags(compiler->isa));
+    append(arguments, count, (const char *[]){paths.source, "-o", paths.object, "-lm", NULL});
+
+    *out_process = (process){compilation, .deadline = tg_clock_now() + compiler->time_limit};
+    int error = spawn(arguments, log, &out_process->id);
+    close(log);
+    if (error) {
+        return tg_status_make(error == ENOENT ? TG_NOT_FOUND : TG_UNAVAILABLE,
+                              "cannot run the C compiler \"%s\": %s", compiler->program,
+                              strerror(error));
+    }
+    tg_counter_add(TG_COUNTER_COMPILES, 1);
+    return NULL;
+}
+
+// A linker puts the table of sections last. To load a file that was cut short would crash.
+static bool is_whole_object(int folder, const char *name) {
+    Elf64_Ehdr header;
+    struct stat info;
+    return tg_file_read_start(folder, name, &header, sizeof header) == sizeof header &&
+           memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && fstatat(folder, name, &info, 0) == 0 &&
+           header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize <= (uint64_t)info.st_size;
+}
+
+static tg_status judge(const tg_compiler *compiler, tg_compilation *compilation, int outcome) {
+    int folder = compiler->folder->descriptor;
+    compilation->is_done = outcome == 0 && is_whole_object(folder, compilation->name);
+    if (compilation->is_done) {
+        return NULL;
+    }
+    files paths;
+    name_files(compiler, compilation, &paths);
+    char said[MAX_QUOTED_BYTES + 1];
+    int64_t length = tg_file_read_start(folder, paths.log + paths.offset, said, MAX_QUOTED_BYTES);
+    said[length > 0 && said[length - 1] == '\n' ? length - 1 : length] = '\0';
+    return tg_status_make(TG_UNAVAILABLE, "the C compiler \"%s\" failed (%s)", compiler->program,
+                          said[0] ? said : "with no message");
+}
+
+// Gives whether the process has ended, and then how it went.
+static bool has_ended(const tg_compiler *compiler, const process *running, tg_status *out_status) {
+    int outcome = 0;
+    if (waitpid(running->id, &outcome, WNOHANG) != 0) {
+        *out_status = judge(compiler, running->compilation, outcome);
+        return true;
+    }
+    if (tg_clock_now() < running->deadline) {
+        return false;
+    }
+    kill(-running->id, SIGKILL);
+    while (waitpid(running->id, NULL, 0) < 0 && errno == EINTR) {
+    }
+    *out_status = tg_status_make(TG_RESOURCE_EXHAUSTED,
+                                 "the C compiler \"%s\" did not finish within %g seconds; set "
+                                 "TEGULA_CC to another",
+                                 compiler->program, (double)compiler->time_limit / TG_SECOND);
+    return true;
+}
+
+static tg_status run_program(const tg_compiler *compiler, tg_compilation *compilations, int count) {
+    process running[TG_MAX_THREADS];
+    int running_count = 0;
+    int next = 0;
+    tg_status status = NULL;
+    for (;;) {
+        for (; !status && next < count && running_count < compiler->processes; next++) {
+            if (!compilations[next].is_done) {
+                status = start(compiler, &compilations[next], &running[running_count]);
+                running_count += !status;
+            }
+        }
+        if (running_count == 0) {
+            return status;
+        }
+        tg_clock_sleep(POLL_INTERVAL);
+        for (int i = running_count - 1; i >= 0; i--) {
+            tg_status ending = NULL;
+            if (has_ended(compiler, &running[i], &ending)) {
+                status = tg_status_first(status, ending);
+                running[i] = running[--running_count];
+            }
+        }
+    }
+}
+
+// A program that is missing or broken gives way to the next. A lack of time or room does not.
+static tg_status run_usual_programs(tg_compiler compiler, tg_compilation *compilations, int count) {
+    tg_status broken = NULL;
+    for (int i = 0; i < TG_COUNT_OF(usual_programs); i++) {
+        compiler.program = usual_programs[i];
+        tg_status status = run_program(&compiler, compilations, count);
+        if (tg_status_code(status) == TG_NOT_FOUND) {
+            tg_status_free(status);
+        } else if (tg_status_code(status) == TG_UNAVAILABLE) {
+            broken = tg_status_first(broken, status);
+        } else {
+            tg_status_free(broken);
+            return status;
+        }
+    }
+    return broken ? broken
+                  : tg_status_make(TG_NOT_FOUND, "no C compiler (cc, gcc or clang) is on PATH");
+}
+
+tg_status tg_compiler_run(const tg_compiler *compiler, tg_compilation *compilations, int count) {
+    tg_status cause = compiler->program ? run_program(compiler, compilations, count)
+                                        : run_usual_programs(*compiler, compilations, count);
+    if (!cause || tg_status_code(cause) == TG_RESOURCE_EXHAUSTED) {
+        return cause;
+    }
+    tg_status status = tg_status_make(
+        TG_UNAVAILABLE, "%s; install gcc or clang, or set TEGULA_CC to one that works",
+        tg_status_message(cause));
+    tg_status_free(cause);
+    return status;
+}

@@ -1,0 +1,37 @@
+// The few instructions that the thread pool needs and C does not have.
+#ifndef TG_DEVICE_CPU_PROCESSOR_H
+#define TG_DEVICE_CPU_PROCESSOR_H
+
+#include <stdint.h>
+
+// Tells the core that this thread is spinning.
+static inline void tg_cpu_pause(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+// The calling thread's rounding, flushing to zero and traps, without the flags already raised.
+static inline uint64_t tg_cpu_float_mode(void) {
+    uint64_t mode = 0;
+#if defined(__x86_64__)
+    mode = __builtin_ia32_stmxcsr() & ~0x3fU;
+#elif defined(__aarch64__)
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+#endif
+    return mode;
+}
+
+static inline void tg_cpu_set_float_mode(uint64_t mode) {
+    if (mode != tg_cpu_float_mode()) {
+#if defined(__x86_64__)
+        __builtin_ia32_ldmxcsr((unsigned)mode);
+#elif defined(__aarch64__)
+        __asm__ volatile("msr fpcr, %0" : : "r"(mode));
+#endif
+    }
+}
+
+#endif
