@@ -1,0 +1,193 @@
+// Reads, writes and evicts the entries of the disk cache.
+#include "runtime/cache.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/list.h"
+#include "base/log.h"
+#include "device/cpu/folder.h"
+
+enum {
+    KEY_DIGITS = 32
+};
+
+static tg_cache_name name_with(tg_digest key, const char *suffix) {
+    tg_cache_name name;
+    snprintf(name.text, sizeof name.text, "%016" PRIx64 "%016" PRIx64 "%s", key.high, key.low,
+             suffix);
+    return name;
+}
+
+tg_cache_name tg_cache_name_of(tg_digest key) {
+    return name_with(key, ".tegula.so");
+}
+
+// The folder may hold the user's own files too.
+static bool is_ours(const char *name) {
+    return strspn(name, "0123456789abcdef") == KEY_DIGITS &&
+           strncmp(name + KEY_DIGITS, ".tegula.", strlen(".tegula.")) == 0 &&
+           strlen(name) < sizeof(tg_cache_name);
+}
+
+static void pass_over(tg_status status) {
+    if (status) {
+        tg_log_write(TG_LOG_INFO, "not using the cache: %s", tg_status_message(status));
+        tg_status_free(status);
+    }
+}
+
+tg_cache tg_cache_open(const char *path) {
+    tg_cache cache = {.folder = -1};
+    if (path) {
+        pass_over(tg_folder_open(path, &cache.folder));
+    }
+    return cache;
+}
+
+void tg_cache_close(tg_cache cache) {
+    if (cache.folder >= 0) {
+        close(cache.folder);
+    }
+}
+
+// Gives a heap block that has room for a checksum after the file's bytes, or NULL.
+static char *read_file(int folder, const char *name, struct stat *out_info) {
+    int file = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0) {
+        return NULL;
+    }
+    char *bytes = NULL;
+    if (fstat(file, out_info) == 0 && out_info->st_size <= TG_CACHE_MAX_BYTES) {
+        bytes = malloc((size_t)out_info->st_size + sizeof(tg_digest));
+    }
+    if (bytes && tg_file_read(file, bytes, out_info->st_size) != out_info->st_size) {
+        free(bytes);
+        bytes = NULL;
+    }
+    close(file);
+    return bytes;
+}
+
+// It starts from the key, so that an entry under another's name is refused too.
+static tg_digest checksum(tg_digest key, const char *bytes, int64_t count) {
+    tg_hash_bytes(&key, bytes, (size_t)count);
+    return key;
+}
+
+static bool is_sound(tg_cache cache, tg_digest key) {
+    struct stat info;
+    char *bytes = read_file(cache.folder, tg_cache_name_of(key).text, &info);
+    bool sound = bytes && tg_folder_trusts(&info) && info.st_size > (int64_t)sizeof(tg_digest);
+    if (sound) {
+        int64_t count = info.st_size - (int64_t)sizeof(tg_digest);
+        tg_digest expected = checksum(key, bytes, count);
+        sound = memcmp(bytes + count, &expected, sizeof expected) == 0;
+    }
+    free(bytes);
+    return sound;
+}
+
+tg_cpu_entry tg_cache_load(tg_cache cache, tg_digest key) {
+    tg_cpu_entry entry = NULL;
+    if (cache.folder >= 0 && is_sound(cache, key)) {
+        tg_cache_name name = tg_cache_name_of(key);
+        pass_over(tg_folder_load(cache.folder, name.text, &entry));
+        // Eviction goes by this time.
+        utimensat(cache.folder, name.text, NULL, 0);
+    }
+    return entry;
+}
+
+// Readers see the old file or the new one. A crash may leave a torn one, which its checksum shows.
+static void publish(tg_cache cache, tg_digest key, const char *name, const char *bytes,
+                    int64_t count) {
+    // Processes in different containers may have the same id, so the time is part of the name.
+    char suffix[32];
+    snprintf(suffix, sizeof suffix, ".tegula.%x-%" PRIx32, getpid(), (uint32_t)tg_clock_now());
+    tg_cache_name draft = name_with(key, suffix);
+    if (!tg_file_create(cache.folder, draft.text, bytes, count)) {
+        pass_over(tg_status_make(TG_UNAVAILABLE, "cannot write to it: %s", strerror(errno)));
+    } else if (renameat(cache.folder, draft.text, cache.folder, name) != 0) {
+        unlinkat(cache.folder, draft.text, 0);
+    }
+}
+
+void tg_cache_store(tg_cache cache, tg_digest key, int folder) {
+    tg_cache_name name = tg_cache_name_of(key);
+    struct stat info;
+    char *bytes = cache.folder < 0 ? NULL : read_file(folder, name.text, &info);
+    if (bytes) {
+        tg_digest sum = checksum(key, bytes, info.st_size);
+        memcpy(bytes + info.st_size, &sum, sizeof sum);
+        publish(cache, key, name.text, bytes, info.st_size + (int64_t)sizeof sum);
+        free(bytes);
+    }
+}
+
+void tg_cache_store_source(tg_cache cache, tg_digest key, const char *source) {
+    if (cache.folder >= 0) {
+        publish(cache, key, name_with(key, ".tegula.c").text, source, (int64_t)strlen(source));
+    }
+}
+
+typedef struct stored_file {
+    tg_cache_name name;
+    int64_t bytes;
+    int64_t last_use;
+} stored_file;
+
+typedef struct inventory {
+    tg_arena arena;
+    int folder;
+    TG_LIST(stored_file) files;
+    int64_t bytes;
+    const char *next_name;
+} inventory;
+
+static void add_file(void *context) {
+    inventory *found = context;
+    struct stat info;
+    if (fstatat(found->folder, found->next_name, &info, AT_SYMLINK_NOFOLLOW) == 0) {
+        stored_file file = {.bytes = info.st_size, .last_use = info.st_mtime};
+        snprintf(file.name.text, sizeof file.name.text, "%s", found->next_name);
+        TG_PUSH(&found->arena, &found->files, file);
+        found->bytes += file.bytes;
+    }
+}
+
+static void visit_file(void *context, const char *name) {
+    inventory *found = context;
+    if (is_ours(name)) {
+        found->next_name = name;
+        tg_status_free(tg_arena_run(&found->arena, add_file, found));
+    }
+}
+
+static int compare_last_use(const void *a, const void *b) {
+    int64_t first = ((const stored_file *)a)->last_use;
+    int64_t second = ((const stored_file *)b)->last_use;
+    return (first > second) - (first < second);
+}
+
+void tg_cache_trim(tg_cache cache, int64_t max_bytes) {
+    inventory found = {.folder = cache.folder};
+    if (cache.folder >= 0) {
+        tg_folder_list(cache.folder, visit_file, &found);
+    }
+    if (found.files.items && found.bytes > max_bytes) {
+        qsort(found.files.items, (size_t)found.files.count, sizeof(stored_file), compare_last_use);
+        for (int i = 0; i < found.files.count && found.bytes > max_bytes; i++) {
+            unlinkat(cache.folder, found.files.items[i].name.text, 0);
+            found.bytes -= found.files.items[i].bytes;
+        }
+    }
+    tg_arena_release(&found.arena);
+}

@@ -1,0 +1,42 @@
+// Compiled kernels on disk, shared by any number of processes.
+//
+// An entry is a shared object with a checksum after it, named by the digest of its source and
+// flags. The cache only saves time, so it never fails: what cannot be read is a miss, and what
+// cannot be written is dropped.
+#ifndef TG_RUNTIME_CACHE_H
+#define TG_RUNTIME_CACHE_H
+
+#include "base/hash.h"
+#include "device/cpu/entry.h"
+
+enum {
+    TG_CACHE_MAX_BYTES = 256 << 20
+};
+
+typedef struct tg_cache_name {
+    char text[64];
+} tg_cache_name;
+
+tg_cache_name tg_cache_name_of(tg_digest key);
+
+typedef struct tg_cache {
+    int folder; // Negative if there is no usable folder.
+} tg_cache;
+
+// `path` may be NULL.
+tg_cache tg_cache_open(const char *path);
+void tg_cache_close(tg_cache cache);
+
+// NULL on a miss.
+tg_cpu_entry tg_cache_load(tg_cache cache, tg_digest key);
+
+// Makes an entry of the shared object that has the key's name in `folder`.
+void tg_cache_store(tg_cache cache, tg_digest key, int folder);
+
+// Puts the source beside its entry, for people to read.
+void tg_cache_store_source(tg_cache cache, tg_digest key, const char *source);
+
+// If the entries take more than `max_bytes`, removes those that have gone unused the longest.
+void tg_cache_trim(tg_cache cache, int64_t max_bytes);
+
+#endif

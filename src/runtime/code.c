@@ -1,0 +1,149 @@
+// Takes what it can from the cache, compiles the rest in a temporary folder, and stores that.
+#include "runtime/code.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/integer.h"
+#include "base/settings.h"
+#include "device/cpu/compiler.h"
+#include "runtime/cache.h"
+#include "trace/counters.h"
+
+enum {
+    COMPILE_SECONDS_LIMIT = 300
+};
+
+typedef struct miss {
+    tg_code_request *request;
+    size_t length;
+    tg_digest key;
+    tg_cache_name name;
+    const tg_compilation *compilation; // Shared by equal sources.
+} miss;
+
+typedef struct batch {
+    const tg_target *target;
+    const tg_settings *settings;
+    tg_cache cache;
+    miss *misses;
+    int miss_count;
+    tg_compilation *compilations;
+    int compilation_count;
+} batch;
+
+static void look_up(batch *work, tg_code_request *request) {
+    tg_digest key = tg_compiler_digest(work->target->isa, request->source);
+    tg_cache_name name = tg_cache_name_of(key);
+    if (tg_log_enabled(TG_LOG_DEBUG)) {
+        tg_log_write(TG_LOG_DEBUG, "kernel %s is %s", request->name, name.text);
+        tg_cache_store_source(work->cache, key, request->source);
+    }
+    request->entry = tg_cache_load(work->cache, key);
+    if (request->entry) {
+        tg_counter_add(TG_COUNTER_CACHE_HITS, 1);
+    } else {
+        work->misses[work->miss_count++] =
+            (miss){request, strlen(request->source), key, name, NULL};
+    }
+}
+
+// The longest first, so that no core is left with a long one at the end. Equal ones are adjacent.
+static int compare_misses(const void *a, const void *b) {
+    const miss *first = a;
+    const miss *second = b;
+    if (first->length != second->length) {
+        return first->length > second->length ? -1 : 1;
+    }
+    return strcmp(first->name.text, second->name.text);
+}
+
+static void list_compilations(batch *work) {
+    qsort(work->misses, (size_t)work->miss_count, sizeof(miss), compare_misses);
+    for (int i = 0; i < work->miss_count; i++) {
+        miss *missed = &work->misses[i];
+        if (i == 0 || !tg_hash_equal(missed->key, missed[-1].key)) {
+            work->compilations[work->compilation_count++] =
+                (tg_compilation){.source = missed->request->source, .name = missed->name.text};
+        }
+        missed->compilation = &work->compilations[work->compilation_count - 1];
+    }
+}
+
+static tg_status create_work_folder(const batch *work, tg_temporary_folder *out_folder) {
+    const char *parents[] = {work->settings->temporary_dir, "/tmp", work->settings->cache_dir};
+    tg_status status = NULL;
+    for (int i = 0; i < TG_COUNT_OF(parents); i++) {
+        if (parents[i]) {
+            tg_status_free(status);
+            status = tg_folder_create_temporary(parents[i], out_folder);
+            if (!status) {
+                break;
+            }
+        }
+    }
+    return tg_status_annotate(status, "nowhere to compile; set TMPDIR to a writable folder");
+}
+
+// The cache comes first, because it is often the temporary folder that forbids running code.
+static tg_status load_compiled(const batch *work, const miss *missed, int folder) {
+    tg_cache_store(work->cache, missed->key, folder);
+    missed->request->entry = tg_cache_load(work->cache, missed->key);
+    if (missed->request->entry) {
+        return NULL;
+    }
+    return tg_status_annotate(tg_folder_load(folder, missed->name.text, &missed->request->entry),
+                              "cannot load compiled code; set TEGULA_CACHE_DIR to a private "
+                              "folder that may hold programs");
+}
+
+static tg_status compile_misses(batch *work) {
+    int64_t start = tg_clock_now();
+    list_compilations(work);
+    tg_temporary_folder folder;
+    TG_TRY(create_work_folder(work, &folder));
+    tg_compiler compiler = {
+        .program = work->settings->compiler,
+        .isa = work->target->isa,
+        .processes = (int)tg_max(1, tg_min(work->target->threads, TG_MAX_THREADS)),
+        .time_limit = (int64_t)COMPILE_SECONDS_LIMIT * TG_SECOND,
+        .folder = &folder,
+    };
+    tg_status status = tg_compiler_run(&compiler, work->compilations, work->compilation_count);
+    // What did compile is kept even if something else did not.
+    for (int i = 0; i < work->miss_count; i++) {
+        if (work->misses[i].compilation->is_done) {
+            status =
+                tg_status_first(status, load_compiled(work, &work->misses[i], folder.descriptor));
+        }
+    }
+    tg_folder_remove_temporary(&folder);
+    tg_cache_trim(work->cache, TG_CACHE_MAX_BYTES);
+    if (!status) {
+        tg_log_write(TG_LOG_INFO, "compiled %d kernels in %.2f s", work->compilation_count,
+                     (double)(tg_clock_now() - start) / TG_SECOND);
+    }
+    return status;
+}
+
+tg_status tg_code_obtain(const tg_target *target, tg_code_request *requests, int count) {
+    batch work = {.target = target};
+    TG_TRY(tg_settings_get(&work.settings));
+    work.cache = tg_cache_open(work.settings->cache_dir);
+    work.misses = calloc((size_t)count, sizeof *work.misses);
+    work.compilations = calloc((size_t)count, sizeof *work.compilations);
+
+    tg_status status = work.misses && work.compilations ? NULL : tg_status_out_of_memory();
+    for (int i = 0; !status && i < count; i++) {
+        look_up(&work, &requests[i]);
+    }
+    if (work.miss_count > 0) {
+        status = compile_misses(&work);
+    }
+
+    free(work.compilations);
+    free(work.misses);
+    tg_cache_close(work.cache);
+    return status;
+}

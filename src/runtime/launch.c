@@ -1,0 +1,191 @@
+// Spreads a kernel's grid over the pool, and turns its reports into messages.
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/integer.h"
+#include "base/lock.h"
+#include "device/cpu/pool.h"
+#include "runtime/loaded.h"
+#include "trace/counters.h"
+
+// Each thread keeps the largest workspace that it has needed, until it ends.
+
+static _Thread_local struct {
+    void *memory;
+    int64_t bytes;
+} workspace;
+
+static pthread_key_t workspace_owner;
+static bool has_workspace_owner;
+
+static void free_workspace(void *memory) {
+    free(memory);
+    workspace.memory = NULL;
+    workspace.bytes = 0;
+}
+
+__attribute__((constructor)) static void watch_thread_exits(void) {
+    has_workspace_owner = pthread_key_create(&workspace_owner, free_workspace) == 0;
+}
+
+static tg_status grow_workspace(int64_t bytes) {
+    bytes = tg_round_up(bytes, TG_CPU_WORKSPACE_ALIGNMENT);
+    void *memory = aligned_alloc(TG_CPU_WORKSPACE_ALIGNMENT, (size_t)bytes);
+    if (!memory || !has_workspace_owner || pthread_setspecific(workspace_owner, memory) != 0) {
+        free(memory);
+        return tg_status_make(TG_RESOURCE_EXHAUSTED,
+                              "out of memory for a kernel's workspace of %" PRId64 " bytes", bytes);
+    }
+    free(workspace.memory);
+    workspace.memory = memory;
+    workspace.bytes = bytes;
+    return NULL;
+}
+
+// Reports.
+
+static void write_value(FILE *stream, tg_dtype dtype, tg_scalar value) {
+    if (dtype == TG_BOOL) {
+        fputs(value.integer ? "true" : "false", stream);
+    } else if (tg_dtype_is(dtype, TG_KIND_FLOAT)) {
+        fprintf(stream, "%.*g", dtype == TG_F64 ? 17 : 9, value.real);
+    } else if (dtype == TG_U64) {
+        fprintf(stream, "%" PRIu64, (uint64_t)value.integer);
+    } else {
+        fprintf(stream, "%" PRId64, value.integer);
+    }
+}
+
+static void write_message(FILE *stream, const tg_site *site, const tg_scalar *values) {
+    const char *rest = site->message;
+    for (int i = 0; i < site->dtypes.count; i++) {
+        const char *hole = strstr(rest, "{}");
+        if (!hole) {
+            break;
+        }
+        fwrite(rest, 1, (size_t)(hole - rest), stream);
+        write_value(stream, site->dtypes.items[i], values[i]);
+        rest = hole + strlen("{}");
+    }
+    fputs(rest, stream);
+}
+
+static void print(const tg_site *site, const tg_scalar *values) {
+    flockfile(stdout);
+    write_message(stdout, site, values);
+    fputc('\n', stdout);
+    fflush(stdout);
+    funlockfile(stdout);
+}
+
+static tg_status describe_failed_check(const tg_site *site, const tg_scalar *values) {
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    if (!stream) {
+        return tg_status_out_of_memory();
+    }
+    if (site->location.file && site->location.line > 0) {
+        fprintf(stream, "%s:%d: ", site->location.file, site->location.line);
+    } else if (site->location.file) {
+        fprintf(stream, "%s: ", site->location.file);
+    }
+    write_message(stream, site, values);
+    tg_status status = fclose(stream) == 0 && text ? tg_status_make(TG_INVALID_ARGUMENT, "%s", text)
+                                                   : tg_status_out_of_memory();
+    free(text);
+    return status;
+}
+
+// That of one range of the grid.
+typedef struct range_reporter {
+    tg_cpu_reporter base;
+    const tg_site *sites;
+    tg_status failure;
+} range_reporter;
+
+static void report(tg_cpu_reporter *base, int64_t number, const tg_scalar *values) {
+    range_reporter *reporter = (range_reporter *)base;
+    const tg_site *site = &reporter->sites[number];
+    if (!site->is_check) {
+        print(site, values);
+    } else if (!reporter->failure) {
+        reporter->failure = describe_failed_check(site, values);
+    }
+}
+
+// Launches.
+
+typedef struct launch {
+    const tg_loaded_kernel *kernel;
+    void *const *buffers;
+    const int64_t *arguments;
+    // Only ranges after a failure are skipped, so the error is the same on any number of threads.
+    _Atomic int64_t failed_begin;
+    tg_status failure;
+} launch;
+
+static void record_failure(launch *running, int64_t begin, tg_status failure) {
+    static tg_lock lock;
+    tg_lock_acquire(&lock);
+    if (begin < running->failed_begin) {
+        running->failed_begin = begin;
+        running->failure = tg_status_first(failure, running->failure);
+    } else {
+        tg_status_free(failure);
+    }
+    tg_lock_release(&lock);
+}
+
+static void run_range(void *context, int64_t begin, int64_t end) {
+    launch *running = context;
+    if (begin > running->failed_begin) {
+        return;
+    }
+    const tg_loaded_kernel *kernel = running->kernel;
+    range_reporter reporter = {.base = {report}, .sites = kernel->facts.sites.items};
+    if (workspace.bytes < kernel->facts.workspace_bytes) {
+        reporter.failure = grow_workspace(kernel->facts.workspace_bytes);
+    }
+    if (!reporter.failure) {
+        kernel->entry(running->buffers, running->arguments, begin, end, workspace.memory,
+                      &reporter.base);
+    }
+    if (reporter.failure) {
+        record_failure(running, begin, reporter.failure);
+    }
+}
+
+static tg_status count_points(const tg_loaded_kernel *kernel, const int64_t *arguments,
+                              int64_t *out_points) {
+    bool overflows = false;
+    *out_points = 1;
+    TG_FOR_EACH (axis, &kernel->facts.parallel_axes) {
+        int64_t extent = axis->extent == TG_DYNAMIC ? arguments[axis->argument] : axis->extent;
+        if (extent <= 0) {
+            *out_points = 0;
+            return NULL;
+        }
+        overflows |= __builtin_mul_overflow(*out_points, extent, out_points);
+    }
+    return overflows ? tg_status_make(TG_INVALID_ARGUMENT, "the grid has 2^63 points or more")
+                     : NULL;
+}
+
+tg_status tg_runtime_launch_uncounted(const tg_loaded_kernel *kernel, void *const *buffers,
+                                      const int64_t *arguments, int threads) {
+    int64_t points = 0;
+    TG_TRY(count_points(kernel, arguments, &points));
+    launch running = {kernel, buffers, arguments, .failed_begin = INT64_MAX};
+    tg_pool_run(points, threads, run_range, &running);
+    return running.failure;
+}
+
+tg_status tg_runtime_launch(const tg_loaded_kernel *kernel, void *const *buffers,
+                            const int64_t *arguments, int threads) {
+    tg_counter_add(TG_COUNTER_LAUNCHES, 1);
+    return tg_runtime_launch_uncounted(kernel, buffers, arguments, threads);
+}

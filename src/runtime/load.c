@@ -1,0 +1,195 @@
+// The process's table of kernels, and the passes and emission of those that it lacks.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/lock.h"
+#include "base/map.h"
+#include "device/cpu/pool.h"
+#include "device/cpu/target.h"
+#include "emit/cpu.h"
+#include "runtime/code.h"
+#include "runtime/loaded.h"
+#include "tile/passes.h"
+
+static struct {
+    tg_lock lock;
+    tg_arena arena;
+    tg_map kernels;
+} table;
+
+// One load compiles at a time, since it takes every core. The next finds its results in the table.
+static tg_lock loading;
+
+static tg_status with_table(void (*work)(void *context), void *context) {
+    tg_lock_acquire(&table.lock);
+    tg_status status = tg_arena_run(&table.arena, work, context);
+    tg_lock_release(&table.lock);
+    return status;
+}
+
+typedef struct lookup {
+    const tg_target *target;
+    tg_digest digest;
+    tg_loaded_kernel *found;
+} lookup;
+
+static void find_or_add(void *context) {
+    lookup *wanted = context;
+    const tg_target *target = wanted->target;
+    int64_t key[] = {
+        (int64_t)wanted->digest.low,
+        (int64_t)wanted->digest.high,
+        target->isa,
+        target->vector_bytes,
+        target->vector_registers,
+        target->near_cache_bytes,
+        target->core_cache_bytes,
+        target->threads,
+    };
+    wanted->found = tg_map_get(&table.kernels, key, sizeof key);
+    if (!wanted->found) {
+        wanted->found = TG_NEW(&table.arena, tg_loaded_kernel, 1);
+        wanted->found->digest = wanted->digest;
+        tg_map_put(&table.arena, &table.kernels, key, sizeof key, wanted->found);
+    }
+}
+
+// One kernel on its way to source text.
+typedef struct translation {
+    const tg_target *target;
+    const tg_kernel *kernel;
+    tg_loaded_kernel *loaded;
+    tg_arena arena;
+    const tg_kernel *lowered; // These two live in the arena.
+    tg_cpu_source emitted;
+    char *source; // On the heap.
+    tg_status status;
+} translation;
+
+static const char *keep_string(const char *string) {
+    return string ? tg_arena_format(&table.arena, "%s", string) : NULL;
+}
+
+static tg_site keep_site(const tg_op *op) {
+    tg_site site = {
+        .is_check = op->code == TG_OP_CHECK,
+        .message = keep_string(op->attributes.message),
+        .location = {keep_string(op->location.file), op->location.line},
+    };
+    for (int i = site.is_check ? 1 : 0; i < op->operands.count; i++) {
+        TG_PUSH(&table.arena, &site.dtypes, op->operands.items[i]->dtype);
+    }
+    return site;
+}
+
+static void keep_facts(void *context) {
+    const translation *done = context;
+    tg_launch_facts facts = {.workspace_bytes = done->emitted.workspace_bytes};
+    TG_FOR_EACH (axis, &done->lowered->grid) {
+        if (!axis->is_ordered) {
+            TG_PUSH(&table.arena, &facts.parallel_axes, *axis);
+        }
+    }
+    TG_FOR_EACH (op, &done->emitted.sites) {
+        TG_PUSH(&table.arena, &facts.sites, keep_site(*op));
+    }
+    done->loaded->facts = facts;
+    done->loaded->has_facts = true;
+}
+
+static void translate(void *context) {
+    translation *work = context;
+    if (TG_VERIFY_PASSES) {
+        tg_tile_verify(&work->arena, work->kernel);
+    }
+    work->lowered = tg_tile_lower(&work->arena, work->kernel, work->target, TG_VERIFY_PASSES);
+    work->emitted = tg_emit_cpu(&work->arena, work->lowered, work->target);
+    // A load that failed to compile has left them already.
+    if (!work->loaded->has_facts) {
+        tg_arena_check(&work->arena, with_table(keep_facts, work));
+    }
+    work->source = strdup(work->emitted.text);
+    if (!work->source) {
+        tg_arena_check(&work->arena, tg_status_out_of_memory());
+    }
+}
+
+static void translate_range(void *translations, int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; i++) {
+        translation *work = (translation *)translations + i;
+        work->status = tg_status_annotate(tg_arena_run(&work->arena, translate, work), "kernel %s",
+                                          work->kernel->name);
+        tg_arena_release(&work->arena);
+    }
+}
+
+static tg_status build(const tg_target *target, translation *translations,
+                       tg_code_request *requests, int count) {
+    tg_pool_run(count, target->threads, translate_range, translations);
+    tg_status status = NULL;
+    for (int i = 0; i < count; i++) {
+        status = tg_status_first(status, translations[i].status);
+        requests[i] = (tg_code_request){translations[i].kernel->name, translations[i].source, NULL};
+    }
+    if (!status && count > 0) {
+        status = tg_code_obtain(target, requests, count);
+    }
+    for (int i = 0; i < count; i++) {
+        translations[i].loaded->is_loading = false;
+        translations[i].loaded->entry = requests[i].entry;
+        free(translations[i].source);
+    }
+    return status;
+}
+
+static tg_status load_missing(const tg_target *target, const tg_kernel *const *kernels, int count,
+                              const tg_loaded_kernel **records) {
+    translation *translations = calloc((size_t)count, sizeof *translations);
+    tg_code_request *requests = calloc((size_t)count, sizeof *requests);
+    tg_status status = NULL;
+    if (translations && requests) {
+        tg_lock_acquire(&loading);
+        int missing = 0;
+        for (int i = 0; i < count; i++) {
+            tg_loaded_kernel *loaded = (tg_loaded_kernel *)records[i];
+            if (!loaded->entry && !loaded->is_loading) {
+                loaded->is_loading = true;
+                translations[missing++] =
+                    (translation){.target = target, .kernel = kernels[i], .loaded = loaded};
+            }
+        }
+        status = build(target, translations, requests, missing);
+        tg_lock_release(&loading);
+    } else {
+        status = tg_status_out_of_memory();
+    }
+    free(requests);
+    free(translations);
+    return status;
+}
+
+tg_status tg_runtime_load(const tg_target *target, const tg_kernel *const *kernels, int count,
+                          const tg_loaded_kernel **out_loaded) {
+    const tg_host *host = NULL;
+    TG_TRY(tg_host_get(&host));
+    if (!tg_cpu_supports(host, target->isa)) {
+        return tg_status_make(TG_FAILED_PRECONDITION,
+                              "this processor lacks the instruction set of the target");
+    }
+    bool is_complete = true;
+    for (int i = 0; i < count; i++) {
+        lookup wanted = {.target = target, .digest = tg_tile_digest(kernels[i])};
+        TG_TRY(with_table(find_or_add, &wanted));
+        out_loaded[i] = wanted.found;
+        is_complete = is_complete && wanted.found->entry;
+    }
+    return is_complete ? NULL : load_missing(target, kernels, count, out_loaded);
+}
+
+tg_status tg_runtime_host_target(tg_target *out_target) {
+    return tg_cpu_host_target(out_target);
+}
+
+tg_digest tg_runtime_digest(const tg_loaded_kernel *kernel) {
+    return kernel->digest;
+}
