@@ -1,0 +1,33 @@
+"""Tegula, a tile compiler that makes unchanged models run faster.
+
+Importing this package imports no framework and starts no thread. `import tegula.tensorflow` turns
+the back end on for TensorFlow.
+"""
+
+import dataclasses
+
+from tegula import _native
+
+__all__ = ["Device", "devices", "stats"]
+
+__version__: str = _native.version()
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    """Something that can run kernels."""
+
+    id: str
+    name: str
+    driver: str
+    memory_bytes: int
+
+
+def devices() -> list[Device]:
+    """Return the devices that can run kernels."""
+    return [Device(*fields) for fields in _native.devices()]
+
+
+def stats() -> dict[str, int]:
+    """Return a snapshot of the counters of the whole process."""
+    return _native.stats()
