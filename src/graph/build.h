@@ -142,8 +142,10 @@ typedef struct tg_window_axis {
     tg_size taps;
     int64_t stride;
     int64_t dilation;
+    // These are set by one of the two functions below.
     tg_size before; // Padding.
     tg_size after;
+    tg_size count; // Of windows.
 } tg_window_axis;
 
 typedef struct tg_window {
@@ -151,9 +153,12 @@ typedef struct tg_window {
     tg_window_axis axes[TG_MAX_WINDOW_RANK];
 } tg_window;
 
-// The positions that one window spans, and how many windows fit an image of `extent`.
-tg_size tg_build_window_span(const tg_window_axis *axis);
-tg_size tg_build_window_count(tg_graph *graph, const tg_window_axis *axis, tg_size extent);
+// Fits as many windows as it can into `extent` positions with the given padding.
+void tg_build_fit_windows(tg_graph *graph, tg_window_axis *axis, tg_size extent, int64_t before,
+                          int64_t after);
+
+// Pads both ends, the second by at most one more, so that a window starts at every stride.
+void tg_build_center_windows(tg_graph *graph, tg_window_axis *axis, tg_size extent);
 
 // The filter is [taps..., input channels of a group, output channels].
 tg_node *tg_build_convolution(tg_graph *graph, tg_node *x, tg_node *filter,
@@ -164,6 +169,7 @@ tg_node *tg_build_depthwise_convolution(tg_graph *graph, tg_node *x, tg_node *fi
                                         const tg_window *window);
 
 // The gradient, with respect to its input of `shape`, of the convolution whose result is like x.
+// The taps must be known, and there is no dilation and only one group.
 tg_node *tg_build_transposed_convolution(tg_graph *graph, tg_node *x, tg_node *filter,
                                          const tg_window *window, const tg_extents *shape);
 

@@ -146,6 +146,13 @@ typedef struct tg_graph {
     TG_LIST(tg_symbol_source) symbols; // By symbol number.
     TG_LIST(tg_requirement) requirements;
     const char *origin; // Given to each new node and requirement.
+
+    // What the builder has learned.
+    tg_map required;      // The conditions of the requirements.
+    tg_map equal_sizes;   // From a size to one that it is required to equal.
+    tg_map size_contents; // From a node's id to the sizes that it holds.
+    // Some view tests at run time whether an extent is 1. Knowing more would give faster kernels.
+    bool has_unknown_broadcast;
 } tg_graph;
 
 tg_graph *tg_graph_create(tg_arena *arena);
