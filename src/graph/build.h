@@ -76,6 +76,9 @@ tg_node *tg_build_slice(tg_graph *graph, tg_node *x, int axis, tg_size start, tg
                         int64_t step);
 tg_node *tg_build_reverse(tg_graph *graph, tg_node *x, int axis);
 
+// Makes two axes of one. Give the extent of one of them, which is not 0, and NULL for the other.
+tg_node *tg_build_split_axis(tg_graph *graph, tg_node *x, int axis, tg_size outer, tg_size inner);
+
 // By NumPy's rule.
 tg_node *tg_build_broadcast(tg_graph *graph, tg_node *x, const tg_extents *shape);
 tg_extents tg_build_common_shape(tg_graph *graph, const tg_extents *a, const tg_extents *b);

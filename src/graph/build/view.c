@@ -237,6 +237,24 @@ tg_node *tg_build_reverse(tg_graph *graph, tg_node *x, int axis) {
     return tg_build_slice(graph, x, axis, tg_size_plus(extent, -1), extent, -1);
 }
 
+tg_node *tg_build_split_axis(tg_graph *graph, tg_node *x, int axis, tg_size outer, tg_size inner) {
+    tg_size extent = tg_build_resolve(graph, x->shape.at[axis]);
+    outer = outer ? outer : tg_size_div(extent, inner);
+    inner = inner ? inner : tg_size_div(extent, outer);
+    tg_build_require_equal(graph, extent, tg_size_mul(outer, inner),
+                           "an axis of size {} does not split evenly, as one of {} would");
+    tg_extents shape = {0};
+    tg_view view = tg_build_begin_view(graph, x);
+    for (int i = 0; i < x->shape.rank; i++) {
+        if (i == axis) {
+            tg_build_append_view_axis(graph, &shape, &view, outer, i, inner);
+        }
+        tg_build_append_view_axis(graph, &shape, &view, i == axis ? inner : x->shape.at[i], i,
+                                  tg_size_constant(graph->sizes, 1));
+    }
+    return tg_build_view(graph, x, &shape, &view);
+}
+
 tg_node *tg_build_broadcast(tg_graph *graph, tg_node *x, const tg_extents *shape) {
     int added = shape->rank - x->shape.rank;
     if (added < 0) {

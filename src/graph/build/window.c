@@ -72,26 +72,10 @@ static uint32_t tap_axis_set(const tg_window *window) {
     return ((1U << window->rank) - 1) << (window->rank + 1);
 }
 
-// Splits the last axis in two, of which the first is the group.
-static tg_node *split_groups(tg_graph *graph, tg_node *x, tg_size groups) {
-    int last = x->shape.rank - 1;
-    tg_size channels = tg_build_resolve(graph, x->shape.at[last]);
-    tg_size each = tg_size_div(channels, groups);
-    tg_build_require_equal(graph, channels, tg_size_mul(each, groups),
-                           "{} channels do not make whole groups, as {} would");
-    tg_size one = tg_size_constant(graph->sizes, 1);
-    tg_extents shape = {0};
-    tg_view view = tg_build_begin_view(graph, x);
-    for (int i = 0; i < last; i++) {
-        tg_build_append_view_axis(graph, &shape, &view, x->shape.at[i], i, one);
-    }
-    tg_build_append_view_axis(graph, &shape, &view, groups, last, each);
-    tg_build_append_view_axis(graph, &shape, &view, each, last, one);
-    return tg_build_view(graph, x, &shape, &view);
-}
-
+// Splits the last axis into groups, and puts those first.
 static tg_node *groups_first(tg_graph *graph, tg_node *x, tg_size groups) {
-    return tg_build_move_axis(graph, split_groups(graph, x, groups), x->shape.rank - 1, 0);
+    int last = x->shape.rank - 1;
+    return tg_build_move_axis(graph, tg_build_split_axis(graph, x, last, groups, NULL), last, 0);
 }
 
 tg_node *tg_build_convolution(tg_graph *graph, tg_node *x, tg_node *filter,
@@ -112,7 +96,8 @@ tg_node *tg_build_convolution(tg_graph *graph, tg_node *x, tg_node *filter,
         return tg_build_dot(graph, slide(graph, x, window, 0), filter, 0, rank + 1);
     }
     if (tg_size_is(depth, 1)) {
-        filter = split_groups(graph, tg_build_drop_axis(graph, filter, rank), groups);
+        filter =
+            tg_build_split_axis(graph, tg_build_drop_axis(graph, filter, rank), rank, groups, NULL);
         return tg_build_depthwise_convolution(graph, x, filter, window);
     }
     tg_node *windows = groups_first(graph, slide(graph, x, window, 0), groups);

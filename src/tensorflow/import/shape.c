@@ -1,0 +1,223 @@
+// Ops that read shapes, change only shapes, or make tensors from them.
+#include "tensorflow/import/op.h"
+
+tg_node *tg_import_const(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    tg_tensor_def tensor = tg_attribute_tensor(op->def, "value");
+    tg_import_expect(op, tg_import_accepts(tensor.dtype), "a supported dtype");
+    tg_scalar value;
+    if (!tg_tensor_def_is_uniform(graph->arena, &tensor, &value)) {
+        return tg_build_constant(graph, tensor.dtype, tensor.shape.rank, tensor.shape.extents,
+                                 tg_tensor_def_data(graph->arena, &tensor));
+    }
+    tg_extents shape = {.rank = tensor.shape.rank};
+    for (int i = 0; i < shape.rank; i++) {
+        shape.at[i] = tg_import_size(op, tensor.shape.extents[i]);
+    }
+    return tg_build_broadcast(graph, tg_build_scalar(graph, tensor.dtype, value), &shape);
+}
+
+tg_node *tg_import_identity(tg_import_op *op) {
+    return op->inputs[0];
+}
+
+tg_node *tg_import_ensure_shape(tg_import_op *op) {
+    tg_node *x = op->inputs[0];
+    tg_shape_def shape = tg_attribute_shape(op->def, "shape");
+    tg_import_expect(op, shape.rank == x->shape.rank, "the stated rank");
+    for (int i = 0; i < shape.rank; i++) {
+        if (shape.extents[i] >= 0) {
+            tg_build_require_equal(op->graph, x->shape.at[i], tg_import_size(op, shape.extents[i]),
+                                   "an axis has size {}, but was promised to have {}");
+        }
+    }
+    return x;
+}
+
+static tg_node *size_output(const tg_import_op *op, tg_size size) {
+    return tg_build_size(op->graph, tg_attribute_dtype(op->def, "out_type", TG_I32), size);
+}
+
+tg_node *tg_import_shape(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    for (int input = 0; input < op->input_count; input++) {
+        const tg_extents *shape = &op->inputs[input]->shape;
+        tg_extents none = {1, {tg_import_size(op, 0)}};
+        tg_node *pieces[TG_MAX_RANK + 1] = {
+            tg_build_broadcast(graph, size_output(op, none.at[0]), &none)};
+        for (int i = 0; i < shape->rank; i++) {
+            pieces[i + 1] = tg_build_insert_axis(graph, size_output(op, shape->at[i]), 0);
+        }
+        TG_PUSH(graph->arena, &op->outputs, tg_build_concat(graph, pieces, shape->rank + 1, 0));
+    }
+    return NULL;
+}
+
+tg_node *tg_import_element_count(tg_import_op *op) {
+    tg_extents shape = tg_build_shape(op->graph, op->inputs[0]);
+    return size_output(op, tg_size_product(op->graph->sizes, shape.at, shape.rank));
+}
+
+tg_node *tg_import_rank(tg_import_op *op) {
+    return tg_build_number(op->graph, TG_I32, op->inputs[0]->shape.rank);
+}
+
+// What a size of -1 stands for. If another size is 0, TensorFlow leaves all zeros out of the count.
+static tg_size missing_extent(const tg_import_op *op, const tg_extents *from, tg_import_sizes to) {
+    tg_size zero = tg_import_size(op, 0);
+    tg_size one = tg_import_size(op, 1);
+    tg_size given = one;
+    tg_size given_but_zeros = one;
+    for (int i = 0; i < to.count; i++) {
+        given = tg_size_mul(given, tg_size_select(tg_size_less(to.at[i], zero), one, to.at[i]));
+        given_but_zeros = tg_size_mul(given_but_zeros, tg_size_max(to.at[i], one));
+    }
+    tg_size count = tg_size_product(op->graph->sizes, from->at, from->rank);
+    if (count != zero && given != zero && tg_size_mod(count, given) == zero) {
+        return tg_size_div(count, given);
+    }
+    tg_size count_but_zeros = one;
+    for (int i = 0; i < from->rank; i++) {
+        count_but_zeros = tg_size_mul(count_but_zeros, tg_size_max(from->at[i], one));
+    }
+    return tg_size_div(tg_size_select(tg_size_equal(given, zero), count_but_zeros, count),
+                       given_but_zeros);
+}
+
+tg_node *tg_import_reshape(tg_import_op *op) {
+    tg_import_sizes sizes = tg_import_read_sizes(op, 1, 1, TG_ANY);
+    tg_import_expect(op, sizes.count <= TG_MAX_IMPORTED_RANK, "fewer axes");
+    tg_extents from = tg_build_shape(op->graph, op->inputs[0]);
+    tg_extents shape = {.rank = sizes.count};
+    tg_import_fill_in_missing(op, sizes, missing_extent(op, &from, sizes), shape.at);
+    return tg_build_reshape(op->graph, op->inputs[0], &shape);
+}
+
+tg_node *tg_import_expand_dims(tg_import_op *op) {
+    int64_t axis = tg_import_read_integers(op, 1, TG_ANY, 1).items[0];
+    return tg_build_insert_axis(op->graph, op->inputs[0],
+                                tg_import_axis(op, axis, op->inputs[0]->shape.rank + 1));
+}
+
+tg_node *tg_import_squeeze(tg_import_op *op) {
+    tg_extents shape = tg_build_shape(op->graph, op->inputs[0]);
+    tg_integers axes = tg_attribute_integers(op->def, "squeeze_dims");
+    uint32_t dropped = 0;
+    for (int i = 0; i < axes.count; i++) {
+        dropped |= 1U << tg_import_axis(op, axes.items[i], shape.rank);
+    }
+    int order[TG_MAX_RANK];
+    int rank = 0;
+    for (int i = 0; i < shape.rank; i++) {
+        tg_import_expect(op, axes.count > 0 || tg_size_is_constant(shape.at[i], NULL),
+                         "known extents");
+        if (axes.count > 0 ? !(dropped >> i & 1) : !tg_size_is(shape.at[i], 1)) {
+            order[rank++] = i;
+        }
+    }
+    return tg_build_rearrange(op->graph, op->inputs[0], rank, order);
+}
+
+tg_node *tg_import_transpose(tg_import_op *op) {
+    int rank = op->inputs[0]->shape.rank;
+    tg_integers axes = tg_import_read_integers(op, 1, 1, rank);
+    tg_import_read_axis_set(op, 1, rank); // Refuses repeats.
+    int order[TG_MAX_RANK];
+    for (int i = 0; i < rank; i++) {
+        order[i] = tg_import_axis(op, axes.items[i], rank);
+    }
+    return tg_build_rearrange(op->graph, op->inputs[0], rank, order);
+}
+
+tg_node *tg_import_broadcast_to(tg_import_op *op) {
+    tg_extents shape = tg_import_read_shape(op, 1);
+    return tg_build_broadcast(op->graph, op->inputs[0], &shape);
+}
+
+tg_node *tg_import_tile(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    tg_node *x = op->inputs[0];
+    tg_extents multiples = tg_import_read_shape(op, 1);
+    tg_extents shape = tg_build_shape(graph, x);
+    tg_import_expect(op, multiples.rank == shape.rank, "a multiple for each axis");
+    for (int i = shape.rank - 1; i >= 0; i--) {
+        if (!tg_size_is(multiples.at[i], 1)) {
+            x = tg_build_insert_axis(graph, x, i);
+            tg_extents repeated = x->shape;
+            repeated.at[i] = multiples.at[i];
+            x = tg_build_broadcast(graph, x, &repeated);
+            shape.at[i] = tg_size_mul(shape.at[i], multiples.at[i]);
+        }
+    }
+    return tg_build_reshape(graph, x, &shape);
+}
+
+tg_node *tg_import_fill(tg_import_op *op) {
+    tg_extents shape = tg_import_read_shape(op, 0);
+    tg_import_expect(op, op->inputs[1]->shape.rank == 0, "a scalar value");
+    return tg_build_broadcast(op->graph, op->inputs[1], &shape);
+}
+
+// The variant is the value.
+tg_node *tg_import_fill_like(tg_import_op *op) {
+    tg_node *value = tg_build_number(op->graph, op->inputs[0]->dtype, op->variant);
+    return tg_build_broadcast(op->graph, value, &op->inputs[0]->shape);
+}
+
+tg_node *tg_import_range(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    tg_size zero = tg_import_size(op, 0);
+    tg_size start = tg_import_read_sizes(op, 0, 0, 1).at[0];
+    tg_size limit = tg_import_read_sizes(op, 1, 0, 1).at[0];
+    tg_size delta = tg_import_read_sizes(op, 2, 0, 1).at[0];
+    tg_size distance = tg_size_sub(limit, start);
+    tg_size goes_back = tg_size_less(tg_size_mul(distance, delta), zero);
+    TG_REQUIRE(graph, tg_size_equal(tg_size_max(goes_back, tg_size_equal(delta, zero)), zero),
+               "a range cannot go from {} to {} in steps of {}", start, limit, delta);
+
+    tg_dtype dtype = op->inputs[0]->dtype;
+    tg_size count = tg_size_max(tg_size_ceil_div(distance, delta), zero);
+    tg_node *x = tg_build_cast(graph, tg_build_iota(graph, 1, 0, count), dtype);
+    x = tg_build_binary(graph, TG_MUL, x, tg_build_size(graph, dtype, delta));
+    return tg_build_binary(graph, TG_ADD, x, tg_build_size(graph, dtype, start));
+}
+
+tg_node *tg_import_one_hot(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    int rank = op->inputs[0]->shape.rank + 1;
+    int64_t named_axis = tg_attribute_integer(op->def, "axis", -1);
+    tg_import_expect(op, named_axis >= -1, "an axis that exists");
+    tg_import_expect(op, op->inputs[2]->shape.rank == 0 && op->inputs[3]->shape.rank == 0,
+                     "scalar values");
+    int axis = tg_import_axis(op, named_axis, rank);
+    tg_size depth = tg_build_require_extent(graph, tg_import_read_sizes(op, 1, 0, 1).at[0]);
+    tg_node *indices =
+        tg_build_insert_axis(graph, tg_build_cast(graph, op->inputs[0], TG_I64), axis);
+    tg_node *is_hot =
+        tg_build_binary(graph, TG_EQ, indices, tg_build_iota(graph, rank, axis, depth));
+    return tg_build_select(graph, is_hot, op->inputs[2], op->inputs[3]);
+}
+
+// Whether an element is at most as many diagonals as the op's `input` says from the main one,
+// towards the end of `axis`. A negative number allows all.
+static tg_node *is_in_band(const tg_import_op *op, int input, int axis) {
+    tg_graph *graph = op->graph;
+    const tg_extents *shape = &op->inputs[0]->shape;
+    const tg_size *extents = &shape->at[shape->rank - 2];
+    tg_size width = tg_import_read_sizes(op, input, 0, 1).at[0];
+    TG_REQUIRE(graph, tg_size_less(width, tg_size_plus(extents[axis], 1)),
+               "a band of {} diagonals does not fit a side of {}", width, extents[axis]);
+    tg_node *is_all = tg_build_size(graph, TG_BOOL, tg_size_less(width, tg_import_size(op, 0)));
+    tg_node *along = tg_build_iota(graph, 2, axis, extents[axis]);
+    tg_node *across = tg_build_iota(graph, 2, 1 - axis, extents[1 - axis]);
+    tg_node *edge = tg_build_binary(graph, TG_ADD, across, tg_build_size(graph, TG_I64, width));
+    return tg_build_select(graph, is_all, is_all, tg_build_binary(graph, TG_LE, along, edge));
+}
+
+tg_node *tg_import_band_part(tg_import_op *op) {
+    tg_node *x = op->inputs[0];
+    tg_import_expect(op, x->shape.rank >= 2, "matrices");
+    tg_node *is_inside_lower = is_in_band(op, 1, 0);
+    tg_node *is_kept = tg_build_binary(op->graph, TG_AND, is_inside_lower, is_in_band(op, 2, 1));
+    return tg_build_select(op->graph, is_kept, x, tg_build_number(op->graph, x->dtype, 0));
+}

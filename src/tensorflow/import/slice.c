@@ -1,0 +1,228 @@
+// Ops that take tensors apart and put them together.
+#include <string.h>
+
+#include "tensorflow/import/op.h"
+
+static tg_size extent_of(const tg_import_op *op, const tg_node *x, int axis) {
+    return tg_build_resolve(op->graph, x->shape.at[axis]);
+}
+
+tg_node *tg_import_slice(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    tg_node *x = op->inputs[0];
+    tg_import_sizes starts = tg_import_read_sizes(op, 1, 1, x->shape.rank);
+    tg_import_sizes counts = tg_import_read_sizes(op, 2, 1, x->shape.rank);
+    for (int i = 0; i < starts.count; i++) {
+        tg_size start = tg_build_require_extent(graph, starts.at[i]);
+        tg_size rest = tg_size_sub(extent_of(op, x, i), start);
+        tg_size count;
+        tg_import_fill_in_missing(op, (tg_import_sizes){1, &counts.at[i]}, rest, &count);
+        TG_REQUIRE(graph, tg_size_less(count, tg_size_plus(rest, 1)),
+                   "cannot take {} elements from {} on, of {}", count, start, x->shape.at[i]);
+        x = tg_build_slice(graph, x, i, start, count, 1);
+    }
+    return x;
+}
+
+// Counts a negative index from the end.
+static tg_size wrap(const tg_import_op *op, tg_size index, tg_size extent) {
+    return tg_size_select(tg_size_less(index, tg_import_size(op, 0)), tg_size_add(index, extent),
+                          index);
+}
+
+static tg_node *take_index(const tg_import_op *op, tg_node *x, int axis, tg_size index) {
+    tg_size extent = extent_of(op, x, axis);
+    tg_size position = wrap(op, index, extent);
+    TG_REQUIRE(
+        op->graph,
+        tg_size_min(tg_size_less(tg_import_size(op, -1), position), tg_size_less(position, extent)),
+        "the index {} is out of range for an axis of size {}", index, extent);
+    x = tg_build_slice(op->graph, x, axis, position, tg_import_size(op, 1), 1);
+    return tg_build_drop_axis(op->graph, x, axis);
+}
+
+// Python's x[begin:end:step], where a bound may be NULL. A bound is clamped only on the side where
+// that adds elements: beyond the other, the slice is empty anyway.
+static tg_node *take_range(const tg_import_op *op, tg_node *x, int axis, tg_size begin, tg_size end,
+                           int64_t step) {
+    tg_size extent = extent_of(op, x, axis);
+    tg_size low = step > 0 ? begin : end;
+    tg_size high = step > 0 ? end : begin;
+    tg_size lowest = tg_import_size(op, step > 0 ? 0 : -1);
+    tg_size highest = tg_size_add(extent, lowest);
+    low = low ? tg_size_max(wrap(op, low, extent), lowest) : lowest;
+    high = high ? tg_size_min(wrap(op, high, extent), highest) : highest;
+    tg_size count =
+        tg_size_ceil_div(tg_size_sub(high, low), tg_import_size(op, step > 0 ? step : -step));
+    return tg_build_slice(op->graph, x, axis, step > 0 ? low : high,
+                          tg_size_max(count, tg_import_size(op, 0)), step);
+}
+
+static bool has_bit(const tg_import_op *op, const char *mask, int bit) {
+    return (uint64_t)tg_attribute_integer(op->def, mask, 0) >> bit & 1;
+}
+
+tg_node *tg_import_strided_slice(tg_import_op *op) {
+    tg_node *x = op->inputs[0];
+    tg_integers steps = tg_import_read_integers(op, 3, 1, TG_ANY);
+    tg_import_sizes begins = tg_import_read_sizes(op, 1, 1, steps.count);
+    tg_import_sizes ends = tg_import_read_sizes(op, 2, 1, steps.count);
+    uint64_t ellipses = (uint64_t)tg_attribute_integer(op->def, "ellipsis_mask", 0);
+    tg_import_expect(op, steps.count < 32 && !(ellipses & (ellipses - 1)), "at most one ellipsis");
+
+    int unnamed = x->shape.rank;
+    for (int i = 0; i < steps.count; i++) {
+        unnamed -= !has_bit(op, "ellipsis_mask", i) && !has_bit(op, "new_axis_mask", i);
+    }
+    tg_import_expect(op, unnamed >= 0, "no more indices than axes");
+
+    for (int i = 0, axis = 0; i < steps.count; i++) {
+        int64_t step = steps.items[i];
+        if (has_bit(op, "ellipsis_mask", i)) {
+            axis += unnamed;
+        } else if (has_bit(op, "new_axis_mask", i)) {
+            x = tg_build_insert_axis(op->graph, x, axis++);
+        } else if (has_bit(op, "shrink_axis_mask", i)) {
+            tg_import_expect(op, step > 0, "a positive step");
+            x = take_index(op, x, axis, begins.at[i]);
+        } else {
+            tg_import_expect(op, step != 0 && step >= INT32_MIN && step <= INT32_MAX, "a step");
+            x = take_range(op, x, axis++, has_bit(op, "begin_mask", i) ? NULL : begins.at[i],
+                           has_bit(op, "end_mask", i) ? NULL : ends.at[i], step);
+        }
+    }
+    return x;
+}
+
+static int output_count(const tg_import_op *op, const char *attribute) {
+    int64_t count = tg_attribute_integer(op->def, attribute, 0);
+    tg_import_expect(op, count > 0 && count <= INT16_MAX, "a modest number of outputs");
+    return (int)count;
+}
+
+static void split(tg_import_op *op, tg_node *x, int axis, const tg_size *extents, int count) {
+    tg_size total = tg_import_size(op, 0);
+    for (int i = 0; i < count; i++) {
+        total = tg_size_add(total, extents[i]);
+    }
+    tg_build_require_equal(op->graph, x->shape.at[axis], total,
+                           "an axis of size {} does not split into pieces that total {}");
+    tg_size start = tg_import_size(op, 0);
+    for (int i = 0; i < count; i++) {
+        TG_PUSH(op->graph->arena, &op->outputs,
+                tg_build_slice(op->graph, x, axis, start, extents[i], 1));
+        start = tg_size_add(start, extents[i]);
+    }
+}
+
+static void split_evenly(tg_import_op *op, tg_node *x, int axis, tg_size each, int count) {
+    tg_size *extents = TG_NEW(op->graph->arena, tg_size, count);
+    for (int i = 0; i < count; i++) {
+        extents[i] = each;
+    }
+    split(op, x, axis, extents, count);
+}
+
+tg_node *tg_import_split(tg_import_op *op) {
+    tg_node *x = op->inputs[1];
+    int axis = tg_import_read_axis(op, 0, x->shape.rank);
+    int count = output_count(op, "num_split");
+    split_evenly(op, x, axis, tg_size_div(extent_of(op, x, axis), tg_import_size(op, count)),
+                 count);
+    return NULL;
+}
+
+tg_node *tg_import_split_v(tg_import_op *op) {
+    tg_node *x = op->inputs[0];
+    int axis = tg_import_read_axis(op, 2, x->shape.rank);
+    tg_import_sizes sizes = tg_import_read_sizes(op, 1, 1, output_count(op, "num_split"));
+    tg_size rest = extent_of(op, x, axis);
+    for (int i = 0; i < sizes.count; i++) {
+        rest = tg_size_sub(rest, tg_size_max(sizes.at[i], tg_import_size(op, 0)));
+    }
+    tg_size *extents = TG_NEW(op->graph->arena, tg_size, sizes.count);
+    tg_import_fill_in_missing(op, sizes, rest, extents);
+    split(op, x, axis, extents, sizes.count);
+    return NULL;
+}
+
+tg_node *tg_import_unpack(tg_import_op *op) {
+    tg_node *x = op->inputs[0];
+    int axis = tg_import_axis(op, tg_attribute_integer(op->def, "axis", 0), x->shape.rank);
+    split_evenly(op, x, axis, tg_import_size(op, 1), output_count(op, "num"));
+    TG_FOR_EACH (piece, &op->outputs) {
+        *piece = tg_build_drop_axis(op->graph, *piece, axis);
+    }
+    return NULL;
+}
+
+tg_node *tg_import_pack(tg_import_op *op) {
+    int rank = op->inputs[0]->shape.rank;
+    int axis = tg_import_axis(op, tg_attribute_integer(op->def, "axis", 0), rank + 1);
+    tg_node **pieces = TG_NEW(op->graph->arena, tg_node *, op->input_count);
+    for (int i = 0; i < op->input_count; i++) {
+        tg_import_require_same_shape(op, op->inputs[0], op->inputs[i]);
+        pieces[i] = tg_build_insert_axis(op->graph, op->inputs[i], axis);
+    }
+    return tg_build_concat(op->graph, pieces, op->input_count, axis);
+}
+
+tg_node *tg_import_concat(tg_import_op *op) {
+    int count = op->input_count - 1;
+    return tg_build_concat(op->graph, op->inputs, count,
+                           tg_import_read_axis(op, count, op->inputs[0]->shape.rank));
+}
+
+tg_node *tg_import_pad(tg_import_op *op) {
+    tg_node *x = op->inputs[0];
+    tg_node *value = op->input_count > 2 ? op->inputs[2] : tg_build_number(op->graph, x->dtype, 0);
+    tg_import_expect(op, value->shape.rank == 0, "a scalar value");
+    tg_import_sizes margins = tg_import_read_margins(op, 1, x->shape.rank);
+    for (int i = margins.count - 2; i >= 0; i -= 2) {
+        x = tg_build_pad(op->graph, x, i / 2, margins.at[i], margins.at[i + 1], value);
+    }
+    return x;
+}
+
+tg_node *tg_import_mirror_pad(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    tg_node *x = op->inputs[0];
+    bool skips_edge = strcmp(tg_attribute_string(op->def, "mode", ""), "REFLECT") == 0;
+    tg_import_sizes margins = tg_import_read_margins(op, 1, x->shape.rank);
+    for (int i = margins.count - 2; i >= 0; i -= 2) {
+        int axis = i / 2;
+        tg_size before = margins.at[i];
+        tg_size after = margins.at[i + 1];
+        tg_size most = tg_size_plus(extent_of(op, x, axis), -skips_edge);
+        TG_REQUIRE(graph, tg_size_less(tg_size_max(before, after), tg_size_plus(most, 1)),
+                   "cannot mirror {} and {} elements of {}", before, after, x->shape.at[axis]);
+        tg_node *pieces[] = {NULL, x, NULL};
+        pieces[0] =
+            tg_build_slice(graph, x, axis, tg_size_plus(before, skips_edge - 1), before, -1);
+        pieces[2] = tg_build_slice(graph, x, axis, tg_size_plus(most, -1), after, -1);
+        x = tg_build_concat(graph, pieces, TG_COUNT_OF(pieces), axis);
+    }
+    return x;
+}
+
+tg_node *tg_import_reverse(tg_import_op *op) {
+    tg_node *x = op->inputs[0];
+    tg_import_expect(op, op->inputs[1]->shape.rank == 1, "a list of axes");
+    uint32_t axis_set = tg_import_read_axis_set(op, 1, x->shape.rank);
+    for (int i = 0; i < x->shape.rank; i++) {
+        x = axis_set >> i & 1 ? tg_build_reverse(op->graph, x, i) : x;
+    }
+    return x;
+}
+
+tg_node *tg_import_gather(tg_import_op *op) {
+    tg_node *x = op->inputs[0];
+    tg_node *indices = op->inputs[1];
+    int axis = op->input_count > 2 ? tg_import_read_axis(op, 2, x->shape.rank)
+                                   : tg_import_axis(op, 0, x->shape.rank);
+    int64_t batch_rank = tg_attribute_integer(op->def, "batch_dims", 0);
+    batch_rank += batch_rank < 0 ? indices->shape.rank : 0;
+    tg_import_expect(op, batch_rank >= 0 && batch_rank <= axis, "batch axes before the axis");
+    tg_import_expect(op, indices->dtype == TG_I32 || indices->dtype == TG_I64, "wide indices");
+    return tg_build_gather(op->graph, x, indices, axis, (int)batch_rank);
+}
