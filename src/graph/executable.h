@@ -11,6 +11,12 @@ typedef struct tg_executable tg_executable;
 TG_MUST_USE tg_status tg_executable_create(void (*build)(tg_graph *graph, void *context),
                                            void *context, tg_executable **out_executable);
 
+// The same for `count` graphs, whose kernels are compiled at the same time. If one fails, all do.
+TG_MUST_USE tg_status tg_executable_create_all(int count,
+                                               void (*build)(tg_graph *graph, void *context),
+                                               void *const *contexts,
+                                               tg_executable **out_executables);
+
 // Also lets go of the weights that it holds, and of the work kept for them.
 void tg_executable_destroy(tg_executable *executable);
 
@@ -31,11 +37,13 @@ typedef struct tg_call {
     // Gives a token that keeps a weight's data alive and unchanged, or NULL if it cannot. While
     // the token is held, the same address means the same value.
     void *(*hold_weight)(void *context, int input);
-    // May be called at any later time, from any thread.
+    // May be called at any later time, from any thread. Like `hold_weight`, it must not call or
+    // destroy an executable.
     void (*release_weight)(void *token);
 } tg_call;
 
-// Whether the inputs have the ranks and the known extents that the graph was built for.
+// Whether the inputs have the ranks and the known extents that the graph was built for, and equal
+// extents wherever it has one unknown for several.
 bool tg_executable_accepts(const tg_executable *executable, const tg_tensor *inputs);
 
 // Inputs that are not accepted, or that break a requirement or a check, give TG_INVALID_ARGUMENT.

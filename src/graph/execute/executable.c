@@ -1,0 +1,164 @@
+// The life of an executable. It is built and compiled into a schedule once. A call then takes a
+// binding for its weights from the keeper, takes a plan for its extents, and runs that.
+#include <stdlib.h>
+
+#include "graph/execute/keeper.h"
+#include "graph/execute/plan_cache.h"
+#include "graph/execute/recipe.h"
+#include "graph/execute/signature.h"
+#include "graph/execute/stock.h"
+
+struct tg_executable {
+    tg_arena arena; // The graph's.
+    int threads;
+    const tg_signature *signature;
+    tg_keeper *keeper;
+    tg_plan_cache plans;
+};
+
+// An executable in the making.
+typedef struct draft {
+    struct workshop *workshop;
+    tg_executable *executable;
+    void *context;
+    tg_graph *graph;
+    tg_program program;
+    const tg_loaded_kernel **loaded;
+} draft;
+
+typedef struct workshop {
+    const tg_recipe *recipe;
+    int count;
+    draft *drafts;
+    tg_arena arena; // For the kernels' IR, and all else that is dead once they are loaded.
+} workshop;
+
+static void compile_program(void *context) {
+    draft *work = context;
+    const tg_recipe *recipe = work->workshop->recipe;
+    work->program = recipe->compile(work->graph, &recipe->target, &work->workshop->arena);
+}
+
+// Either arena may fail. If the graph's does, it unwinds past the run of the workshop's, which is
+// then fit only for release: so no other run of that one may be open around this.
+static void build_and_compile(void *context) {
+    draft *work = context;
+    tg_arena *arena = &work->executable->arena;
+    work->graph = tg_graph_create(arena);
+    work->workshop->recipe->build(work->graph, work->context);
+    tg_arena_check(arena, tg_arena_run(&work->workshop->arena, compile_program, work));
+}
+
+static void finish(void *context) {
+    draft *work = context;
+    const tg_recipe *recipe = work->workshop->recipe;
+    const tg_schedule *schedule = tg_schedule_make(work->graph, &work->program, work->loaded);
+    work->executable->signature = tg_signature_make(work->graph);
+    work->executable->keeper = tg_keeper_make(schedule, recipe->cache_limit);
+    work->executable->threads = recipe->target.threads;
+}
+
+static void load_kernels(void *context) {
+    workshop *shop = context;
+    draft *drafts = shop->drafts;
+    TG_LIST(const tg_kernel *) kernels = {0};
+    for (int i = 0; i < shop->count; i++) {
+        TG_FOR_EACH (step, &drafts[i].program.steps) {
+            TG_PUSH(&shop->arena, &kernels, step->kernel);
+        }
+    }
+    const tg_loaded_kernel **loaded = TG_NEW(&shop->arena, const tg_loaded_kernel *, kernels.count);
+    tg_arena_check(&shop->arena,
+                   tg_runtime_load(&shop->recipe->target, kernels.items, kernels.count, loaded));
+    for (int i = 0; i < shop->count; i++) {
+        drafts[i].loaded = loaded;
+        loaded += drafts[i].program.steps.count;
+    }
+}
+
+static tg_status make_all(workshop *shop) {
+    for (int i = 0; i < shop->count; i++) {
+        draft *work = &shop->drafts[i];
+        work->executable = calloc(1, sizeof *work->executable);
+        if (!work->executable) {
+            return tg_status_out_of_memory();
+        }
+        TG_TRY(tg_arena_run(&work->executable->arena, build_and_compile, work));
+    }
+    TG_TRY(tg_arena_run(&shop->arena, load_kernels, shop));
+    for (int i = 0; i < shop->count; i++) {
+        TG_TRY(tg_arena_run(&shop->drafts[i].executable->arena, finish, &shop->drafts[i]));
+    }
+    return NULL;
+}
+
+tg_status tg_executable_create_by(const tg_recipe *recipe, int count, void *const *contexts,
+                                  tg_executable **out_executables) {
+    if (count == 0) {
+        return NULL;
+    }
+    workshop shop = {
+        .recipe = recipe, .count = count, .drafts = calloc((size_t)count, sizeof(draft))};
+    if (!shop.drafts) {
+        return tg_status_out_of_memory();
+    }
+    for (int i = 0; i < count; i++) {
+        shop.drafts[i] = (draft){.workshop = &shop, .context = contexts[i]};
+    }
+    tg_status status = make_all(&shop);
+    for (int i = 0; i < count; i++) {
+        if (status) {
+            tg_executable_destroy(shop.drafts[i].executable);
+        }
+        out_executables[i] = status ? NULL : shop.drafts[i].executable;
+    }
+    tg_arena_release(&shop.arena);
+    free(shop.drafts);
+    return status;
+}
+
+void tg_executable_destroy(tg_executable *executable) {
+    if (!executable) {
+        return;
+    }
+    if (executable->keeper) {
+        // The stock may have grown for this one. The others soon take again what they need.
+        if (tg_keeper_calls(executable->keeper) > 0) {
+            tg_stock_clear();
+        }
+        tg_keeper_retire(executable->keeper);
+    }
+    tg_plan_cache_clear(&executable->plans);
+    tg_arena_release(&executable->arena);
+    free(executable);
+}
+
+bool tg_executable_accepts(const tg_executable *executable, const tg_tensor *inputs) {
+    return tg_signature_find_misfit(executable->signature, inputs) < 0;
+}
+
+static tg_status run_bound(tg_executable *executable, const tg_call *call,
+                           const tg_binding *binding) {
+    tg_plan *plan = NULL;
+    TG_TRY(tg_plan_cache_get(&executable->plans, binding, call->inputs, &plan));
+    tg_status status = tg_plan_run(plan, call, binding->memory);
+    tg_plan_release(plan);
+    return status;
+}
+
+tg_status tg_executable_run(tg_executable *executable, const tg_call *call) {
+    int misfit = tg_signature_find_misfit(executable->signature, call->inputs);
+    if (misfit >= 0) {
+        return tg_signature_refuse(executable->signature, call->inputs, misfit);
+    }
+    tg_call bounded = *call;
+    if (call->threads <= 0 || call->threads > executable->threads) {
+        bounded.threads = executable->threads;
+    }
+
+    tg_binding *binding = NULL;
+    TG_TRY(tg_keeper_bind(executable->keeper, &bounded, &binding));
+    tg_status status = run_bound(executable, &bounded, binding);
+    tg_binding_release(binding);
+    return status;
+}

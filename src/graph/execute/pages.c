@@ -1,0 +1,47 @@
+// Maps blocks on the boundaries of huge pages, which spare a streaming kernel most TLB misses.
+#include "graph/execute/pages.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/integer.h"
+
+enum {
+    HUGE_PAGE_BYTES = 2 << 20
+};
+
+int64_t tg_pages_round(int64_t bytes) {
+    return tg_round_up(bytes, sysconf(_SC_PAGESIZE));
+}
+
+static char *map(int64_t bytes) {
+    void *pages =
+        mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+void *tg_pages_map(int64_t bytes) {
+    bytes = tg_pages_round(bytes);
+    if (bytes < HUGE_PAGE_BYTES) {
+        return map(bytes);
+    }
+
+    char *roomy = map(bytes + HUGE_PAGE_BYTES);
+    if (!roomy) {
+        return NULL;
+    }
+    int64_t before = (int64_t)(-(uintptr_t)roomy % HUGE_PAGE_BYTES);
+    char *pages = roomy + before;
+    tg_pages_unmap(roomy, before);
+    tg_pages_unmap(pages + bytes, HUGE_PAGE_BYTES - before);
+
+    // Only a hint. The tail keeps small pages, so no more is resident than was asked for.
+    madvise(pages, (size_t)(bytes - bytes % HUGE_PAGE_BYTES), MADV_HUGEPAGE);
+    return pages;
+}
+
+void tg_pages_unmap(void *pages, int64_t bytes) {
+    if (bytes > 0) {
+        munmap(pages, (size_t)bytes);
+    }
+}

@@ -1,0 +1,98 @@
+// Runs a plan. This is every call's path, so it allocates nothing and decides next to nothing.
+#include "base/clock.h"
+#include "base/integer.h"
+#include "device/cpu/pool.h"
+#include "graph/execute/plan.h"
+#include "graph/execute/stock.h"
+#include "trace/counters.h"
+
+// The parts of a call's memory.
+typedef struct call_frame {
+    char *placed;
+    void **outputs;
+    void **buffers;  // By the schedule's numbers.
+    void **operands; // Of the launch at hand.
+} call_frame;
+
+static tg_status take_frame(const tg_plan *plan, call_frame *out_frame) {
+    const tg_schedule *schedule = plan->schedule;
+    int output_count = schedule->graph->outputs.count;
+    int64_t pointers = (int64_t)output_count + schedule->buffer_count + schedule->most_operands;
+    int64_t seconds = tg_clock_now() / TG_SECOND;
+    void *memory = NULL;
+    TG_TRY(tg_stock_take(plan->bytes + pointers * (int64_t)sizeof(void *), seconds, &memory));
+
+    out_frame->placed = memory;
+    out_frame->outputs = (void **)(out_frame->placed + plan->bytes);
+    out_frame->buffers = out_frame->outputs + output_count;
+    out_frame->operands = out_frame->buffers + schedule->buffer_count;
+    return NULL;
+}
+
+static tg_status locate_buffers(const tg_plan *plan, const tg_call *call, void *const *derived,
+                                const call_frame *frame) {
+    for (int i = 0; i < plan->outputs.count; i++) {
+        const tg_shape *shape = &plan->outputs.items[i];
+        TG_TRY(call->allocate_output(call->context, i, shape->rank, shape->extents,
+                                     &frame->outputs[i]));
+    }
+    for (int i = 0; i < plan->schedule->buffer_count; i++) {
+        const tg_program_buffer *buffer = &plan->schedule->buffers[i];
+        switch (buffer->kind) {
+        case TG_BUFFER_INPUT:
+            frame->buffers[i] = (void *)call->inputs[buffer->number].data;
+            break;
+        case TG_BUFFER_OUTPUT:
+            frame->buffers[i] = frame->outputs[buffer->number];
+            break;
+        case TG_BUFFER_CONSTANT:
+            frame->buffers[i] = (void *)buffer->data;
+            break;
+        case TG_BUFFER_DERIVED:
+            frame->buffers[i] = derived[i];
+            break;
+        case TG_BUFFER_TEMPORARY:
+            break;
+        }
+    }
+    TG_FOR_EACH (placement, &plan->placements) {
+        frame->buffers[placement->buffer] = frame->placed + placement->offset;
+    }
+    return NULL;
+}
+
+static tg_status launch_all(const tg_plan *plan, int threads, const call_frame *frame) {
+    TG_FOR_EACH (launch, &plan->launches) {
+        const tg_task *task = launch->task;
+        for (int i = 0; i < task->operands.count; i++) {
+            frame->operands[i] = frame->buffers[task->operands.items[i].buffer];
+        }
+        tg_status status = tg_runtime_launch(task->kernel, frame->operands, launch->arguments,
+                                             (int)tg_min(launch->threads, threads));
+        if (status) {
+            return task->origin ? tg_status_annotate(status, "%s", task->origin) : status;
+        }
+    }
+    tg_counter_add(TG_COUNTER_PRODUCT_FLOPS, plan->product_flops);
+    return NULL;
+}
+
+tg_status tg_plan_run(const tg_plan *plan, const tg_call *call, void *const *derived) {
+    call_frame frame;
+    TG_TRY(take_frame(plan, &frame));
+
+    // The workers wake while the outputs are allocated.
+    int threads = (int)tg_min(plan->most_threads, call->threads);
+    if (threads > 1) {
+        tg_pool_begin_burst(threads);
+    }
+    tg_status status = locate_buffers(plan, call, derived, &frame);
+    if (!status) {
+        status = launch_all(plan, threads, &frame);
+    }
+    if (threads > 1) {
+        tg_pool_end_burst();
+    }
+    tg_stock_give_back(frame.placed);
+    return status;
+}
