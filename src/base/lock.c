@@ -1,8 +1,9 @@
-// Whoever holds a lock also shares one gate, which a fork takes for itself.
+// A thread that holds any lock also shares one gate, which a fork takes for itself.
 #include "base/lock.h"
 
-// It prefers readers, so a thread that holds one lock can take another while a fork waits.
-static pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
+// It prefers the fork, which busy threads could otherwise hold off for ever.
+static pthread_rwlock_t gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static _Thread_local int locks_held;
 
 static void close_gate(void) {
     pthread_rwlock_wrlock(&gate);
@@ -14,7 +15,7 @@ static void open_gate(void) {
 
 // The child's thread has another id than the one that closed the gate, so it cannot open it.
 static void replace_gate(void) {
-    pthread_rwlock_init(&gate, NULL);
+    gate = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
@@ -22,11 +23,15 @@ __attribute__((constructor)) static void watch_forks(void) {
 }
 
 void tg_lock_acquire(tg_lock *lock) {
-    pthread_rwlock_rdlock(&gate);
+    if (locks_held++ == 0) {
+        pthread_rwlock_rdlock(&gate);
+    }
     pthread_mutex_lock(&lock->mutex);
 }
 
 void tg_lock_release(tg_lock *lock) {
     pthread_mutex_unlock(&lock->mutex);
-    pthread_rwlock_unlock(&gate);
+    if (--locks_held == 0) {
+        pthread_rwlock_unlock(&gate);
+    }
 }

@@ -1,5 +1,8 @@
 // A mutex that is safe across fork: a fork waits until no thread holds any, so the child finds
-// them all free and what they guard whole. Locks may nest. Never fork while holding one.
+// them all free and what they guard whole. Locks may nest.
+//
+// A waiting fork stops threads at their first lock. So whoever holds one must not fork, nor wait
+// for a thread that has yet to take one: work given to the thread pool takes none.
 #ifndef TG_BASE_LOCK_H
 #define TG_BASE_LOCK_H
 

@@ -1,12 +1,12 @@
 // Spreads a kernel's grid over the pool, and turns its reports into messages.
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/integer.h"
-#include "base/lock.h"
 #include "device/cpu/pool.h"
 #include "runtime/loaded.h"
 #include "trace/counters.h"
@@ -126,18 +126,18 @@ typedef struct launch {
     // Only ranges after a failure are skipped, so the error is the same on any number of threads.
     _Atomic int64_t failed_begin;
     tg_status failure;
+    pthread_mutex_t failing;
 } launch;
 
 static void record_failure(launch *running, int64_t begin, tg_status failure) {
-    static tg_lock lock;
-    tg_lock_acquire(&lock);
+    pthread_mutex_lock(&running->failing);
     if (begin < running->failed_begin) {
         running->failed_begin = begin;
         running->failure = tg_status_first(failure, running->failure);
     } else {
         tg_status_free(failure);
     }
-    tg_lock_release(&lock);
+    pthread_mutex_unlock(&running->failing);
 }
 
 static void run_range(void *context, int64_t begin, int64_t end) {
@@ -179,7 +179,8 @@ tg_status tg_runtime_launch_uncounted(const tg_loaded_kernel *kernel, void *cons
                                       const int64_t *arguments, int threads) {
     int64_t points = 0;
     TG_TRY(count_points(kernel, arguments, &points));
-    launch running = {kernel, buffers, arguments, .failed_begin = INT64_MAX};
+    launch running = {kernel, buffers, arguments, .failed_begin = INT64_MAX,
+                      .failing = PTHREAD_MUTEX_INITIALIZER};
     tg_pool_run(points, threads, run_range, &running);
     return running.failure;
 }

@@ -20,12 +20,11 @@ static struct {
 // One load compiles at a time, since it takes every core. The next finds its results in the table.
 static tg_lock loading;
 
-static tg_status with_table(void (*work)(void *context), void *context) {
-    tg_lock_acquire(&table.lock);
-    tg_status status = tg_arena_run(&table.arena, work, context);
-    tg_lock_release(&table.lock);
-    return status;
-}
+// The pool's threads fill this on behalf of whoever holds `loading`, which keeps forks away.
+static struct {
+    pthread_mutex_t mutex;
+    tg_arena arena;
+} kept = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 typedef struct lookup {
     const tg_target *target;
@@ -67,7 +66,7 @@ typedef struct translation {
 } translation;
 
 static const char *keep_string(const char *string) {
-    return string ? tg_arena_format(&table.arena, "%s", string) : NULL;
+    return string ? tg_arena_format(&kept.arena, "%s", string) : NULL;
 }
 
 static tg_site keep_site(const tg_op *op) {
@@ -77,7 +76,7 @@ static tg_site keep_site(const tg_op *op) {
         .location = {keep_string(op->location.file), op->location.line},
     };
     for (int i = site.is_check ? 1 : 0; i < op->operands.count; i++) {
-        TG_PUSH(&table.arena, &site.dtypes, op->operands.items[i]->dtype);
+        TG_PUSH(&kept.arena, &site.dtypes, op->operands.items[i]->dtype);
     }
     return site;
 }
@@ -87,11 +86,11 @@ static void keep_facts(void *context) {
     tg_launch_facts facts = {.workspace_bytes = done->emitted.workspace_bytes};
     TG_FOR_EACH (axis, &done->lowered->grid) {
         if (!axis->is_ordered) {
-            TG_PUSH(&table.arena, &facts.parallel_axes, *axis);
+            TG_PUSH(&kept.arena, &facts.parallel_axes, *axis);
         }
     }
     TG_FOR_EACH (op, &done->emitted.sites) {
-        TG_PUSH(&table.arena, &facts.sites, keep_site(*op));
+        TG_PUSH(&kept.arena, &facts.sites, keep_site(*op));
     }
     done->loaded->facts = facts;
     done->loaded->has_facts = true;
@@ -106,7 +105,10 @@ static void translate(void *context) {
     work->emitted = tg_emit_cpu(&work->arena, work->lowered, work->target);
     // A load that failed to compile has left them already.
     if (!work->loaded->has_facts) {
-        tg_arena_check(&work->arena, with_table(keep_facts, work));
+        pthread_mutex_lock(&kept.mutex);
+        tg_status status = tg_arena_run(&kept.arena, keep_facts, work);
+        pthread_mutex_unlock(&kept.mutex);
+        tg_arena_check(&work->arena, status);
     }
     work->source = strdup(work->emitted.text);
     if (!work->source) {
@@ -179,7 +181,10 @@ tg_status tg_runtime_load(const tg_target *target, const tg_kernel *const *kerne
     bool is_complete = true;
     for (int i = 0; i < count; i++) {
         lookup wanted = {.target = target, .digest = tg_tile_digest(kernels[i])};
-        TG_TRY(with_table(find_or_add, &wanted));
+        tg_lock_acquire(&table.lock);
+        tg_status status = tg_arena_run(&table.arena, find_or_add, &wanted);
+        tg_lock_release(&table.lock);
+        TG_TRY(status);
         out_loaded[i] = wanted.found;
         is_complete = is_complete && wanted.found->entry;
     }
