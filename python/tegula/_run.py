@@ -93,7 +93,7 @@ def _without_own_frames(traceback: TracebackType | None) -> TracebackType | None
 
 
 def run(program: str, arguments: list[str], *, is_module: bool) -> int:
-    """Run a file or a module as `__main__`, and return the exit code unless it raises SystemExit."""
+    """Run a file or a module as `__main__`. Return the exit code, or let its SystemExit pass."""
     sys.meta_path.insert(0, _ImportHook("tensorflow"))
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins

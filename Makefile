@@ -1,0 +1,97 @@
+# Each target does all of its own set-up: it needs only Python 3.11 or later and a C compiler.
+# Tools and TensorFlow go into .venv, and everything else under build/.
+
+PYTHON ?= python3
+WERROR ?= OFF
+JOBS ?= $(shell nproc)
+
+TENSORFLOW := 2.22
+OLDER_TENSORFLOWS := 2.19 2.21
+
+BIN := $(CURDIR)/.venv/bin
+PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
+export PATH := $(BIN):$(PATH)
+
+C_FILES := $(shell find bench include src tests -name '*.[ch]')
+COMPAT_TARGETS := $(OLDER_TENSORFLOWS:%=test-tensorflow-%)
+
+.PHONY: help install demo bench test test-quick test-full test-c test-python lint format wheel
+.PHONY: $(COMPAT_TARGETS)
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+.SECONDARY:
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s%s\n", $$1, $$2 }' Makefile
+
+install: wheel .venv/has-tensorflow ## Build Tegula and install it, with TensorFlow, into .venv.
+	$(PIP) install --no-deps --force-reinstall build/wheel/*.whl
+
+demo: install .venv/has/requirements/demo.txt ## Classify a photograph without and with Tegula.
+	python examples/demo.py
+
+bench: install ## Measure Tegula and its peers. Takes ARGS.
+	python -m bench $(ARGS)
+
+test: OLDER_TESTS := -m compat
+test: test-c test-python $(COMPAT_TARGETS) ## Test C, Python, and the basics on older TensorFlows.
+
+test-quick: test-c install ## Test C, and the basics on the default TensorFlow.
+	python -m pytest -m compat $(ARGS)
+
+test-full: export TEGULA_TEST_FULL := 1
+test-full: FULL := --full
+test-full: test-c test-python $(COMPAT_TARGETS) ## Add the long sweeps, and test every TensorFlow.
+
+test-c: .venv/has/requirements/build.txt ## Test C under ASan and UBSan.
+	cmake -S . -B build/sanitize -G Ninja -DTEGULA_SANITIZE=ON -DTEGULA_PYTHON=OFF \
+	    -DTEGULA_WERROR=$(WERROR)
+	cmake --build build/sanitize --parallel $(JOBS) --target c_tests
+	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
+
+test-python: install .venv/has/requirements/demo.txt ## Test Python on the default TensorFlow. Takes ARGS for pytest.
+	python -m pytest $(FULL) $(ARGS)
+
+$(COMPAT_TARGETS): test-tensorflow-%: wheel build/tensorflow-%/has-tensorflow
+	$(PIP) --python build/tensorflow-$* install --no-deps --force-reinstall build/wheel/*.whl
+	build/tensorflow-$*/bin/python -m pytest $(OLDER_TESTS) $(ARGS)
+
+lint: .venv/has/requirements/build.txt .venv/has/requirements/lint.txt ## Check style and layers.
+	clang-format --dry-run --Werror $(C_FILES)
+	python tools/check_sources.py
+	ruff format --check
+	ruff check
+	mypy
+	cmake -S . -B build/lint -G Ninja
+	echo $(filter src/%.c tests/%.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build/lint --quiet
+
+format: .venv/has/requirements/lint.txt ## Format the C and Python sources.
+	clang-format -i $(C_FILES)
+	ruff check --select I --fix
+	ruff format
+
+# One wheel serves every version of TensorFlow.
+wheel: .venv/has/requirements/build.txt
+	rm -rf build/wheel
+	$(PIP) wheel . --no-deps --no-build-isolation --wheel-dir build/wheel \
+	    -C build-dir=build/release -C cmake.define.TEGULA_WERROR=$(WERROR)
+
+# Each file below records that something has been installed.
+
+.venv/has-pip:
+	$(PYTHON) -m venv .venv
+	$(PIP) install 'pip>=23.1'
+	touch $@
+
+.venv/has/%: % | .venv/has-pip
+	$(PIP) install --no-compile --requirement $<
+	mkdir -p $(@D) && touch $@
+
+.venv/has-tensorflow: requirements/test.txt | .venv/has-pip
+	$(PIP) install --no-compile --requirement $< 'tensorflow-cpu==$(TENSORFLOW).*'
+	touch $@
+
+build/tensorflow-%/has-tensorflow: requirements/test.txt | .venv/has-pip
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(PIP) --python $(@D) install --no-compile --requirement $< 'tensorflow-cpu==$*.*'
+	touch $@
