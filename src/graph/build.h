@@ -32,7 +32,7 @@ tg_extents tg_build_shape(const tg_graph *graph, const tg_node *node);
 
 // Inputs, outputs and constants.
 
-// An extent may be TG_DYNAMIC.
+// An extent may be TG_DYNAMIC. Equal extents below that are one unknown, across all inputs.
 tg_node *tg_build_input(tg_graph *graph, tg_dtype dtype, int rank, const int64_t *extents,
                         bool is_weight);
 void tg_build_output(tg_graph *graph, tg_node *x);

@@ -148,9 +148,10 @@ typedef struct tg_graph {
     const char *origin; // Given to each new node and requirement.
 
     // What the builder has learned.
-    tg_map required;      // The conditions of the requirements.
-    tg_map equal_sizes;   // From a size to one that it is required to equal.
-    tg_map size_contents; // From a node's id to the sizes that it holds.
+    tg_map required;       // The conditions of the requirements.
+    tg_map equal_sizes;    // From a size to one that it is required to equal.
+    tg_map shared_extents; // From a negative extent of an input to its symbol.
+    tg_map size_contents;  // From a node's id to the sizes that it holds.
     // Some view tests at run time whether an extent is 1. Knowing more would give faster kernels.
     bool has_unknown_broadcast;
 } tg_graph;

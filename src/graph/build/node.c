@@ -28,17 +28,26 @@ tg_node *tg_build_node(tg_graph *graph, const tg_node *node) {
                                            : tg_graph_intern(graph, node);
 }
 
+static tg_size input_extent(tg_graph *graph, int64_t extent, tg_symbol_source source) {
+    if (extent >= 0) {
+        return tg_size_constant(graph->sizes, extent);
+    }
+    tg_size symbol = tg_map_get(&graph->shared_extents, &extent, sizeof extent);
+    if (!symbol || extent == TG_DYNAMIC) {
+        symbol = tg_size_symbol(graph->sizes, true);
+        TG_PUSH(graph->arena, &graph->symbols, source);
+        tg_map_put(graph->arena, &graph->shared_extents, &extent, sizeof extent, (void *)symbol);
+    }
+    return symbol;
+}
+
 tg_node *tg_build_input(tg_graph *graph, tg_dtype dtype, int rank, const int64_t *extents,
                         bool is_weight) {
     int number = graph->inputs.count;
     tg_node input = {.kind = TG_NODE_INPUT, .dtype = dtype, .attributes.number = number};
     for (int i = 0; i < rank; i++) {
-        if (extents[i] < 0) {
-            TG_PUSH(graph->arena, &graph->symbols, (tg_symbol_source){number, false, i});
-        }
-        tg_build_append_extent(graph, &input.shape,
-                               extents[i] < 0 ? tg_size_symbol(graph->sizes, true)
-                                              : tg_size_constant(graph->sizes, extents[i]));
+        tg_symbol_source source = {number, false, i};
+        tg_build_append_extent(graph, &input.shape, input_extent(graph, extents[i], source));
     }
     tg_node *node = tg_graph_intern(graph, &input);
     TG_PUSH(graph->arena, &graph->inputs, (tg_graph_input){node, is_weight});
