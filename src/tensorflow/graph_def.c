@@ -168,10 +168,15 @@ tg_dtype tg_attribute_dtype(const tg_node_def *node, const char *name, tg_dtype 
     return dtype;
 }
 
+bool tg_attribute_find_tensor(const tg_node_def *node, const char *name,
+                              tg_tensor_def *out_tensor) {
+    return tg_tensor_def_parse(node->arena, require(node, name, TG_ATTRIBUTE_TENSOR).bytes,
+                               out_tensor);
+}
+
 tg_tensor_def tg_attribute_tensor(const tg_node_def *node, const char *name) {
     tg_tensor_def tensor;
-    if (!tg_tensor_def_parse(node->arena, require(node, name, TG_ATTRIBUTE_TENSOR).bytes,
-                             &tensor)) {
+    if (!tg_attribute_find_tensor(node, name, &tensor)) {
         tg_arena_fail(node->arena, TG_UNIMPLEMENTED, "the type or rank of '%s' is not supported",
                       name);
     }

@@ -118,6 +118,9 @@ tg_shape_def tg_attribute_shape(const tg_node_def *node, const char *name);
 tg_dtype tg_attribute_dtype(const tg_node_def *node, const char *name, tg_dtype fallback);
 tg_tensor_def tg_attribute_tensor(const tg_node_def *node, const char *name);
 
+// False if `tg_attribute_tensor` would fail for that reason.
+bool tg_attribute_find_tensor(const tg_node_def *node, const char *name, tg_tensor_def *out_tensor);
+
 tg_integers tg_attribute_integers(const tg_node_def *node, const char *name);
 tg_floats tg_attribute_floats(const tg_node_def *node, const char *name);
 tg_integers tg_attribute_bools(const tg_node_def *node, const char *name);

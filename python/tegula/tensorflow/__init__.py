@@ -1,0 +1,72 @@
+"""Importing this module makes TensorFlow run its graphs through Tegula on the CPU."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context
+from tensorflow.python.grappler import tf_optimizer
+
+from tegula import _native
+
+__all__ = ["disable", "enable"]
+
+_plugin = ctypes.CDLL(str(Path(_native.__file__).with_name("libtegula_tensorflow.so")))
+_plugin.tg_plugin_attach.restype = ctypes.c_bool
+_plugin.tg_plugin_takes_small_graphs.restype = ctypes.c_bool
+_plugin.tg_plugin_set_enabled.restype = None
+_plugin.tg_plugin_set_enabled.argtypes = [ctypes.c_bool]
+
+_is_enabled: bool | None = None
+
+
+def enable() -> None:
+    """Runs graphs through Tegula from now on. Where it cannot, it warns once and does nothing."""
+    _switch(True)
+
+
+def disable() -> None:
+    """Leaves graphs to TensorFlow from now on. A v1 Session keeps the ones that it has run."""
+    _switch(False)
+
+
+def _switch(is_enabled: bool) -> None:
+    global _is_enabled
+    if is_enabled == _is_enabled or not _plugin.tg_plugin_attach():
+        return
+    _plugin.tg_plugin_set_enabled(is_enabled)
+
+    options: dict[str, bool | int] = {}
+    if _is_enabled is None:
+        tf_optimizer.OptimizeGraph = _without_plugins(tf_optimizer.OptimizeGraph)
+    elif not pywrap_tfe.TF_ListPluggablePhysicalDevices():
+        # This gives TensorFlow its own fusions back, but would stop another device's plugin too.
+        options["use_plugin_optimizers"] = is_enabled
+    if _plugin.tg_plugin_takes_small_graphs():
+        options["min_graph_nodes"] = -1 if is_enabled else 0
+    tf.config.optimizer.set_experimental_options(options)
+
+    # Functions that have run are optimized again at their next call.
+    context.context().clear_kernel_cache()
+    _is_enabled = is_enabled
+
+
+def _without_plugins(optimize: Callable[..., Any]) -> Callable[..., Any]:
+    """Freezing, TFLite and TF-TRT call `optimize` for graphs that go into the user's files."""
+
+    @functools.wraps(optimize)
+    def wrapper(config_proto: Any, *arguments: Any, **options: Any) -> Any:
+        if isinstance(config_proto, tf.compat.v1.ConfigProto):
+            config_proto = tf.compat.v1.ConfigProto.FromString(config_proto.SerializeToString())
+            rewriting = config_proto.graph_options.rewrite_options
+            rewriting.use_plugin_optimizers = rewriting.OFF
+        return optimize(config_proto, *arguments, **options)
+
+    return wrapper
+
+
+enable()

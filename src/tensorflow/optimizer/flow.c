@@ -1,0 +1,256 @@
+// Links the nodes of a GraphDef, sorts them, and finds what is fed, needed and passed on.
+#include "tensorflow/optimizer/flow.h"
+
+#include <string.h>
+
+enum {
+    MAX_COPIED_ELEMENTS = 128,
+    MAX_COPIED_BYTES = 4096, // Of the NodeDef of a larger constant that repeats one value.
+};
+
+tg_flow_tensor *tg_flow_output(tg_arena *arena, tg_flow_node *node, int port) {
+    if (port == TG_CONTROL_PORT) {
+        return &node->control;
+    }
+    while (node->outputs.count <= port) {
+        tg_flow_tensor *tensor = TG_NEW(arena, tg_flow_tensor, 1);
+        tensor->node = node;
+        tensor->port = node->outputs.count;
+        tensor->shape.rank = TG_UNKNOWN_RANK;
+        tensor->origin = tensor;
+        TG_PUSH(arena, &node->outputs, tensor);
+    }
+    return node->outputs.items[port];
+}
+
+bool tg_flow_is_back_edge(const tg_flow_tensor *input, const tg_flow_node *user) {
+    return input->node->role == TG_ROLE_NEXT_ITERATION && user->role == TG_ROLE_MERGE;
+}
+
+bool tg_flow_is_weight(const tg_flow_tensor *tensor) {
+    const tg_flow_node *source = tensor->origin->node;
+    return (source->role == TG_ROLE_READ || source->role == TG_ROLE_CONSTANT) &&
+           !source->may_be_fed;
+}
+
+bool tg_flow_is_transparent(const tg_flow_node *node) {
+    return node->is_copied || node->role == TG_ROLE_NO_OP;
+}
+
+bool tg_flow_may_follow(const tg_flow_node *node, const tg_group *group) {
+    return tg_flow_is_transparent(node) && node->position.stage == group->position.stage &&
+           node->position.site == group->position.site;
+}
+
+bool tg_flow_visit(tg_arena *arena, tg_map *visited, const void *address) {
+    if (tg_map_get(visited, (const void *)&address, sizeof address)) {
+        return false;
+    }
+    tg_map_put(arena, visited, (const void *)&address, sizeof address, visited);
+    return true;
+}
+
+static tg_flow_node *find_node(tg_arena *arena, const tg_map *by_name, const char *name) {
+    tg_flow_node *node = tg_map_get(by_name, name, strlen(name));
+    if (!node) {
+        tg_arena_fail(arena, TG_INVALID_ARGUMENT, "the graph has no node '%s'", name);
+    }
+    return node;
+}
+
+static void link_inputs(tg_arena *arena, const tg_map *by_name, tg_flow_node *node) {
+    TG_FOR_EACH (input, &node->def->inputs) {
+        tg_flow_node *source = find_node(arena, by_name, input->node);
+        tg_flow_tensor *tensor = tg_flow_output(arena, source, input->port);
+        tensor->is_used = true;
+        TG_PUSH(arena, &node->inputs, tensor);
+        TG_PUSH(arena, &source->users, node);
+        node->unsorted_inputs += !tg_flow_is_back_edge(tensor, node);
+    }
+    if (node->def->data_input_count < tg_role_least_inputs(node->role)) {
+        tg_arena_fail(arena, TG_INVALID_ARGUMENT, "node '%s' lacks an input", node->def->name);
+    }
+}
+
+static void join_frame(tg_arena *arena, tg_map *frames, tg_flow_node *enter) {
+    tg_bytes name = tg_attribute_bytes(enter->def, "frame_name");
+    enter->frame = tg_map_get(frames, name.data, name.size);
+    if (!enter->frame) {
+        enter->frame = TG_NEW(arena, tg_frame, 1);
+        tg_map_put(arena, frames, name.data, name.size, enter->frame);
+    }
+    TG_PUSH(arena, &enter->frame->enters, enter);
+}
+
+static tg_map make_nodes(tg_flow *flow) {
+    tg_arena *arena = flow->arena;
+    tg_map by_name = {0};
+    tg_map frames = {0};
+    TG_FOR_EACH (def, &flow->def.nodes) {
+        tg_flow_node *node = TG_NEW(arena, tg_flow_node, 1);
+        node->def = def;
+        node->role = tg_role_of(def->op);
+        node->control = (tg_flow_tensor){.node = node, .port = TG_CONTROL_PORT};
+        if (node->role == TG_ROLE_ENTER) {
+            join_frame(arena, &frames, node);
+        }
+        tg_map_put(arena, &by_name, def->name, strlen(def->name), node);
+        TG_PUSH(arena, &flow->nodes, node);
+    }
+    TG_FOR_EACH (node, &flow->nodes) {
+        link_inputs(arena, &by_name, *node);
+    }
+    return by_name;
+}
+
+// Any value in a loop may come to depend on any of its inputs, so they all enter together.
+static void make_ready(tg_arena *arena, tg_flow_nodes *ready, tg_flow_node *node) {
+    if (node->role != TG_ROLE_ENTER) {
+        TG_PUSH(arena, ready, node);
+    } else if (++node->frame->ready_count == node->frame->enters.count) {
+        TG_FOR_EACH (enter, &node->frame->enters) {
+            TG_PUSH(arena, ready, *enter);
+        }
+    }
+}
+
+static void sort_nodes(tg_flow *flow) {
+    tg_flow_nodes ready = {0};
+    for (int i = flow->nodes.count - 1; i >= 0; i--) {
+        if (flow->nodes.items[i]->unsorted_inputs == 0) {
+            make_ready(flow->arena, &ready, flow->nodes.items[i]);
+        }
+    }
+    tg_flow_nodes sorted = {0};
+    while (ready.count > 0) {
+        tg_flow_node *node = ready.items[--ready.count];
+        TG_PUSH(flow->arena, &sorted, node);
+        TG_FOR_EACH (user, &node->users) {
+            if (!tg_flow_is_back_edge(&node->control, *user) && --(*user)->unsorted_inputs == 0) {
+                make_ready(flow->arena, &ready, *user);
+            }
+        }
+    }
+    if (sorted.count != flow->nodes.count) {
+        tg_arena_fail(flow->arena, TG_INVALID_ARGUMENT, "the graph has a cycle that is no loop");
+    }
+    flow->nodes = sorted;
+}
+
+// Grappler does not list the feeds. A function has none, and fetches only its results. In a
+// session, any preserved node may be one.
+static void mark_endpoints(tg_arena *arena, const tg_map *by_name, const tg_strings *preserved,
+                           const tg_strings *fetched) {
+    bool is_session = false;
+    TG_FOR_EACH (name, fetched) {
+        tg_flow_node *node = find_node(arena, by_name, *name);
+        node->is_fetched = true;
+        is_session |= node->role != TG_ROLE_RESULT;
+    }
+    TG_FOR_EACH (name, preserved) {
+        // An earlier pass may have removed a node that nothing needs.
+        tg_flow_node *node = tg_map_get(by_name, *name, strlen(*name));
+        if (node) {
+            node->is_preserved = true;
+            node->may_be_fed = is_session;
+        }
+    }
+}
+
+// What leads only to a feed is still in the graph, but will not run, and perhaps could not.
+static void mark_needed(tg_flow *flow) {
+    tg_flow_nodes pending = {0};
+    TG_FOR_EACH (node, &flow->nodes) {
+        if ((*node)->is_preserved) {
+            TG_PUSH(flow->arena, &pending, *node);
+        }
+    }
+    while (pending.count > 0) {
+        tg_flow_node *node = pending.items[--pending.count];
+        if (node->is_needed || (node->may_be_fed && !node->is_fetched)) {
+            continue;
+        }
+        node->is_needed = true;
+        TG_FOR_EACH (input, &node->inputs) {
+            TG_PUSH(flow->arena, &pending, (*input)->node);
+        }
+    }
+}
+
+static bool is_small_constant(tg_arena *arena, const tg_flow_node *node) {
+    tg_tensor_def tensor;
+    tg_scalar value;
+    return node->role == TG_ROLE_CONSTANT &&
+           tg_attribute_find_tensor(node->def, "value", &tensor) &&
+           (tensor.count <= MAX_COPIED_ELEMENTS ||
+            (node->def->encoded.size <= MAX_COPIED_BYTES &&
+             tg_tensor_def_is_uniform(arena, &tensor, &value)));
+}
+
+static void classify(tg_arena *arena, tg_flow_node *node) {
+    node->is_copied = !node->may_be_fed && is_small_constant(arena, node);
+    node->follows_input = node->may_be_fed || node->role == TG_ROLE_ENTER ||
+                          (node->def->data_input_count == 0 && node->role != TG_ROLE_CONSTANT);
+    for (int i = 0; i < node->def->data_input_count; i++) {
+        node->follows_input |= node->inputs.items[i]->node->follows_input;
+    }
+}
+
+// The input whose buffer comes out again, or NULL.
+static const tg_flow_tensor *find_passed_input(tg_flow_node *node) {
+    switch (node->may_be_fed ? TG_ROLE_COMPUTE : node->role) {
+    case TG_ROLE_IDENTITY:
+    case TG_ROLE_SWITCH:
+    case TG_ROLE_ENTER:
+    case TG_ROLE_NEXT_ITERATION:
+        return node->inputs.items[0];
+    default:
+        return NULL;
+    }
+}
+
+// For the Merge of a loop variable that each iteration hands back unchanged: its first value.
+static const tg_flow_tensor *find_invariant(const tg_flow_node *node) {
+    if (node->role != TG_ROLE_MERGE || node->def->data_input_count != 2 || node->may_be_fed) {
+        return NULL;
+    }
+    for (int i = 0; i < 2; i++) {
+        const tg_flow_tensor *input = node->inputs.items[i];
+        if (tg_flow_is_back_edge(input, node) && input->origin->node == node &&
+            input->origin->port == 0) {
+            return node->inputs.items[1 - i];
+        }
+    }
+    return NULL;
+}
+
+// The second sweep sees where the back edges came from in the first.
+static void find_origins(tg_flow *flow) {
+    for (int sweep = 0; sweep < 2; sweep++) {
+        TG_FOR_EACH (node, &flow->nodes) {
+            const tg_flow_tensor *passed = find_passed_input(*node);
+            const tg_flow_tensor *invariant = find_invariant(*node);
+            TG_FOR_EACH (output, &(*node)->outputs) {
+                if (passed || (invariant && (*output)->port == 0)) {
+                    (*output)->origin = (passed ? passed : invariant)->origin;
+                }
+            }
+        }
+    }
+}
+
+tg_flow *tg_flow_create(tg_arena *arena, tg_bytes graph_def, const tg_strings *preserved,
+                        const tg_strings *fetched) {
+    tg_flow *flow = TG_NEW(arena, tg_flow, 1);
+    flow->arena = arena;
+    flow->def = tg_graph_def_parse(arena, graph_def);
+    tg_map by_name = make_nodes(flow);
+    sort_nodes(flow);
+    mark_endpoints(arena, &by_name, preserved, fetched);
+    mark_needed(flow);
+    TG_FOR_EACH (node, &flow->nodes) {
+        classify(arena, *node);
+    }
+    find_origins(flow);
+    return flow;
+}

@@ -1,0 +1,121 @@
+// TensorFlow's dataflow graph as the optimizer sees it. It lives in an arena, and all that works on
+// it runs inside a run of that arena.
+#ifndef TG_TENSORFLOW_OPTIMIZER_FLOW_H
+#define TG_TENSORFLOW_OPTIMIZER_FLOW_H
+
+#include "tensorflow/cluster.h"
+#include "tensorflow/import.h"
+#include "tensorflow/optimizer/role.h"
+
+typedef struct tg_flow_node tg_flow_node;
+typedef TG_LIST(tg_flow_node *) tg_flow_nodes;
+
+// When a node runs. Interned: nodes with the same one are in the same loop, are dead together, and
+// come after the same waiting ops.
+typedef const struct tg_condition *tg_condition;
+
+// Where and when a node runs. Interned.
+typedef const struct tg_site *tg_site;
+
+typedef struct tg_flow_tensor {
+    tg_flow_node *node;
+    int port; // May be TG_CONTROL_PORT.
+    bool is_used;
+    bool is_reference; // It shares the buffer of a v1 variable, which is written in place.
+    bool has_dtype;
+    tg_dtype dtype;
+    tg_shape_def shape; // Equal extents below TG_DYNAMIC are one unknown.
+    // The tensor whose buffer this one passes on, through identities, branches and loops.
+    struct tg_flow_tensor *origin;
+    tg_condition condition;
+    bool is_output; // Of its node's cluster.
+    int output;
+} tg_flow_tensor;
+
+typedef TG_LIST(tg_flow_tensor *) tg_flow_tensors;
+
+// A while loop.
+typedef struct tg_frame {
+    struct tg_frame *parent;
+    tg_flow_nodes enters;
+    int ready_count;      // Of its Enter nodes, while the graph is sorted.
+    tg_condition outside; // That of the loop as a whole.
+} tg_frame;
+
+// How late a value is ready. With no site: in time for the clusters of `stage`. With one: in
+// time only for the cluster of that stage and site, which takes part in making it.
+typedef struct tg_position {
+    int stage;
+    tg_site site;
+} tg_position;
+
+// Nodes that will be one cluster.
+typedef struct tg_group {
+    tg_position position;
+    tg_flow_nodes members; // In order.
+
+    tg_graph *trial;
+    tg_importer *importer;
+    tg_map values; // From a tensor's address to its value in the trial.
+    bool has_failed;
+
+    tg_cluster cluster;
+    tg_bytes encoded;
+    tg_flow_tensors inputs;
+    tg_flow_tensors control_inputs;
+    const char *name;
+} tg_group;
+
+struct tg_flow_node {
+    const tg_node_def *def;
+    tg_role role;
+    tg_flow_tensors inputs; // As in `def`: data first.
+    tg_flow_tensors outputs;
+    tg_flow_tensor control;
+    tg_flow_nodes users; // Once for each edge.
+    int unsorted_inputs;
+
+    bool is_preserved; // Its name must survive.
+    bool is_fetched;
+    bool may_be_fed;
+    bool is_needed;
+    bool is_copied;     // A small constant, which goes into each cluster that reads it.
+    bool follows_input; // It depends on more than constants and random numbers.
+    tg_frame *frame;    // Of its outputs. NULL outside all loops.
+    tg_site site;
+
+    const char *refusal; // Why it is left to TensorFlow, or NULL.
+    tg_position position;
+    tg_group *group;
+};
+
+typedef struct tg_flow {
+    tg_arena *arena;
+    tg_graph_def def;
+    tg_flow_nodes nodes; // Each after its inputs, but for the back edges of loops.
+    TG_LIST(tg_group *) groups;
+} tg_flow;
+
+// The lists hold the names of nodes.
+tg_flow *tg_flow_create(tg_arena *arena, tg_bytes graph_def, const tg_strings *preserved,
+                        const tg_strings *fetched);
+
+// Makes the tensor if no edge has named it.
+tg_flow_tensor *tg_flow_output(tg_arena *arena, tg_flow_node *node, int port);
+
+bool tg_flow_is_back_edge(const tg_flow_tensor *input, const tg_flow_node *user);
+
+// Whether its buffer cannot change while a reference to it is held. That is not so for a v1
+// reference variable, which is written in place, or for a fed tensor, which may be NumPy's memory.
+bool tg_flow_is_weight(const tg_flow_tensor *tensor);
+
+// Whether the node only passes on the order of its control inputs.
+bool tg_flow_is_transparent(const tg_flow_node *node);
+
+// Whether the node is transparent, and a member of the group may be among what it waits for.
+bool tg_flow_may_follow(const tg_flow_node *node, const tg_group *group);
+
+// Adds an address to a set. False if it was there.
+bool tg_flow_visit(tg_arena *arena, tg_map *visited, const void *address);
+
+#endif

@@ -1,0 +1,145 @@
+// Divides the nodes that may be clustered into as few groups as possible.
+//
+// Each node gets the earliest stage that its inputs allow, and the stage goes up along every edge
+// that leaves a group. The nodes of one stage and site are a group. No path can come back to a
+// group that it has left, so there is no cycle, and one sweep does it.
+#include <string.h>
+
+#include "tensorflow/optimizer/passes.h"
+
+// For a reader that is not in the cluster which makes the value.
+static tg_position from_outside(tg_position position) {
+    return (tg_position){position.stage + (position.site != NULL), NULL};
+}
+
+static tg_position later(tg_position a, tg_position b) {
+    if (a.stage != b.stage) {
+        return a.stage > b.stage ? a : b;
+    }
+    if (a.site && b.site && a.site != b.site) {
+        return from_outside(a);
+    }
+    return a.site ? a : b;
+}
+
+// A preserved node may be fed, so it is always read from outside, under its own name.
+static tg_position after_inputs(const tg_flow_node *node) {
+    tg_position position = {0};
+    TG_FOR_EACH (input, &node->inputs) {
+        const tg_flow_node *source = (*input)->node;
+        if (!tg_flow_is_back_edge(*input, node)) {
+            position = later(position, source->is_preserved && source->group
+                                           ? from_outside(source->position)
+                                           : source->position);
+        }
+    }
+    return position;
+}
+
+static void enter_together(const tg_frame *frame) {
+    tg_position position = {0};
+    TG_FOR_EACH (enter, &frame->enters) {
+        position = later(position, after_inputs(*enter));
+    }
+    TG_FOR_EACH (enter, &frame->enters) {
+        (*enter)->position = from_outside(position);
+    }
+}
+
+static tg_group *find_group(tg_flow *flow, tg_map *groups, tg_position position) {
+    intptr_t key[] = {position.stage, (intptr_t)position.site};
+    tg_group *group = tg_map_get(groups, key, sizeof key);
+    if (!group) {
+        group = TG_NEW(flow->arena, tg_group, 1);
+        group->position = position;
+        tg_map_put(flow->arena, groups, key, sizeof key, group);
+        TG_PUSH(flow->arena, &flow->groups, group);
+    }
+    return group;
+}
+
+static void assign_stages(tg_flow *flow) {
+    tg_map groups = {0};
+    tg_map entered = {0};
+    TG_FOR_EACH (item, &flow->nodes) {
+        tg_flow_node *node = *item;
+        node->group = NULL;
+        if (node->role == TG_ROLE_ENTER) {
+            if (tg_flow_visit(flow->arena, &entered, node->frame)) {
+                enter_together(node->frame);
+            }
+            continue;
+        }
+
+        tg_position position = after_inputs(node);
+        if (!node->refusal) {
+            int stage = position.site == node->site ? position.stage : from_outside(position).stage;
+            node->position = (tg_position){stage, node->site};
+            node->group = find_group(flow, &groups, node->position);
+        } else {
+            node->position = tg_flow_is_transparent(node) ? position : from_outside(position);
+        }
+    }
+}
+
+// Moves a node into the group that holds all its users. This keeps work on weights and on shapes,
+// which could start at once, together with the layer that it is for.
+static void sink(tg_flow_node *node) {
+    if (!node->group || node->is_preserved || node->users.count == 0) {
+        return;
+    }
+    const tg_flow_node *first = node->users.items[0];
+    TG_FOR_EACH (user, &node->users) {
+        if ((*user)->group != first->group) {
+            return;
+        }
+    }
+    if (first->group && strcmp(first->def->device, node->def->device) == 0) {
+        node->group = first->group;
+    }
+}
+
+static void list_members(tg_flow *flow) {
+    TG_FOR_EACH (group, &flow->groups) {
+        (*group)->members.count = 0;
+    }
+    TG_FOR_EACH (node, &flow->nodes) {
+        if ((*node)->group) {
+            TG_PUSH(flow->arena, &(*node)->group->members, *node);
+        }
+    }
+    tg_flow_drop_empty_groups(flow);
+}
+
+void tg_flow_partition(tg_flow *flow) {
+    flow->groups.count = 0;
+    assign_stages(flow);
+    for (int i = flow->nodes.count - 1; i >= 0; i--) {
+        sink(flow->nodes.items[i]);
+    }
+    list_members(flow);
+}
+
+static bool only_passes_through(const tg_flow_node *node) {
+    TG_FOR_EACH (input, &node->inputs) {
+        const tg_flow_node *source = (*input)->node;
+        if (source->group == node->group || tg_flow_may_follow(source, node->group)) {
+            return false;
+        }
+    }
+    TG_FOR_EACH (user, &node->users) {
+        if ((*user)->group != node->group) {
+            return true;
+        }
+    }
+    return node->is_preserved;
+}
+
+void tg_flow_trim(tg_flow *flow) {
+    TG_FOR_EACH (node, &flow->nodes) {
+        if ((*node)->group && tg_role_is_free((*node)->role) && only_passes_through(*node)) {
+            (*node)->group = NULL;
+        }
+    }
+    list_members(flow);
+}

@@ -1,0 +1,57 @@
+// The optimizer: finds the clusters of a graph and puts one op in the place of each. It calls
+// nothing in TensorFlow, takes near-linear time, and never recurses over the graph's depth.
+#ifndef TG_TENSORFLOW_OPTIMIZER_PASSES_H
+#define TG_TENSORFLOW_OPTIMIZER_PASSES_H
+
+#include "base/settings.h"
+#include "tensorflow/optimizer/flow.h"
+
+// In the order of use:
+
+// Refuses the nodes that cannot be clustered whatever their shapes. False if that is all of them.
+bool tg_flow_screen(tg_flow *flow);
+
+// Needs the dtypes and shapes of the tensors. Makes the groups, each with its cluster.
+void tg_flow_cluster(tg_flow *flow, tg_cluster_mode mode);
+
+// Leaves a group's members to TensorFlow after all.
+void tg_group_dissolve(tg_group *group, const char *refusal);
+void tg_flow_drop_empty_groups(tg_flow *flow);
+
+// Logs the clusters, and what was left and why.
+void tg_flow_report(const tg_flow *flow);
+
+// A message in pieces, so that big constants are copied only when they are joined.
+typedef struct tg_pieces {
+    TG_LIST(tg_bytes) list;
+    size_t size;
+} tg_pieces;
+
+// The new GraphDef.
+tg_pieces tg_flow_rewrite(const tg_flow *flow);
+
+// The steps of `tg_flow_cluster`:
+
+// Gives each node its frame and its site.
+void tg_flow_find_sites(tg_flow *flow);
+
+// Puts every node that is not refused into a group, such that the groups form no cycle.
+void tg_flow_partition(tg_flow *flow);
+
+// Takes views off the edges of groups, where a cluster would copy what TensorFlow only passes on.
+void tg_flow_trim(tg_flow *flow);
+
+// Imports each group, and refines the shapes of its tensors. Refuses the members that fail, and
+// returns whether there were none.
+bool tg_flow_try_import(tg_flow *flow);
+
+// A tensor's value in the group's trial, or NULL.
+tg_node *tg_group_value(const tg_group *group, const tg_flow_tensor *tensor);
+
+// Fills in each group's cluster, inputs and name.
+void tg_flow_outline(tg_flow *flow);
+
+// Whether the group would run faster as a cluster, by enough to be worth compiling.
+bool tg_group_pays(tg_arena *arena, const tg_group *group);
+
+#endif

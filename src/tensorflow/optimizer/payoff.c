@@ -1,0 +1,86 @@
+// Estimates whether a cluster is worth its compile time and its cost per call.
+#include "tensorflow/optimizer/passes.h"
+
+// Stands for an unknown extent.
+static const int64_t typical_extent = 32;
+
+// A product of this many FLOPs pays, not least because TensorFlow's own fusions are off.
+static const double least_product_flops = 32768;
+
+// Rough nanoseconds: to dispatch one of TensorFlow's ops, to store and reload an element between
+// two of them, and to pass one tensor into or out of a cluster.
+static const double op_time = 1000;
+static const double element_time = 0.5;
+static const double port_time = 200;
+
+// What a call must save. The body of a loop is called many times.
+static const double least_saving = 30000;
+static const double least_saving_in_loop = 4000;
+
+static const int64_t *evaluate_sizes(tg_arena *arena, const tg_size_pool *pool) {
+    int64_t *symbols = TG_NEW(arena, int64_t, tg_size_symbol_count(pool));
+    for (int i = 0; i < tg_size_symbol_count(pool); i++) {
+        symbols[i] = typical_extent;
+    }
+    int64_t *values = TG_NEW(arena, int64_t, tg_size_count(pool));
+    tg_size_evaluate(pool, symbols, values);
+    return values;
+}
+
+static double count_elements(const int64_t *sizes, const tg_node *node, int first_axis) {
+    double count = 1;
+    for (int axis = first_axis; axis < node->shape.rank; axis++) {
+        count *= (double)sizes[tg_size_id(node->shape.at[axis])];
+    }
+    return count;
+}
+
+static double count_product_flops(const int64_t *sizes, const tg_graph *graph) {
+    double flops = 0;
+    TG_FOR_EACH (node, &graph->nodes) {
+        if ((*node)->kind == TG_NODE_DOT) {
+            const tg_node *a = (*node)->operands[0];
+            double depth = count_elements(sizes, a, a->shape.rank - (*node)->attributes.depth_rank);
+            flops += 2 * depth * count_elements(sizes, *node, 0);
+        }
+    }
+    return flops;
+}
+
+// Whether a tensor is stored, by this node or by a view of it, whether there is a cluster or not.
+static bool leaves_cluster(const tg_flow_tensor *tensor) {
+    TG_FOR_EACH (user, &tensor->node->users) {
+        if (tg_role_is_free((*user)->role) && (*user)->outputs.count > 0 &&
+            (*user)->outputs.items[0]->is_output) {
+            return true;
+        }
+    }
+    return tensor->is_output;
+}
+
+static double estimate_saving(const int64_t *sizes, const tg_group *group) {
+    double saving = -port_time * (group->cluster.inputs.count + group->cluster.outputs.count);
+    TG_FOR_EACH (member, &group->members) {
+        // What follows from constants and random numbers alone is an initializer, and runs once.
+        if (tg_role_is_free((*member)->role) || !(*member)->follows_input) {
+            continue;
+        }
+        saving += op_time;
+        TG_FOR_EACH (output, &(*member)->outputs) {
+            if ((*output)->is_used && !leaves_cluster(*output)) {
+                saving += element_time * count_elements(sizes, tg_group_value(group, *output), 0);
+            }
+        }
+    }
+    return saving;
+}
+
+bool tg_group_pays(tg_arena *arena, const tg_group *group) {
+    const int64_t *sizes = evaluate_sizes(arena, group->trial->sizes);
+    double flops = count_product_flops(sizes, group->trial);
+    double saving = estimate_saving(sizes, group);
+    if (group->members.items[0]->frame) {
+        return flops > 0 || saving >= least_saving_in_loop;
+    }
+    return flops >= least_product_flops || saving >= least_saving;
+}

@@ -1,0 +1,120 @@
+// Imports each group once, to learn which nodes really are supported and what shapes they give.
+#include <stdio.h>
+
+#include "tensorflow/optimizer/passes.h"
+
+typedef struct attempt {
+    tg_arena *arena;
+    tg_flow_node *node;
+} attempt;
+
+static tg_node *make_input(tg_graph *graph, const tg_flow_tensor *tensor) {
+    const char *name = tensor->node->def->name;
+    if (!tensor->has_dtype || !tg_import_accepts(tensor->dtype)) {
+        tg_arena_fail(graph->arena, TG_UNIMPLEMENTED, "the type of '%s' is not supported", name);
+    }
+    if (tensor->shape.rank == TG_UNKNOWN_RANK || tensor->shape.rank > TG_MAX_IMPORTED_RANK) {
+        tg_arena_fail(graph->arena, TG_UNIMPLEMENTED, "the rank of '%s' is unknown or above %d",
+                      name, TG_MAX_IMPORTED_RANK);
+    }
+    return tg_build_input(graph, tensor->dtype, tensor->shape.rank, tensor->shape.extents,
+                          tg_flow_is_weight(tensor));
+}
+
+static void set_value(tg_group *group, const tg_flow_tensor *tensor, tg_node *value) {
+    tg_map_put(group->trial->arena, &group->values, (const void *)&tensor, sizeof(void *), value);
+}
+
+tg_node *tg_group_value(const tg_group *group, const tg_flow_tensor *tensor) {
+    return tg_map_get(&group->values, (const void *)&tensor, sizeof(void *));
+}
+
+// What a refused member makes is an input from here on, as it will be in the next round.
+static tg_node *obtain_value(tg_group *group, const tg_flow_tensor *tensor) {
+    tg_node *value = tg_group_value(group, tensor);
+    if (!value) {
+        value = tensor->node->is_copied
+                    ? tg_import_node(group->importer, tensor->node->def, NULL).items[0]
+                    : make_input(group->trial, tensor);
+        set_value(group, tensor, value);
+    }
+    return value;
+}
+
+// The import follows shape arithmetic further than TensorFlow does.
+static void refine(tg_flow_tensor *tensor, const tg_graph *graph, const tg_node *value) {
+    tg_extents shape = tg_build_shape(graph, value);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int64_t extent = 0;
+        if (tg_size_is_constant(shape.at[axis], &extent)) {
+            tensor->shape.extents[axis] = extent;
+        } else if (tensor->shape.rank != shape.rank) {
+            tensor->shape.extents[axis] = TG_DYNAMIC;
+        }
+    }
+    tensor->shape.rank = shape.rank;
+    tensor->dtype = value->dtype;
+    tensor->has_dtype = true;
+}
+
+static void check_outputs(tg_arena *arena, tg_flow_node *node, const tg_nodes *values) {
+    if (node->is_preserved) {
+        if (values->count != 1) {
+            tg_arena_fail(arena, TG_UNIMPLEMENTED, "it is fetched and has several outputs");
+        }
+        tg_flow_output(arena, node, 0)->is_used = true;
+    }
+    TG_FOR_EACH (output, &node->outputs) {
+        int port = (*output)->port;
+        if ((*output)->is_used && (port >= values->count || !values->items[port])) {
+            tg_arena_fail(arena, TG_UNIMPLEMENTED, "its output %d is used", port);
+        }
+    }
+}
+
+static void import_member(void *context) {
+    const attempt *current = context;
+    tg_flow_node *node = current->node;
+    tg_group *group = node->group;
+    tg_node **inputs = TG_NEW(current->arena, tg_node *, node->def->data_input_count);
+    for (int i = 0; i < node->def->data_input_count; i++) {
+        inputs[i] = obtain_value(group, node->inputs.items[i]);
+    }
+
+    tg_nodes values = tg_import_node(group->importer, node->def, inputs);
+    check_outputs(current->arena, node, &values);
+    TG_FOR_EACH (output, &node->outputs) {
+        if ((*output)->is_used) {
+            set_value(group, *output, values.items[(*output)->port]);
+            refine(*output, group->trial, values.items[(*output)->port]);
+        }
+    }
+}
+
+static bool try_member(tg_arena *arena, tg_flow_node *node) {
+    tg_status status = tg_arena_run(arena, import_member, &(attempt){arena, node});
+    if (!status) {
+        return true;
+    }
+    // Copied through the stack, because the arena may unwind and the status must not leak.
+    char refusal[256];
+    snprintf(refusal, sizeof refusal, "%s", tg_status_message(status));
+    tg_status_free(status);
+    node->refusal = tg_arena_format(arena, "%s", refusal);
+    return false;
+}
+
+bool tg_flow_try_import(tg_flow *flow) {
+    TG_FOR_EACH (group, &flow->groups) {
+        (*group)->trial = tg_graph_create(flow->arena);
+        (*group)->importer = tg_importer_create((*group)->trial);
+    }
+    bool all_passed = true;
+    TG_FOR_EACH (node, &flow->nodes) {
+        if ((*node)->group && !try_member(flow->arena, *node)) {
+            (*node)->group->has_failed = true;
+            all_passed = false;
+        }
+    }
+    return all_passed;
+}

@@ -1,0 +1,139 @@
+// Decides whether the plugin can be on, and registers it with TensorFlow.
+#include "tensorflow/plugin.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/settings.h"
+#include "runtime/runtime.h"
+#include "tensorflow/cluster_op.h"
+#include "tensorflow/grappler.h"
+#include "tensorflow/rivals.h"
+#include "trace/counters.h"
+
+// The size of a struct without the padding at its end, which is how TensorFlow states versions.
+#define SIZE_THROUGH(type, last) (offsetof(type, last) + sizeof(((type *)0)->last))
+
+static bool is_on;
+static atomic_bool is_paused;
+static atomic_int registrations;
+
+static void stay_off(tg_status cause) {
+    tg_log_write(TG_LOG_WARNING, "TensorFlow runs without Tegula: %s", tg_status_message(cause));
+    tg_counter_add(TG_COUNTER_FALLBACKS, 1);
+    tg_status_free(cause);
+    is_on = false;
+}
+
+// Registering turns TensorFlow's own fusions off for good, so whatever can fail is tried first.
+static tg_status prepare(const tg_settings *settings) {
+    TG_TRY(tg_abi_load());
+    TG_TRY(tg_rivals_check());
+    if (!settings->strict) {
+        TG_TRY(tg_runtime_probe());
+    }
+    return tg_cluster_op_register();
+}
+
+static void start(void) {
+    const tg_settings *settings = NULL;
+    tg_status status = tg_settings_get(&settings);
+    if (settings->disable) {
+        tg_status_free(status);
+        return;
+    }
+    is_on = true;
+    status = status ? status : prepare(settings);
+    if (status) {
+        stay_off(status);
+    }
+}
+
+void TF_InitKernel(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+}
+
+// TensorFlow makes an optimizer for each graph, and runs it after each of two rounds of its own
+// passes. The state is whether it has run: the second time there is nothing new to find.
+static void *create_optimizer(void) {
+    return calloc(1, sizeof(bool));
+}
+
+static void optimize(void *state, const TF_Buffer *graph, const TF_GrapplerItem *item,
+                     TF_Buffer *out_graph, TF_Status *status) {
+    bool *has_run = state;
+    bool is_wanted = has_run && !*has_run && !is_paused;
+    if (!is_wanted || !tg_grappler_rewrite(graph, item, out_graph)) {
+        tg_tf.SetStatus(status, TF_ABORTED, "nothing to do"); // Grappler keeps the graph, silently.
+    }
+    if (has_run) {
+        *has_run = true;
+    }
+}
+
+// Failing here aborts the process, and so does naming a device type twice. To register nothing,
+// the plugin names a new type that no device has.
+static const char *choose_device_type(bool is_real, int number) {
+    static _Thread_local char unused_type[64];
+    if (is_real) {
+        return "CPU";
+    }
+    snprintf(unused_type, sizeof unused_type, "NONE_%p_%d", (void *)&registrations, number);
+    return unused_type;
+}
+
+void TF_InitGraph(TP_OptimizerRegistrationParams *parameters, TF_Status *status) {
+    (void)status;
+    TF_InitKernel();
+    int number = registrations++;
+    bool is_real = is_on && number == 0;
+
+    parameters->struct_size = SIZE_THROUGH(TP_OptimizerRegistrationParams, optimizer);
+    parameters->device_type = choose_device_type(is_real, number);
+
+    TP_OptimizerConfigs *configs = parameters->optimizer_configs;
+    configs->struct_size = SIZE_THROUGH(TP_OptimizerConfigs, later_passes);
+    configs->remapping = is_real ? TF_TriState_Off : TF_TriState_Default;
+
+    TP_Optimizer *optimizer = parameters->optimizer;
+    optimizer->struct_size = SIZE_THROUGH(TP_Optimizer, destroy_func);
+    optimizer->create_func = create_optimizer;
+    optimizer->optimize_func = optimize;
+    optimizer->destroy_func = free;
+}
+
+static void load_into_tensorflow(void) {
+    Dl_info self;
+    if (!is_on || registrations > 0 || !dladdr(&registrations, &self)) {
+        return;
+    }
+    TF_Status *status = tg_tf.NewStatus();
+    TF_Library *library = tg_tf.LoadPluggableDeviceLibrary(self.dli_fname, status);
+    tg_status failure = tg_abi_get_status(status);
+    if (failure) {
+        stay_off(failure);
+    } else {
+        tg_tf.DeletePluggableDeviceLibraryHandle(library); // The library stays.
+    }
+    tg_tf.DeleteStatus(status);
+}
+
+bool tg_plugin_attach(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    TF_InitKernel();
+    pthread_once(&once, load_into_tensorflow);
+    return is_on;
+}
+
+void tg_plugin_set_enabled(bool is_enabled) {
+    is_paused = !is_enabled;
+}
+
+bool tg_plugin_takes_small_graphs(void) {
+    const tg_settings *settings = NULL;
+    tg_status_free(tg_settings_get(&settings));
+    return settings->cluster == TG_CLUSTER_ALL;
+}

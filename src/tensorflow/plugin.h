@@ -1,0 +1,21 @@
+// The plugin's entry points: two that TensorFlow calls, and three for tegula.tensorflow.
+#ifndef TG_TENSORFLOW_PLUGIN_H
+#define TG_TENSORFLOW_PLUGIN_H
+
+#include "tensorflow/abi.h"
+
+// Both may be called more than once, for TensorFlow tells libraries apart by path.
+void TF_InitKernel(void);
+void TF_InitGraph(TP_OptimizerRegistrationParams *parameters, TF_Status *status);
+
+// Loads the plugin into TensorFlow, unless it is there. False if it has to stay off, which it
+// warns of once unless the user asked for that.
+bool tg_plugin_attach(void);
+
+// For the graphs that TensorFlow optimizes from now on. A plugin starts enabled.
+void tg_plugin_set_enabled(bool is_enabled);
+
+// Whether it wants to see the graphs that are too small for TensorFlow to optimize.
+bool tg_plugin_takes_small_graphs(void);
+
+#endif
