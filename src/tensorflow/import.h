@@ -19,20 +19,6 @@ bool tg_import_knows(const char *op);
 // Whether tensors of this dtype can be inputs of a cluster.
 bool tg_import_accepts(tg_dtype dtype);
 
-typedef enum tg_input_use {
-    TG_INPUT_DATA,
-    // Only its extents are read.
-    TG_INPUT_EXTENTS,
-    // Its elements are read as a shape. A cluster input with a few elements, of known number, will
-    // do. One that is computed in the cluster will if `tg_build_has_sizes(graph, x, true)`.
-    TG_INPUT_SHAPE,
-    // Its elements must be known when the cluster is compiled, as those of a Const are.
-    TG_INPUT_CONSTANT,
-} tg_input_use;
-
-// For a node whose op is known.
-tg_input_use tg_import_input_use(const tg_node_def *node, int input);
-
 typedef struct tg_importer tg_importer;
 
 tg_importer *tg_importer_create(tg_graph *graph);
@@ -41,8 +27,9 @@ tg_importer *tg_importer_create(tg_graph *graph);
 // has no defined value, like the reserve space of FusedBatchNormV3, is NULL.
 //
 // Fails with TG_UNIMPLEMENTED if the node is not supported, or if TensorFlow would refuse it
-// whatever the unknown extents are. The graph may keep requirements and checks from a failure, so
-// it is then good for further trials but not for compiling.
+// whatever the unknown extents are. An axis must be a constant, and a shape must follow from the
+// graph's inputs by integer arithmetic. The graph may keep requirements and checks from a failure,
+// so it is then good for further trials but not for compiling.
 tg_nodes tg_import_node(tg_importer *importer, const tg_node_def *node, tg_node *const *inputs);
 
 #endif

@@ -79,6 +79,14 @@ TEST(sizes_required_equal_do_not_broadcast) {
     CHECK(graph->has_unknown_broadcast);
 }
 
+TEST(inputs_may_share_an_unknown_extent) {
+    tg_graph *graph = tg_graph_create(arena);
+    tg_node *a = INPUT(-2, TG_DYNAMIC, -3);
+    tg_node *b = INPUT(-2, TG_DYNAMIC, -2);
+    CHECK(a->shape.at[0] == b->shape.at[0] && a->shape.at[0] == b->shape.at[2]);
+    CHECK_EQUAL(graph->symbols.count, 4);
+}
+
 TEST(constants_fold_to_scalars) {
     tg_graph *graph = tg_graph_create(arena);
     tg_node *threes = tg_build_constant(graph, TG_F32, EXTENTS(2, 2), (float[]){3, 3, 3, 3});
