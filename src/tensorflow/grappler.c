@@ -64,12 +64,9 @@ static void free_buffers(rewriting *job) {
 static void read_type(tg_arena *arena, const TF_Buffer *properties, tg_flow_tensor *tensor) {
     tg_bytes message = {properties->data, properties->length};
     int64_t type = (int64_t)tg_wire_find(arena, message, PROPERTIES_TYPE).bits;
-    tg_wire_field shape = tg_wire_find(arena, message, PROPERTIES_SHAPE);
     tensor->is_reference = type > REFERENCE_TYPE_OFFSET;
     tensor->has_dtype = tg_dtype_from_tensorflow(type % REFERENCE_TYPE_OFFSET, &tensor->dtype);
-    if (shape.number == PROPERTIES_SHAPE) {
-        tensor->shape = tg_shape_def_parse(arena, shape.bytes);
-    }
+    tensor->shape = tg_shape_def_parse(arena, tg_wire_find(arena, message, PROPERTIES_SHAPE).bytes);
 }
 
 static void read_output_types(rewriting *job, const tg_flow_node *node) {

@@ -75,10 +75,22 @@ def counting():
 @contextlib.contextmanager
 def watch():
     """Like `counting`, and also lists the nodes of every tf.function that the block calls."""
-    with counting() as run, context.collect_graphs(optimized=True) as graphs:
-        yield run
+    context.enable_run_metadata()
+    try:
+        with counting() as run:
+            yield run
+        functions = context.export_run_metadata().function_graphs
+    finally:
+        context.disable_run_metadata()
+    graphs = (each.post_optimization_graph for each in functions if not _is_eager_op(each))
     distinct = {graph.SerializeToString(deterministic=True): graph for graph in graphs}
     run.nodes = [node for graph in distinct.values() for node in graph.node]
+
+
+def _is_eager_op(function):
+    """TensorFlow runs an eager op as a function too, of that one node."""
+    nodes = function.pre_optimization_graph.node
+    return sum(node.op not in ("_Arg", "_Retval") for node in nodes) <= 1
 
 
 @contextlib.contextmanager
