@@ -29,7 +29,18 @@ CLUSTER_OP = "TegulaCluster"
 
 # Ops that compute nothing.
 PLUMBING = frozenset(
-    {"_Arg", "_Retval", "_Send", "_Recv", "Placeholder", "Const", "Identity", "NoOp"}
+    {
+        "_Arg",
+        "_DeviceArg",
+        "_Retval",
+        "_DeviceRetval",
+        "_Send",
+        "_Recv",
+        "Placeholder",
+        "Const",
+        "Identity",
+        "NoOp",
+    }
     | {"VarHandleOp", "VariableV2", "ReadVariableOp"}
     | {"Switch", "_SwitchN", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"}
 )
@@ -58,6 +69,7 @@ class Run:
         assert self.stats["fallbacks"] == 0, "Tegula fell back"
         assert self.stats["clusters"] > 0, f"no cluster ran; TensorFlow ran {dict(self.left)}"
         if left is not None:
+            assert self.clusters, "no graph was seen"
             assert set(self.left) <= set(left), f"TensorFlow ran {dict(self.left)}"
 
 
@@ -74,9 +86,13 @@ def counting():
 
 @contextlib.contextmanager
 def watch():
-    """Like `counting`, and also lists the nodes of every tf.function that the block calls."""
+    """Like `counting`, and also lists the nodes of each tf.function that TensorFlow optimizes in
+    the block. It does that at a function's first call, and at the first after `stock`."""
     context.enable_run_metadata()
     try:
+        # TensorFlow holds on to the graph that it optimized last, until the next op runs.
+        tf.add(0, 0)
+        context.export_run_metadata()
         with counting() as run:
             yield run
         functions = context.export_run_metadata().function_graphs
@@ -90,7 +106,7 @@ def watch():
 def _is_eager_op(function):
     """TensorFlow runs an eager op as a function too, of that one node."""
     nodes = function.pre_optimization_graph.node
-    return sum(node.op not in ("_Arg", "_Retval") for node in nodes) <= 1
+    return sum(not node.op.endswith(("Arg", "Retval")) for node in nodes) <= 1
 
 
 @contextlib.contextmanager
