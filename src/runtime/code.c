@@ -127,21 +127,21 @@ static tg_status compile_misses(batch *work) {
     return status;
 }
 
+static tg_status obtain(batch *work, tg_code_request *requests, int count) {
+    for (int i = 0; i < count; i++) {
+        look_up(work, &requests[i]);
+    }
+    return work->miss_count > 0 ? compile_misses(work) : NULL;
+}
+
 tg_status tg_code_obtain(const tg_target *target, tg_code_request *requests, int count) {
     batch work = {.target = target};
     TG_TRY(tg_settings_get(&work.settings));
     work.cache = tg_cache_open(work.settings->cache_dir);
     work.misses = calloc((size_t)count, sizeof *work.misses);
     work.compilations = calloc((size_t)count, sizeof *work.compilations);
-
-    tg_status status = work.misses && work.compilations ? NULL : tg_status_out_of_memory();
-    for (int i = 0; !status && i < count; i++) {
-        look_up(&work, &requests[i]);
-    }
-    if (work.miss_count > 0) {
-        status = compile_misses(&work);
-    }
-
+    tg_status status = work.misses && work.compilations ? obtain(&work, requests, count)
+                                                        : tg_status_out_of_memory();
     free(work.compilations);
     free(work.misses);
     tg_cache_close(work.cache);

@@ -51,6 +51,7 @@ typedef struct share {
     uint64_t float_mode;
     tg_pool_work work;
     void *context;
+    struct worker *taker;
 } share;
 
 typedef struct worker {
@@ -236,31 +237,32 @@ static int have_workers(int wanted) {
 
 // The callers' side.
 
-typedef struct job {
-    share *shares;
-    worker **takers; // Who was offered each share but the first.
-    int offered;     // The shares that have a thread, the caller's included.
-} job;
-
 static bool offer(worker *to, share *offered) {
-    uintptr_t mailbox = atomic_load_explicit(&to->mailbox, memory_order_relaxed);
-    if (mailbox || !atomic_compare_exchange_strong(&to->mailbox, &mailbox, (uintptr_t)offered)) {
+    if (atomic_load_explicit(&to->mailbox, memory_order_relaxed)) {
+        return false;
+    }
+    offered->taker = to;
+    uintptr_t none = 0;
+    if (!atomic_compare_exchange_strong(&to->mailbox, &none, (uintptr_t)offered)) {
         return false;
     }
     wake(to);
     return true;
 }
 
-// Workers that other callers keep busy are passed over, and the pool grows in their place.
-static void recruit(job *own) {
-    for (int i = 0; own->offered < own->shares->share_count && i < have_workers(i + 1); i++) {
-        if (offer(&pool.workers[i], &own->shares[own->offered])) {
-            own->takers[own->offered++] = &pool.workers[i];
+// Offers the shares from `offered` on, and gives the first that is still without a thread. Workers
+// that other callers keep busy are passed over, and the pool grows in their place.
+static int recruit(share *shares, int count, int offered) {
+    for (int i = 0; offered < count && i < have_workers(i + 1); i++) {
+        if (offer(&pool.workers[i], &shares[offered])) {
+            offered++;
         }
     }
+    return offered;
 }
 
-static void dismiss(worker *taker, const share *offered) {
+static void dismiss(const share *offered) {
+    worker *taker = offered->taker;
     uintptr_t mailbox = atomic_load(&taker->mailbox);
     if (mailbox == (uintptr_t)offered) {
         atomic_compare_exchange_strong(&taker->mailbox, &mailbox, 0);
@@ -275,7 +277,6 @@ static void dismiss(worker *taker, const share *offered) {
 
 static void run_shared(int64_t count, int threads, tg_pool_work work, void *context) {
     share shares[threads];
-    worker *takers[threads];
     uint32_t pieces = (uint32_t)tg_min(count, (int64_t)threads * PIECES_PER_SHARE);
     uint64_t float_mode = tg_cpu_float_mode();
     for (int i = 0; i < threads; i++) {
@@ -291,15 +292,15 @@ static void run_shared(int64_t count, int threads, tg_pool_work work, void *cont
         atomic_init(&shares[i].left, ((span){pieces * i / threads, pieces * (i + 1) / threads}));
     }
 
-    job own = {.shares = shares, .takers = takers, .offered = 1};
+    int offered = 1;
     int visited = 0;
     do {
         // Tried again between claims, because a worker that was busy may have come free.
-        recruit(&own);
+        offered = recruit(shares, threads, offered);
     } while (work_once(&shares[0], &visited));
 
-    for (int i = 1; i < own.offered; i++) {
-        dismiss(takers[i], &shares[i]);
+    for (int i = 1; i < offered; i++) {
+        dismiss(&shares[i]);
     }
 }
 
