@@ -134,7 +134,7 @@ void tg_executable_destroy(tg_executable *executable) {
 }
 
 bool tg_executable_accepts(const tg_executable *executable, const tg_tensor *inputs) {
-    return tg_signature_find_misfit(executable->signature, inputs) < 0;
+    return tg_signature_accepts(executable->signature, inputs, NULL);
 }
 
 static tg_status run_bound(tg_executable *executable, const tg_call *call,
@@ -147,9 +147,9 @@ static tg_status run_bound(tg_executable *executable, const tg_call *call,
 }
 
 tg_status tg_executable_run(tg_executable *executable, const tg_call *call) {
-    int misfit = tg_signature_find_misfit(executable->signature, call->inputs);
-    if (misfit >= 0) {
-        return tg_signature_refuse(executable->signature, call->inputs, misfit);
+    tg_status refusal = NULL;
+    if (!tg_signature_accepts(executable->signature, call->inputs, &refusal)) {
+        return refusal;
     }
     tg_call bounded = *call;
     if (call->threads <= 0 || call->threads > executable->threads) {

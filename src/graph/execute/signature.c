@@ -37,47 +37,42 @@ static int64_t wanted_extent(const extent_rule *rule, const tg_tensor *inputs) {
     return rule->known == TG_DYNAMIC ? inputs[rule->input].extents[rule->axis] : rule->known;
 }
 
-// Or -1.
-static int find_wrong_axis(const tg_signature *signature, int first_rule, const tg_tensor *inputs,
-                           int input) {
-    for (int axis = 0; axis < inputs[input].rank; axis++) {
-        int64_t extent = inputs[input].extents[axis];
-        if (extent < 0 ||
-            extent != wanted_extent(&signature->rules.items[first_rule + axis], inputs)) {
-            return axis;
-        }
-    }
-    return -1;
+static tg_status refuse_rank(int input, int rank, int wanted) {
+    return tg_status_make(TG_INVALID_ARGUMENT, "input %d has rank %d, but should have rank %d",
+                          input, rank, wanted);
 }
 
-int tg_signature_find_misfit(const tg_signature *signature, const tg_tensor *inputs) {
-    int first_rule = 0;
-    for (int input = 0; input < signature->ranks.count; input++) {
-        if (inputs[input].rank != signature->ranks.items[input] ||
-            find_wrong_axis(signature, first_rule, inputs, input) >= 0) {
-            return input;
-        }
-        first_rule += inputs[input].rank;
-    }
-    return -1;
-}
-
-tg_status tg_signature_refuse(const tg_signature *signature, const tg_tensor *inputs, int misfit) {
-    if (inputs[misfit].rank != signature->ranks.items[misfit]) {
-        return tg_status_make(TG_INVALID_ARGUMENT, "input %d has rank %d, but should have rank %d",
-                              misfit, inputs[misfit].rank, signature->ranks.items[misfit]);
-    }
-    int first_rule = 0;
-    for (int input = 0; input < misfit; input++) {
-        first_rule += inputs[input].rank;
-    }
-    int axis = find_wrong_axis(signature, first_rule, inputs, misfit);
-    int64_t extent = inputs[misfit].extents[axis];
+static tg_status refuse_extent(int input, int axis, int64_t extent, int64_t wanted) {
     if (extent < 0) {
         return tg_status_make(TG_INVALID_ARGUMENT, "axis %d of input %d has a negative extent",
-                              axis, misfit);
+                              axis, input);
     }
-    return tg_status_make(
-        TG_INVALID_ARGUMENT, "axis %d of input %d has extent %" PRId64 ", but should have %" PRId64,
-        axis, misfit, extent, wanted_extent(&signature->rules.items[first_rule + axis], inputs));
+    return tg_status_make(TG_INVALID_ARGUMENT,
+                          "axis %d of input %d has extent %" PRId64 ", but should have %" PRId64,
+                          axis, input, extent, wanted);
+}
+
+bool tg_signature_accepts(const tg_signature *signature, const tg_tensor *inputs,
+                          tg_status *out_refusal) {
+    int rule = 0;
+    for (int input = 0; input < signature->ranks.count; input++) {
+        int rank = signature->ranks.items[input];
+        if (inputs[input].rank != rank) {
+            if (out_refusal) {
+                *out_refusal = refuse_rank(input, inputs[input].rank, rank);
+            }
+            return false;
+        }
+        for (int axis = 0; axis < rank; axis++) {
+            int64_t extent = inputs[input].extents[axis];
+            int64_t wanted = wanted_extent(&signature->rules.items[rule++], inputs);
+            if (extent < 0 || extent != wanted) {
+                if (out_refusal) {
+                    *out_refusal = refuse_extent(input, axis, extent, wanted);
+                }
+                return false;
+            }
+        }
+    }
+    return true;
 }

@@ -9,11 +9,8 @@ typedef struct tg_signature tg_signature;
 // Runs inside a run of the graph's arena.
 const tg_signature *tg_signature_make(const tg_graph *graph);
 
-// The first input that has the wrong rank or a wrong extent, or -1.
-int tg_signature_find_misfit(const tg_signature *signature, const tg_tensor *inputs);
-
-// Says what is wrong with that input.
-TG_MUST_USE tg_status tg_signature_refuse(const tg_signature *signature, const tg_tensor *inputs,
-                                          int misfit);
+// If it does not, and `out_refusal` is not NULL, that says why.
+bool tg_signature_accepts(const tg_signature *signature, const tg_tensor *inputs,
+                          tg_status *out_refusal);
 
 #endif
