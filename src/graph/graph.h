@@ -56,13 +56,14 @@ typedef enum tg_node_kind {
 
     // The rest are made by passes.
 
-    // (x) x in a place of its own: an output, or a piece of a concatenation.
+    // (x) x in a place of its own: an output, or the operand of a concatenation or a reshape.
     TG_NODE_COPY,
-    // (b of a dot) Laid out for the dot's kernel, in panels of `number` columns.
+    // (b of a dot) As [batch, panels, depth, `number` columns], for the dot's kernel.
     TG_NODE_PACK,
-    // The product of queries and keys, inside the logits of attention number `number`.
+    // A dot of queries and keys, which only the logits of one attention use.
     TG_NODE_SCORES,
-    // (queries, transposed keys, values, logits) The dot of softmax(logits) and values.
+    // (logits, values, optional weights) The dot of values with softmax(logits) * weights, where
+    // the softmax is along the dot's depth.
     TG_NODE_ATTENTION,
 } tg_node_kind;
 

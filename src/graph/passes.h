@@ -1,0 +1,15 @@
+// The rewrites that prepare a graph for fusion, in the order that they run.
+#ifndef TG_GRAPH_PASSES_H
+#define TG_GRAPH_PASSES_H
+
+#include "device/target.h"
+#include "graph/graph.h"
+
+// Marks each product of a softmax of a product as attention.
+void tg_pass_find_attention(tg_graph *graph);
+
+// Spells out the other softmaxes, gives each dot the operand layout that its kernel reads, and puts
+// a copy wherever a value must be in one particular place.
+void tg_pass_lower(tg_graph *graph, const tg_target *target);
+
+#endif

@@ -1,0 +1,148 @@
+#include "kernels/blocking.h"
+
+#include "base/integer.h"
+
+enum {
+    MAX_ROWS = 12,       // Each row takes a general register for its address.
+    MIN_BLOCK_TILES = 8, // Enough work on a panel to fetch the next one meanwhile.
+    FEW_ROWS = 8,
+    USUAL_COLUMNS = 256, // Stands in for an unknown number.
+    PROGRAMS_PER_THREAD = 4,
+};
+
+// Each row of sums needs `vectors` registers. So does b, and a needs one.
+static int64_t most_rows(const tg_target *target, int64_t vectors) {
+    return tg_min(MAX_ROWS, (target->vector_registers - 1) / vectors - 1);
+}
+
+// The time of one step through a tile, in tenths of a multiply-add. Loads are partly hidden, and
+// with fewer than eight sums the multipliers wait for each other.
+static int64_t step_time(int64_t rows, int64_t vectors) {
+    return 10 * tg_max(tg_max(rows * vectors, rows + vectors), 8) + 2 * (rows + 2 * vectors) +
+           (rows > 8 ? 3 * (rows - 8) : 0);
+}
+
+int tg_kernels_panel_width(const tg_target *target, tg_dtype dtype, tg_size columns) {
+    int64_t lanes = tg_generate_lanes(target, dtype);
+    int64_t count = USUAL_COLUMNS;
+    (void)tg_size_is_constant(columns, &count);
+    int64_t best = 1;
+    double best_time = 0;
+    for (int64_t vectors = 1; vectors <= target->vector_registers / 8; vectors++) {
+        int64_t rows = most_rows(target, vectors);
+        // Wide panels are also worth a little for the rows of a that they read less often.
+        double time =
+            (double)(tg_ceil_div(count, vectors * lanes) * (step_time(rows, vectors) + rows)) /
+            (double)rows;
+        if (vectors == 1 || time <= best_time * 1.02) {
+            best = vectors;
+            best_time = time;
+        }
+    }
+    return (int)(best * lanes);
+}
+
+bool tg_kernels_prefer_unpacked(const tg_target *target, tg_dtype dtype, tg_size rows,
+                                tg_size columns) {
+    return tg_size_is_constant(rows, NULL) && tg_size_estimate(rows) <= FEW_ROWS &&
+           tg_generate_divides(tg_kernels_panel_width(target, dtype, columns), columns);
+}
+
+static int64_t choose_rows(const tg_target *target, int64_t count, int64_t vectors) {
+    int64_t best = tg_max(1, tg_min(count, most_rows(target, vectors)));
+    for (int64_t rows = best - 1; rows > 0; rows--) {
+        // A lower tile must gain something, since each height is a kernel to compile.
+        if (tg_ceil_div(count, rows) * step_time(rows, vectors) * 51 <
+            tg_ceil_div(count, best) * step_time(best, vectors) * 50) {
+            best = rows;
+        }
+    }
+    return best;
+}
+
+static void choose_tile(tg_generator *generator, tg_size run, tg_blocking *blocking) {
+    const tg_formula *formula = generator->formula;
+    const tg_target *target = generator->target;
+    tg_dtype dtype = formula->product.result->dtype;
+    tg_size rows = tg_generate_elements(generator, &formula->rows);
+    blocking->columns =
+        formula->panel_width
+            ? formula->panel_width
+            : tg_kernels_panel_width(target, dtype,
+                                     tg_generate_elements(generator, &formula->columns));
+    int64_t vectors = blocking->columns / tg_generate_lanes(target, dtype);
+    int64_t most = most_rows(target, vectors);
+    blocking->may_have_few_rows =
+        !tg_size_is_constant(rows, NULL) && tg_size_estimate(rows) < 4 * most;
+    blocking->rows = blocking->may_have_few_rows
+                         ? tg_min(most, FEW_ROWS)
+                         : choose_rows(target, tg_min(tg_size_estimate(rows), INT32_MAX), vectors);
+
+    // Short steps are unrolled, so that the loop's own instructions stay a small part.
+    blocking->depth_step = 1;
+    while (blocking->depth_step * blocking->rows * vectors < 18 && blocking->depth_step < 4 &&
+           tg_generate_divides(2 * blocking->depth_step, run)) {
+        blocking->depth_step *= 2;
+    }
+}
+
+static tg_size round_up(tg_generator *generator, tg_size size, int64_t multiple) {
+    return tg_size_times(tg_size_ceil_div(size, tg_generate_constant(generator, multiple)),
+                         multiple);
+}
+
+// Blocks of a fill half of the cache, unless there would then be too few programs to share out.
+static tg_size choose_blocks(tg_generator *generator, const tg_blocking *blocking,
+                             tg_size tile_bytes) {
+    const tg_target *target = generator->target;
+    tg_size one = tg_generate_constant(generator, 1);
+    tg_size fitting = tg_size_div(tg_generate_constant(generator, target->core_cache_bytes / 2),
+                                  tg_size_max(tile_bytes, one));
+    tg_size tiles_each = tg_size_min(
+        tg_size_max(fitting, tg_generate_constant(generator, (int64_t)3 * MIN_BLOCK_TILES)),
+        tg_generate_constant(generator, TG_MAX_BLOCK_TILES));
+    tg_size for_cache = tg_size_ceil_div(blocking->tiles, tiles_each);
+
+    tg_size others =
+        tg_size_max(one, tg_size_mul(tg_generate_elements(generator, &generator->formula->batch),
+                                     blocking->panels));
+    tg_size threads = tg_generate_constant(generator, target->threads);
+    tg_size for_threads = tg_size_ceil_div(tg_size_times(threads, PROGRAMS_PER_THREAD), others);
+    tg_size blocks = tg_size_max(for_cache, for_threads);
+    // Among few programs, one left over is a large part of the time.
+    tg_size programs = tg_size_mul(blocks, others);
+    tg_size is_uneven = tg_size_mul(tg_size_less(programs, tg_size_times(threads, 16)),
+                                    tg_size_min(one, tg_size_mod(programs, threads)));
+    return tg_size_min(
+        blocking->tiles,
+        tg_size_select(is_uneven, round_up(generator, blocks, target->threads), blocks));
+}
+
+tg_blocking tg_blocking_choose(tg_generator *generator, tg_size run) {
+    const tg_formula *formula = generator->formula;
+    tg_blocking blocking = {0};
+    choose_tile(generator, run, &blocking);
+    int64_t bytes = tg_dtype_bytes(formula->product.result->dtype);
+    tg_size one = tg_generate_constant(generator, 1);
+    tg_size depth = tg_generate_elements(generator, &formula->product.depth);
+
+    // The cache holds the present chunk of the panel, the next one, and the rows that pass.
+    int64_t deepest =
+        tg_max(64, generator->target->core_cache_bytes * 5 / 16 / (blocking.columns * bytes));
+    tg_size chunks =
+        tg_size_max(one, tg_size_ceil_div(depth, tg_generate_constant(generator, deepest)));
+    blocking.is_chunked =
+        chunks != one &&
+        !tg_size_is(tg_generate_elements(generator, &formula->rows), blocking.rows);
+    blocking.chunk = tg_size_max(one, blocking.is_chunked
+                                          ? round_up(generator, tg_size_ceil_div(depth, chunks), 16)
+                                          : depth);
+
+    blocking.tiles = tg_size_ceil_div(tg_generate_elements(generator, &formula->rows),
+                                      tg_generate_constant(generator, blocking.rows));
+    blocking.panels = tg_size_ceil_div(tg_generate_elements(generator, &formula->columns),
+                                       tg_generate_constant(generator, blocking.columns));
+    blocking.blocks =
+        choose_blocks(generator, &blocking, tg_size_times(run, blocking.rows * bytes));
+    return blocking;
+}

@@ -1,0 +1,29 @@
+// How a matmul is cut up for the registers, the caches and the threads.
+//
+// A program multiplies a block of rows by one panel of b. The panel stays in the core's cache
+// while tiles of rows stream past it, and consecutive programs reuse the block on the next panels.
+#ifndef TG_KERNELS_BLOCKING_H
+#define TG_KERNELS_BLOCKING_H
+
+#include "kernels/generator.h"
+
+enum {
+    TG_MAX_BLOCK_TILES = 32
+};
+
+typedef struct tg_blocking {
+    int64_t rows; // Of a tile of sums in registers.
+    int64_t columns;
+    int64_t depth_step;
+    bool may_have_few_rows; // So few that it pays to take them one at a time.
+    bool is_chunked;        // A panel may be too deep for the cache, and is then taken in chunks.
+    tg_size chunk;
+    tg_size tiles;
+    tg_size blocks; // The tiles are shared evenly among these.
+    tg_size panels;
+} tg_blocking;
+
+// The depth is taken in runs of `run`, which steps must not straddle.
+tg_blocking tg_blocking_choose(tg_generator *generator, tg_size run);
+
+#endif

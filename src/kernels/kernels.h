@@ -1,0 +1,34 @@
+// Generates the tile IR of a formula.
+//
+// Extents, strides and block counts become arguments of the kernel even when they are known. Only
+// tile shapes and strides of one are in its code, so layers of different sizes share a kernel, and
+// a kernel serves every value of an unknown extent.
+#ifndef TG_KERNELS_KERNELS_H
+#define TG_KERNELS_KERNELS_H
+
+#include "device/target.h"
+#include "kernels/formula.h"
+
+typedef struct tg_generated {
+    const tg_kernel *kernel;
+    TG_LIST(int) buffers;       // For each of the kernel's, the one that the formula named.
+    TG_LIST(tg_size) arguments; // Likewise, what to pass.
+    tg_size cycles;             // A rough cost on one core.
+    tg_size product_flops;
+} tg_generated;
+
+// Runs inside runs of both `arena`, where the result lives, and the arena of `sizes`.
+tg_generated tg_kernels_generate(tg_arena *arena, tg_size_pool *sizes, const tg_target *target,
+                                 const tg_formula *formula);
+
+// The panel width for a matmul of so many columns.
+int tg_kernels_panel_width(const tg_target *target, tg_dtype dtype, tg_size columns);
+
+// Whether a matmul had better read a dense b where it is than have it packed for this one use.
+bool tg_kernels_prefer_unpacked(const tg_target *target, tg_dtype dtype, tg_size rows,
+                                tg_size columns);
+
+// Whether attention can be generated for heads of this width.
+bool tg_kernels_fit_head(tg_size width);
+
+#endif

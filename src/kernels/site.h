@@ -1,0 +1,52 @@
+// Inlines a formula at a site: a tile of points, given by coordinates over groups of axes.
+#ifndef TG_KERNELS_SITE_H
+#define TG_KERNELS_SITE_H
+
+#include "kernels/generator.h"
+
+// What to do where a tile passes the end of its axes. Stores never write there.
+typedef enum tg_edge {
+    TG_EDGE_NONE,   // It never does.
+    TG_EDGE_ZERO,   // Loads read nothing there, and mostly give 0.
+    TG_EDGE_REPEAT, // Loads repeat the last element, and so need no test inside a loop.
+} tg_edge;
+
+typedef struct tg_coordinate {
+    tg_axes axes;
+    tg_value *start;
+    int tile_axis; // That it advances along, or TG_NO_AXIS.
+    tg_edge edge;
+} tg_coordinate;
+
+typedef struct tg_site {
+    tg_generator *generator;
+    tg_shape shape;
+    TG_LIST(tg_coordinate) coordinates;
+    // By expression id. Each is a scalar or has the site's shape. A generator puts its products and
+    // reductions here.
+    tg_value **values;
+} tg_site;
+
+tg_site *tg_site_begin(tg_generator *generator);
+
+// A site with all of `outer`'s coordinates and values, to which more may be added. The tiles of
+// `outer` must be scalars or have this shape.
+tg_site *tg_site_inside(const tg_site *outer, tg_shape shape);
+
+void tg_site_fix(tg_site *site, const tg_axes *axes, tg_value *position);
+void tg_site_span(tg_site *site, const tg_axes *axes, tg_value *start, int tile_axis, tg_edge edge);
+
+// TG_EDGE_NONE if tiles of `width` fill the axes exactly, else `otherwise`.
+tg_edge tg_site_edge(tg_generator *generator, const tg_axes *axes, int64_t width,
+                     tg_edge otherwise);
+
+// Always of the site's shape.
+tg_value *tg_site_evaluate(tg_site *site, const tg_expression *expression);
+
+// `x` where the site is inside all of its axes, and `outside` elsewhere.
+tg_value *tg_site_mask(tg_site *site, tg_value *x, tg_scalar outside);
+
+// Stores or checks each of the formula's results.
+void tg_site_finish(tg_site *site);
+
+#endif

@@ -1,0 +1,24 @@
+// The grid and the loops that take tiles through all the points that a formula's results span.
+#ifndef TG_KERNELS_SWEEP_H
+#define TG_KERNELS_SWEEP_H
+
+#include "kernels/site.h"
+
+// Every place takes even steps through `inner` and through `middle`, so the two loops of a program
+// need no division. `outer` is all the other axes.
+typedef struct tg_sweep {
+    tg_axes outer;
+    tg_axes middle;
+    tg_axes inner;
+    tg_op *loops[2];
+} tg_sweep;
+
+tg_sweep tg_sweep_plan(const tg_formula *formula);
+
+// Opens the loops, and gives the site of a tile of `rows` along `middle` by `columns` along
+// `inner`. A program takes about `points` points, and at most `max_columns` columns.
+tg_site *tg_sweep_begin(tg_generator *generator, tg_sweep *sweep, int64_t rows, int64_t columns,
+                        int64_t max_columns, int64_t points);
+void tg_sweep_end(tg_generator *generator, const tg_sweep *sweep);
+
+#endif
