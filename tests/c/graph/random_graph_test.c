@@ -1,0 +1,296 @@
+// Seeded random graphs of every kind of op, against the reference. They find what only a meeting of
+// ops shows: a value with several users, fused here and stored there.
+//
+// Every op is continuous and keeps values near 1, so that rounding cannot grow past the tolerance.
+#include "base/integer.h"
+#include "support/trial.h"
+
+enum {
+    MOST_ELEMENTS = 6000, // When the unknown extent is 1.
+    MOST_AXES = 5
+};
+
+typedef struct grower {
+    trial *trial;
+    tg_graph *graph;
+    tg_nodes values;
+    tg_text log;
+} grower;
+
+static int below(int count) {
+    return (int)test_random_between(0, count - 1);
+}
+
+static int64_t random_extent(void) {
+    static const int64_t extents[] = {1, 2, 3, 4, 5, 6, 8, 12, 16, 17, 35};
+    return PICK_FROM(extents);
+}
+
+static int64_t known_extent(const tg_node *x, int axis) {
+    int64_t extent = 0;
+    return tg_size_is_constant(x->shape.at[axis], &extent) ? extent : TG_DYNAMIC;
+}
+
+// Recent values are likelier, so that graphs grow deep.
+static tg_node *random_value(const grower *g) {
+    int count = g->values.count;
+    return g->values.items[count - 1 - below(below(3) ? (int)tg_min(count, 2) : count)];
+}
+
+static tg_node *random_leaf(const grower *g, tg_shape shape) {
+    int kind = below(5);
+    return (kind == 0 ? trial_constant : kind == 1 ? trial_input : trial_weight)(g->trial, shape);
+}
+
+// An earlier value that differs from x on no axis but `free_axis`, or else x.
+static tg_node *random_peer(const grower *g, tg_node *x, int free_axis) {
+    for (int attempt = 0; attempt < 20; attempt++) {
+        tg_node *y = g->values.items[below(g->values.count)];
+        bool fits = y != x && y->shape.rank == x->shape.rank;
+        for (int axis = 0; fits && axis < x->shape.rank; axis++) {
+            fits = axis == free_axis || y->shape.at[axis] == x->shape.at[axis] ||
+                   (free_axis == TG_NO_AXIS && known_extent(y, axis) == 1);
+        }
+        if (fits) {
+            return y;
+        }
+    }
+    return x;
+}
+
+// Each op gives a new value, or NULL if it does not apply to x, whose rank is at least 1.
+
+static tg_node *unary(grower *g, tg_node *x, int axis) {
+    (void)axis;
+    static const tg_math maths[] = {TG_NEG, TG_ABS, TG_TANH, TG_LOGISTIC, TG_ERF};
+    return below(4) ? tg_build_unary(g->graph, PICK_FROM(maths), x)
+                    : tg_build_with_number(g->graph, TG_MAX, x, 0);
+}
+
+static tg_node *combine(grower *g, tg_node *x, tg_node *y) {
+    static const tg_math maths[] = {TG_ADD, TG_SUB, TG_MUL, TG_MUL, TG_MAX};
+    bool swaps = below(2);
+    return tg_build_binary(g->graph, PICK_FROM(maths), swaps ? y : x, swaps ? x : y);
+}
+
+static tg_node *with_peer(grower *g, tg_node *x, int axis) {
+    (void)axis;
+    return combine(g, x, random_peer(g, x, TG_NO_AXIS));
+}
+
+static tg_node *with_leaf(grower *g, tg_node *x, int axis) {
+    tg_shape shape = {.rank = x->shape.rank};
+    for (int i = 0; i < shape.rank; i++) {
+        int64_t extent = known_extent(x, i);
+        shape.extents[i] = extent != TG_DYNAMIC && (i == axis || !below(3)) ? extent : 1;
+    }
+    return combine(g, x, random_leaf(g, shape));
+}
+
+static tg_node *transpose(grower *g, tg_node *x, int axis) {
+    return tg_build_move_axis(g->graph, x, axis, below(x->shape.rank));
+}
+
+static tg_node *slice(grower *g, tg_node *x, int axis) {
+    int extent = (int)known_extent(x, axis);
+    if (extent < 2 || !below(5)) {
+        return tg_build_reverse(g->graph, x, axis);
+    }
+    int start = below(extent / 2 + 1);
+    int step = below(3) ? 1 : 2;
+    int count = 1 + below((extent - 1 - start) / step + 1);
+    return tg_build_slice(g->graph, x, axis, trial_size(g->trial, start),
+                          trial_size(g->trial, count), step);
+}
+
+static tg_node *reshape(grower *g, tg_node *x, int axis) {
+    if (axis + 1 < x->shape.rank && below(2)) {
+        return tg_build_merge_axes(g->graph, x, axis);
+    }
+    int64_t extent = known_extent(x, axis);
+    int64_t factor = extent == TG_DYNAMIC ? 1 : extent % 3 == 0 ? 3 : extent % 2 == 0 ? 2 : 1;
+    tg_extents shape = {.rank = x->shape.rank + 1};
+    for (int i = 0; i < shape.rank; i++) {
+        shape.at[i] = x->shape.at[i - (i > axis)];
+    }
+    shape.at[axis + 1] = trial_size(g->trial, factor);
+    shape.at[axis] = tg_size_div(shape.at[axis], shape.at[axis + 1]);
+    return tg_build_reshape(g->graph, x, &shape);
+}
+
+static tg_node *repeat(grower *g, tg_node *x, int axis) {
+    x = tg_build_insert_axis(g->graph, x, axis);
+    tg_extents shape = x->shape;
+    shape.at[axis] = trial_size(g->trial, 2 + below(2));
+    return tg_build_broadcast(g->graph, x, &shape);
+}
+
+static tg_node *concat(grower *g, tg_node *x, int axis) {
+    tg_node *pieces[] = {random_peer(g, x, axis), x, random_peer(g, x, axis)};
+    int first = below(2);
+    return tg_build_concat(g->graph, pieces + first, first ? 2 : 2 + below(2), axis);
+}
+
+static tg_node *pad(grower *g, tg_node *x, int axis) {
+    tg_size before = trial_size(g->trial, below(3));
+    tg_size after = trial_size(g->trial, below(3));
+    return tg_build_pad(g->graph, x, axis, before, after,
+                        tg_build_number(g->graph, TG_F32, below(2)));
+}
+
+static tg_node *gather(grower *g, tg_node *x, int axis) {
+    double last = (double)tg_max(known_extent(x, axis), 3);
+    trial_input_spec spec = {TG_I32, TG_SHAPE(random_extent()), below(2), -1, last, false};
+    return tg_build_gather_clamped(g->graph, x, trial_add(g->trial, spec), axis, 0);
+}
+
+static tg_node *reduce(grower *g, tg_node *x, int axis) {
+    uint32_t axis_set = 1U << axis | (below(3) ? 0 : 1U << below(x->shape.rank));
+    bool may_be_empty = false;
+    for (int i = 0; i < x->shape.rank; i++) {
+        may_be_empty |= axis_set >> i & 1 && known_extent(x, i) == TG_DYNAMIC;
+    }
+    bool keeps_axes = below(2);
+    tg_node *y = NULL;
+    if (may_be_empty) {
+        y = tg_build_reduce(g->graph, TG_ADD, x, axis_set, keeps_axes);
+        y = tg_build_with_number(g->graph, TG_MUL, y, 0.01);
+    } else {
+        y = below(2) ? tg_build_mean(g->graph, x, axis_set, keeps_axes)
+                     : tg_build_reduce(g->graph, TG_MAX, x, axis_set, keeps_axes);
+    }
+    return keeps_axes && below(2) ? combine(g, x, y) : y;
+}
+
+static tg_node *softmax(grower *g, tg_node *x, int axis) {
+    (void)axis;
+    return tg_build_softmax(g->graph, x);
+}
+
+static tg_node *dense(grower *g, tg_node *x, int axis) {
+    (void)axis;
+    int64_t depth = known_extent(x, x->shape.rank - 1);
+    if (depth == TG_DYNAMIC || depth > 100) {
+        return NULL;
+    }
+    tg_node *weight = random_leaf(g, TG_SHAPE(depth, random_extent()));
+    weight = tg_build_with_number(g->graph, TG_MUL, weight, 2.0 / (double)(depth + 2));
+    return tg_build_einsum(g->graph, "...i,ij->...j", x, weight);
+}
+
+static tg_node *attend(grower *g, tg_node *x, int axis) {
+    (void)axis;
+    if (x->shape.rank < 2 || tg_size_estimate(x->shape.at[x->shape.rank - 2]) > 40) {
+        return NULL;
+    }
+    tg_node *keys = random_peer(g, x, x->shape.rank - 2);
+    tg_node *scores = tg_build_matmul(g->graph, x, keys, false, true);
+    scores = tg_build_with_number(g->graph, TG_MUL, scores, 0.03);
+    if (!below(3)) {
+        return scores;
+    }
+    tg_node *values = random_peer(g, keys, x->shape.rank - 1);
+    return tg_build_matmul(g->graph, tg_build_softmax(g->graph, scores), values, false, false);
+}
+
+static tg_node *slide(grower *g, tg_node *x, int axis) {
+    (void)axis;
+    tg_window window = {.rank = x->shape.rank - 2};
+    int64_t channels = known_extent(x, x->shape.rank - 1);
+    if (window.rank < 1 || window.rank > 2 || channels == TG_DYNAMIC || channels > 40) {
+        return NULL;
+    }
+    tg_shape filter = {.rank = x->shape.rank};
+    for (int i = 0; i < window.rank; i++) {
+        filter.extents[i] = below(3) ? 3 : 1;
+        window.axes[i] = (tg_window_axis){.taps = trial_size(g->trial, filter.extents[i]),
+                                          .stride = below(3) ? 1 : 2,
+                                          .dilation = 1};
+        tg_build_center_windows(g->graph, &window.axes[i], x->shape.at[i + 1]);
+    }
+    int kind = below(5);
+    if (kind < 2) {
+        return (kind ? tg_build_max_pool : tg_build_average_pool)(g->graph, x, &window);
+    }
+    filter.extents[window.rank] = channels;
+    filter.extents[window.rank + 1] = kind == 2 ? 1 : random_extent();
+    tg_node *y = (kind == 2 ? tg_build_depthwise_convolution
+                            : tg_build_convolution)(g->graph, x, random_leaf(g, filter), &window);
+    return tg_build_with_number(g->graph, TG_MUL, y, 0.125);
+}
+
+#define OP(name) {#name, name}
+
+static const struct {
+    const char *name;
+    tg_node *(*apply)(grower *g, tg_node *x, int axis);
+} ops[] = {OP(unary), OP(unary),   OP(with_peer), OP(with_peer), OP(with_leaf), OP(transpose),
+           OP(slice), OP(reshape), OP(reshape),   OP(repeat),    OP(concat),    OP(concat),
+           OP(pad),   OP(gather),  OP(reduce),    OP(reduce),    OP(softmax),   OP(dense),
+           OP(dense), OP(attend),  OP(slide),     OP(slide)};
+
+static tg_shape estimated_shape(const tg_node *x) {
+    tg_shape shape = {.rank = x->shape.rank};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.extents[axis] = tg_size_estimate(x->shape.at[axis]);
+    }
+    return shape;
+}
+
+// The reference is slow, so sizes stay small, and grow no faster than the unknown's square.
+static bool is_modest(const tg_node *x) {
+    tg_shape shape = estimated_shape(x);
+    int unknowns = 0;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        unknowns += known_extent(x, axis) == TG_DYNAMIC;
+    }
+    return shape.rank <= MOST_AXES && unknowns <= 2 && tg_shape_elements(&shape) <= MOST_ELEMENTS;
+}
+
+static void add_value(grower *g, tg_node *y, const char *op, const tg_node *x, int axis) {
+    TG_PUSH(g->graph->arena, &g->values, y);
+    tg_text_format(g->graph->arena, &g->log, "%d=%s(%d,%d)%s ", y->id, op, x->id, axis,
+                   trial_shape_text(g->graph->arena, estimated_shape(y)));
+}
+
+static void try_random_graph(tg_arena *arena, int number) {
+    trial *t = trial_begin(arena, "random graph %d", number);
+    grower g = {.trial = t, .graph = t->graph};
+    tg_shape shape = {.rank = 2 + below(3)};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.extents[axis] = axis < shape.rank - 2 ? 1 + below(4) : random_extent();
+    }
+    if (below(2)) {
+        shape.extents[below(2) ? 0 : below(shape.rank)] = UNKNOWN_A;
+    }
+    tg_node *x = below(8) ? trial_input(t, shape) : trial_weight(t, shape);
+    add_value(&g, x, "input", x, 0);
+
+    for (int count = 3 + below(10); g.values.count < count;) {
+        int op = below(TG_COUNT_OF(ops));
+        x = random_value(&g);
+        int axis = x->shape.rank && below(2) ? below(x->shape.rank) : x->shape.rank - 1;
+        tg_node *y = x->shape.rank ? ops[op].apply(&g, x, axis) : repeat(&g, x, 0);
+        if (y && is_modest(y)) {
+            add_value(&g, y, ops[op].name, x, axis);
+        }
+    }
+    for (int i = 1; i < g.values.count; i++) {
+        if (i == g.values.count - 1 || !below(5)) {
+            tg_build_output(g.graph, g.values.items[i]);
+            tg_text_format(arena, &g.log, "out %d ", g.values.items[i]->id);
+        }
+    }
+    trial_describe(t, tg_text_string(&g.log));
+    static const int unknowns[] = {3, 1, 0, 7};
+    for (int i = 0; i < TG_COUNT_OF(unknowns); i++) {
+        trial_compare(t, (trial_unknowns){.a = unknowns[i]});
+    }
+    trial_end(t);
+}
+
+TEST(random_graphs) {
+    for (int i = 0; i < (test_is_full() ? 400 : 25); i++) {
+        try_random_graph(arena, i);
+    }
+}
