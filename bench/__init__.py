@@ -1,0 +1,1 @@
+"""Tegula's benchmark. docs/performance.md describes the method and the commands."""

@@ -1,0 +1,38 @@
+"""Who takes part, in which environment and with which settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+# The packages of each environment that the benchmark sets up itself.
+ENVIRONMENTS = {
+    "onednn": ("tensorflow-cpu==2.21.*",),
+    "zentf": ("tensorflow==2.21.*", "zentf==2.21.*", "numpy==1.26.*"),
+    "export": ("tensorflow-cpu==2.21.*", "tf2onnx==1.17.*"),
+    "onnxruntime": ("onnxruntime==1.32.*",),
+    "openvino": ("openvino==2026.5.*",),
+}
+
+
+@dataclass(frozen=True)
+class Contestant:
+    runner: str  # A key of runners.RUNNERS.
+    environment: str | None = None  # None is the environment that the benchmark runs in.
+    variables: Mapping[str, str] = field(default_factory=dict)
+    stock: bool = False
+    reads_onnx: bool = False
+
+
+_NO_ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "0"}
+
+# Outputs are checked against the first in this order that runs.
+CONTESTANTS = {
+    "numpy": Contestant("numpy"),
+    "no_onednn": Contestant("tensorflow", variables=_NO_ONEDNN, stock=True),
+    "default": Contestant("tensorflow", stock=True),
+    "onednn": Contestant("tensorflow", "onednn", {"TF_ENABLE_ONEDNN_OPTS": "1"}, stock=True),
+    "xla": Contestant("xla", variables=_NO_ONEDNN, stock=True),
+    "zentf": Contestant("zentf", "zentf", {"TF_ENABLE_ZENDNN_OPTS": "1", **_NO_ONEDNN}),
+    "onnxruntime": Contestant("onnxruntime", "onnxruntime", reads_onnx=True),
+    "openvino": Contestant("openvino", "openvino", reads_onnx=True),
+    "tegula": Contestant("tegula", variables={"TEGULA_DISABLE": "0", "TEGULA_STRICT": "1"}),
+}

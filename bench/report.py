@@ -1,0 +1,187 @@
+"""Turns each suite's records, by workload, into Markdown."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import geometric_mean, median
+from typing import Any
+
+from bench.contest import Entry, ratio
+from bench.contestants import CONTESTANTS
+from bench.workloads import MATMUL
+
+Record = dict[str, Any]
+Entries = dict[str, Entry]
+
+MIB = 2**20
+
+
+def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, *rows]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    text = "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+    return f"{title}\n\n{text}\n\n"
+
+
+def _cell(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _entries(value: Any, path: str = "") -> Iterator[tuple[str, Entry]]:
+    """Every entry in nested records, with the names that lead to it."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _entries(item, path)
+    elif isinstance(value, dict) and value.keys() & {"failure", "version"}:
+        yield path.strip(), value
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield from _entries(item, path if name == "entries" else f"{path} {name}")
+
+
+def failures(records: dict[str, Record]) -> list[str]:
+    failed = (f"{path}: {e['failure']}" for path, e in _entries(records) if "failure" in e)
+    return list(dict.fromkeys(failed))
+
+
+def notes(records: dict[str, Record]) -> str:
+    versions = sorted({entry["version"] for _, entry in _entries(records) if "version" in entry})
+    lines = [f"- Ran: {'; '.join(versions) or 'nothing'}."]
+    return "\n".join(lines + [f"- Failed: {text}" for text in failures(records)]) + "\n"
+
+
+def time_ratio(entries: Entries, name: str, other: str) -> float | None:
+    """One contestant's time over another's, if both were timed."""
+    ours, theirs = (entries.get(key, {}).get("seconds") for key in (name, other))
+    return ratio(ours, theirs) if ours and theirs else None
+
+
+def speedup(entries: Entries, name: str) -> float | None:
+    """How many times faster a contestant is than the stock setting that does best against it."""
+    ratios = (time_ratio(entries, other, name) for other in entries if CONTESTANTS[other].stock)
+    return min(filter(None, ratios), default=None)
+
+
+def _milliseconds(entries: Entries, name: str) -> str:
+    entry = entries.get(name, {})
+    if "failure" in entry:
+        return "failed"
+    return f"{1e3 * median(entry['seconds']):.2f}" if entry else "-"
+
+
+def _field(entries: Entries, name: str, key: str, form: str, unit: float = 1) -> str:
+    value = entries.get(name, {}).get(key)
+    return _cell(None if value is None else value / unit, form)
+
+
+def _names(records: dict[str, Record]) -> list[str]:
+    return [name for name in CONTESTANTS if any(name in r["entries"] for r in records.values())]
+
+
+def _mean(values: list[float | None]) -> float | None:
+    """A mean that left out a failure would flatter."""
+    return geometric_mean(filter(None, values)) if all(values) else None
+
+
+def inference(records: dict[str, Record]) -> str:
+    names = _names(records)
+    header = ["Workload", *names]
+    runs = {workload: record["entries"] for workload, record in records.items()}
+
+    def fields(title: str, key: str, form: str, unit: float = 1) -> str:
+        rows = ([w, *(_field(runs[w], name, key, form, unit) for name in names)] for w in runs)
+        return _table(title, header, rows)
+
+    times = [
+        [w, *(_milliseconds(runs[w], name) for name in names), f"{median(r['peak_gflops']):.0f}"]
+        for w, r in records.items()
+    ]
+    speedups = {w: [speedup(runs[w], name) for name in names] for w in runs}
+    speedups["Geometric mean"] = [_mean(list(c)) for c in zip(*speedups.values(), strict=True)]
+    return (
+        _table("Milliseconds a call:", [*header, "Peak GFLOP/s"], times)
+        + _table(
+            "Speed over the best stock setting:",
+            header,
+            ([w, *(_cell(value, ".2f") for value in row)] for w, row in speedups.items()),
+        )
+        + fields("Relative L2 error against the first contestant:", "error", ".0e")
+        + fields("Seconds of the first call:", "first_call_seconds", ".1f")
+        + fields("Peak memory in MiB:", "peak_bytes", ".0f", MIB)
+    )
+
+
+def matmul(records: dict[str, Record]) -> str:
+    entries, peaks = records["matmul"]["entries"], records["matmul"]["peak_gflops"]
+    gflop = 2e-9 * MATMUL["matmul"].size ** 3
+    rows = []
+    for name, entry in entries.items():
+        rates = [gflop / seconds for seconds in entry.get("seconds", ())]
+        rate, share = (median(rates), ratio(rates, peaks)) if rates else (None, None)
+        cells = [_cell(rate, ".0f"), _cell(share, ".0%")]
+        against_numpy = _cell(time_ratio(entries, "numpy", name), ".2f")
+        rows.append([name, _milliseconds(entries, name), *cells, against_numpy])
+    header = ["Contestant", "ms", "GFLOP/s", "Share of peak", "Speed over NumPy"]
+    return _table(f"The peak is {median(peaks):.0f} GFLOP/s.", header, rows)
+
+
+def models(records: dict[str, Record]) -> str:
+    names = _names(records)
+    rows = []
+    for workload, record in records.items():
+        entries = record["entries"]
+        faster = speedup(entries, "tegula")
+        rows.append(
+            [
+                workload,
+                *(_milliseconds(entries, name) for name in names),
+                _cell(faster and 1 / faster, ".2f"),
+                _field(entries, "tegula", "error", ".0e"),
+                _field(entries, "tegula", "flops", ".2f", 1e9),
+                _field(entries, "tegula", "share", ".1%"),
+                _field(entries, "tegula", "share_by_counter", ".1%"),
+            ]
+        )
+    header = ["Model", *(f"{name} ms" for name in names)]
+    header += ["Time over stock's", "Error", "GFLOP", "Run by Tegula", "By its counter"]
+    return _table("Tegula against stock TensorFlow:", header, rows)
+
+
+def _start_rows(workload: str, record: Record) -> Iterator[list[str]]:
+    starts = record["starts"]
+    stock = None
+    for name in starts[0]:
+        if any("failure" in start[name] for start in starts):
+            yield [workload, name, "failed", "-", "-", "-", "-"]
+            continue
+        seconds = median(start[name]["first_call_seconds"] for start in starts)
+        memory = median(start[name]["peak_bytes"] for start in starts) / MIB
+        if stock is None and name in CONTESTANTS and CONTESTANTS[name].stock:
+            stock = seconds, memory
+        yield [
+            workload,
+            name,
+            f"{seconds:.1f}",
+            _cell(seconds - stock[0] if stock else None, "+.1f"),
+            f"{memory:.0f}",
+            _cell(memory - stock[1] if stock else None, "+.0f"),
+            f"{record['weight_bytes'] / MIB:.0f}",
+        ]
+
+
+def _unknown_batch_rows(workload: str, record: Record) -> Iterator[list[str]]:
+    compiling = str(record["compiling"].get("batches", "failed"))
+    for batch, entries in record["batches"].items():
+        times = [_milliseconds(entries, name) for name in ("static", "unknown")]
+        slower = _cell(time_ratio(entries, "unknown", "static"), ".2f")
+        yield [workload, compiling, batch, *times, slower]
+
+
+def startup(records: dict[str, Record]) -> str:
+    header = ["Model", "Contestant", "First call s", "Over stock's"]
+    header += ["Peak MiB", "Over stock's", "Weights MiB"]
+    rows = [row for item in records.items() for row in _start_rows(*item)]
+    text = _table("A new process:", header, rows)
+
+    header = ["Model", "Batch sizes that compile", "Batch", "Static ms", "Unknown ms", "Ratio"]
+    rows = [row for w, r in records.items() if "batches" in r for row in _unknown_batch_rows(w, r)]
+    return text + (_table("Tegula with an unknown batch size:", header, rows) if rows else "")

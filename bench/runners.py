@@ -1,0 +1,120 @@
+"""How each contestant loads and calls a workload.
+
+An environment has only its own contestant's packages, so each runner imports them itself.
+"""
+
+import importlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from bench.workloads import Array, Files
+
+Call = Callable[[], Array]
+
+
+@dataclass(frozen=True)
+class Runner:
+    version: str
+    bind: Callable[[list[Array]], Call]  # Takes inputs into the contestant's own tensors.
+    extra_start_seconds: float = 0.0  # Counted as part of the first call.
+    network: Any = None
+
+
+def _bind_tensors(function: Any) -> Callable[[list[Array]], Call]:
+    import tensorflow as tf
+
+    def bind(inputs: list[Array]) -> Call:
+        tensors = [tf.constant(array) for array in inputs]
+        return lambda: function(*tensors).numpy()
+
+    return bind
+
+
+def _tensorflow(files: Files, batch: int | None, jit_compile: bool = False) -> Runner:
+    import tensorflow as tf
+
+    from bench.prepare import load_network
+
+    network = load_network(files)
+    function = network.function(batch, jit_compile)
+    return Runner(f"TensorFlow {tf.__version__}", _bind_tensors(function), network=network)
+
+
+def _xla(files: Files, batch: int | None) -> Runner:
+    return _tensorflow(files, batch, jit_compile=True)
+
+
+def _tegula(files: Files, batch: int | None) -> Runner:
+    importlib.import_module("tensorflow")
+    start = time.perf_counter()
+    import tegula.tensorflow
+
+    seconds = time.perf_counter() - start
+    stock = _tensorflow(files, batch)
+    version = f"Tegula {tegula.__version__}, {stock.version}"
+    return Runner(version, stock.bind, seconds, stock.network)
+
+
+def _zentf(files: Files, batch: int | None) -> Runner:
+    from importlib.metadata import version
+
+    import tensorflow as tf
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    from bench.prepare import load_network
+
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+    traced = load_network(files).function(batch).get_concrete_function()
+    frozen = convert_variables_to_constants_v2(traced)
+    return Runner(f"zentf {version('zentf')}", _bind_tensors(lambda *inputs: frozen(*inputs)[0]))
+
+
+def _numpy(files: Files, batch: int | None) -> Runner:
+    import numpy as np
+
+    return Runner(f"NumPy {np.__version__}", lambda inputs: lambda: np.matmul(*inputs))
+
+
+def _onnxruntime(files: Files, batch: int | None) -> Runner:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before the import, which would send it.
+    import onnxruntime
+
+    start = time.perf_counter()
+    session = onnxruntime.InferenceSession(files.onnx, providers=["CPUExecutionProvider"])
+
+    def bind(inputs: list[Array]) -> Call:
+        feed = {f"input{index}": array for index, array in enumerate(inputs)}
+        return lambda: session.run(None, feed)[0]
+
+    return Runner(f"ONNX Runtime {onnxruntime.__version__}", bind, time.perf_counter() - start)
+
+
+def _openvino(files: Files, batch: int | None) -> Runner:
+    # Before the import, which would send telemetry.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    start = time.perf_counter()
+    hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+    model = openvino.Core().compile_model(files.onnx, "CPU", hints)
+    return Runner(
+        f"OpenVINO {openvino.__version__.split('-')[0]}",
+        lambda inputs: lambda: model(inputs)[0],
+        time.perf_counter() - start,
+    )
+
+
+# Each takes the batch size, or None to leave it unknown.
+RUNNERS: dict[str, Callable[[Files, int | None], Runner]] = {
+    "tensorflow": _tensorflow,
+    "xla": _xla,
+    "tegula": _tegula,
+    "zentf": _zentf,
+    "numpy": _numpy,
+    "onnxruntime": _onnxruntime,
+    "openvino": _openvino,
+}

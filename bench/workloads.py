@@ -1,0 +1,113 @@
+"""What is measured, and where its files are kept. Imports no framework."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A network and the size of its input: an image's side, a sequence's length or a width."""
+
+    name: str
+    network: str  # A class of keras.applications or a key of networks.BUILDERS.
+    size: int
+    test_size: int  # A small size that still reaches every layer.
+    batch: int = 1
+    recurrent: bool = False
+
+
+def _by_name(*workloads: Workload) -> dict[str, Workload]:
+    return {workload.name: workload for workload in workloads}
+
+
+INFERENCE = _by_name(
+    Workload("resnet50", "ResNet50", 224, 64),
+    Workload("mobilenet_v2", "MobileNetV2", 224, 64),
+    Workload("bert_base", "bert_base", 128, 16),
+    Workload("ranker", "ranker", 13, 13, batch=256),
+)
+
+MATMUL = _by_name(Workload("matmul", "matmul", 1024, 64, batch=1024))
+
+# A member of every family in keras.applications, then networks of other kinds.
+MODELS = _by_name(
+    Workload("convnext_tiny", "ConvNeXtTiny", 224, 64),
+    Workload("densenet121", "DenseNet121", 224, 64),
+    Workload("efficientnet_b0", "EfficientNetB0", 224, 64),
+    Workload("efficientnet_v2_b0", "EfficientNetV2B0", 224, 64),
+    Workload("inception_resnet_v2", "InceptionResNetV2", 299, 107),
+    Workload("inception_v3", "InceptionV3", 299, 107),
+    Workload("mobilenet", "MobileNet", 224, 64),
+    INFERENCE["mobilenet_v2"],
+    Workload("mobilenet_v3_large", "MobileNetV3Large", 224, 64),
+    Workload("mobilenet_v3_small", "MobileNetV3Small", 224, 64),
+    Workload("nasnet_mobile", "NASNetMobile", 224, 64),
+    INFERENCE["resnet50"],
+    Workload("resnet50_v2", "ResNet50V2", 224, 64),
+    Workload("vgg16", "VGG16", 224, 32),
+    Workload("vgg19", "VGG19", 224, 32),
+    Workload("xception", "Xception", 299, 71),
+    Workload("encoder", "encoder", 128, 19, batch=4),
+    Workload("decoder", "decoder", 128, 19, batch=4),
+    Workload("lstm", "lstm", 64, 7, batch=16, recurrent=True),
+    Workload("gru", "gru", 64, 7, batch=16, recurrent=True),
+    Workload("bidirectional", "bidirectional", 64, 7, batch=16, recurrent=True),
+    Workload("unet_transposed", "unet_transposed", 128, 24),
+    Workload("unet_upsampling", "unet_upsampling", 128, 24),
+)
+
+STARTUP = _by_name(INFERENCE["resnet50"], Workload("densenet201", "DenseNet201", 224, 64))
+
+WORKLOADS = INFERENCE | MATMUL | MODELS | STARTUP
+
+ROOT = Path(__file__).resolve().parent.parent
+DEFAULT_FOLDER = ROOT / "build" / "bench"
+
+
+@dataclass(frozen=True)
+class Files:
+    """The files that every contestant of one workload shares."""
+
+    folder: Path
+    workload: str
+
+    @property
+    def weights(self) -> Path:
+        return self.folder / "data" / f"{self.workload}.weights.npz"
+
+    @property
+    def inputs(self) -> Path:
+        return self.folder / "data" / f"{self.workload}.inputs.npz"
+
+    @property
+    def onnx(self) -> Path:
+        return self.folder / "data" / f"{self.workload}.onnx"
+
+    def weight_bytes(self) -> int:
+        with np.load(self.weights) as archive:
+            return sum(array.nbytes for array in archive.values())
+
+    def load_inputs(self, batch: int) -> list[Array]:
+        with np.load(self.inputs) as archive:
+            return take_batch(list(archive.values()), batch)
+
+
+def take_batch(examples: list[Array], batch: int) -> list[Array]:
+    """The first `batch` examples of each input, repeated if there are too few."""
+    return [np.resize(array, (batch, *array.shape[1:])) for array in examples]
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """The relative L2 error, or infinity if the shapes differ or a value is not finite."""
+    if actual.shape != expected.shape:
+        return float("inf")
+    exact = expected.astype(np.float64)
+    with np.errstate(all="ignore"):
+        error = float(np.linalg.norm(actual - exact) / np.linalg.norm(exact))
+    return error if np.isfinite(error) else float("inf")

@@ -1,0 +1,149 @@
+"""The benchmark's method and arithmetic. Nothing here depends on how long anything takes."""
+
+import json
+import os
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from bench import __main__ as command
+from bench import contestants, report
+from bench.contest import Contest
+from bench.environments import ContestantError
+from bench.process import Process
+from bench.workloads import Files, relative_error
+
+
+class Scripted:
+    """Stands for a Process: gives a set output, then set times until they run out."""
+
+    def __init__(self, output, times, turns=None):
+        self.output, self.times, self.turns = np.array(output), list(times), turns
+        self.closed = False
+
+    def start(self, batch):
+        return {"version": "scripted", "first_call_seconds": 1.0}, self.output
+
+    def ask(self, method, *arguments):
+        if method == "peak_memory":
+            return 2**20
+        if not self.times:
+            raise ContestantError("crashed")
+        if self.turns is not None:
+            self.turns.append(self)
+        return self.times.pop(0)
+
+    def close(self):
+        self.closed = True
+
+
+def hold(rounds, **processes):
+    with closing(Contest(1)) as contest:
+        for name, process in processes.items():
+            contest.enter(name, lambda process=process: process)
+        contest.take_turns(rounds)
+    assert all(process.closed for process in processes.values())
+    return contest.entries
+
+
+@pytest.fixture
+def files(tmp_path):
+    """The matmul workload's, which NumPy runs without TensorFlow."""
+    files = Files(tmp_path, "matmul")
+    files.inputs.parent.mkdir()
+    np.savez(files.inputs, *np.random.default_rng(0).random((2, 1024, 1024), np.float32))
+    np.savez(files.weights)
+    return files
+
+
+def test_relative_error():
+    expected = np.array([3.0, 4.0])
+    assert relative_error(np.array([3.0, 4.5]), expected) == pytest.approx(0.1)
+    assert relative_error(np.array([3.0, np.nan]), expected) == np.inf
+    assert relative_error(expected[np.newaxis], expected) == np.inf
+    assert relative_error(np.zeros(2), np.zeros(2)) == np.inf
+
+
+def test_a_wrong_answer_or_a_crash_has_no_speed():
+    entries = hold(
+        2,
+        no_onednn=Scripted([np.nan], [1, 1]),
+        default=Scripted([1.0], [2, 2]),
+        zentf=Scripted([1.0], [1]),
+        tegula=Scripted([1.001], [1, 1]),
+    )
+    assert [name for name in entries if "seconds" in entries[name]] == ["default"]
+    text = report.notes({"ranker": {"entries": entries}})
+    assert "ranker zentf: crashed" in text
+    assert "ranker tegula: wrong answer" in text
+
+
+def test_each_round_starts_with_the_next_contestant():
+    turns = []
+    a, b, c = (Scripted([1.0], [1, 1], turns) for _ in range(3))
+    hold(2, default=a, xla=b, tegula=c)
+    assert turns == [a, b, c, b, c, a]
+
+
+def test_speedup_is_the_median_ratio_to_the_best_stock_setting():
+    entries = hold(
+        3,
+        default=Scripted([1.0], [4, 40, 400]),
+        xla=Scripted([1.0], [2, 30, 200]),
+        openvino=Scripted([1.0], [1, 1, 1]),
+        tegula=Scripted([1.0], [1, 10, 100]),
+    )
+    assert report.speedup(entries, "tegula") == 2  # The medians' ratio is 3.
+
+
+@pytest.mark.parametrize(("second_times", "mean"), [([1], "4.00"), ([], "-")])
+def test_geometric_mean_covers_every_workload(second_times, mean):
+    def record(stock_seconds, times):
+        entries = hold(1, default=Scripted([1.0], [stock_seconds]), tegula=Scripted([1.0], times))
+        return {"entries": entries, "peak_gflops": [100]}
+
+    text = report.inference({"resnet50": record(2, [1]), "ranker": record(8, second_times)})
+    (row,) = (line for line in text.splitlines() if "Geometric mean" in line)
+    assert row.split("|")[-2].strip() == mean
+
+
+def test_a_process_is_stopped_while_it_waits(files):
+    with closing(Process(files, "numpy", 1024)) as process:
+        _, output = process.start(1024)
+        assert os.WIFSTOPPED(os.waitpid(process.child.pid, os.WUNTRACED)[1])
+        assert process.ask("peak_memory") > output.nbytes
+    assert relative_error(output, np.matmul(*files.load_inputs(1024))) < 1e-6
+
+
+def test_a_process_that_fails_gives_the_cause(files):
+    files.inputs.unlink()
+    with (
+        closing(Process(files, "numpy", 1024)) as process,
+        pytest.raises(ContestantError, match="FileNotFoundError"),
+    ):
+        process.start(1024)
+
+
+def test_a_run_reports_a_peer_that_cannot_be_installed_and_resumes(files, monkeypatch, capsys):
+    monkeypatch.setitem(contestants.ENVIRONMENTS, "openvino", ("--no-index", "openvino"))
+    monkeypatch.setattr("bench.contest.ROUND_SECONDS", 0)
+    path = files.folder / "results.json"
+
+    def run(*names):
+        options = ["--folder", str(files.folder), "--json", str(path), "--resume"]
+        command.main([*options, "--suites", "matmul", "--contestants", *names])
+        return json.loads(path.read_text())["matmul"]["matmul"]
+
+    first = run("numpy", "openvino")
+    assert "Failed: matmul openvino: installing openvino" in capsys.readouterr().out
+    assert len(first["entries"]["numpy"]["seconds"]) == len(first["peak_gflops"]) == 7
+    second = run("numpy")
+    assert list(second["entries"]) == ["numpy"]
+    assert run("numpy") == second
+
+
+@pytest.mark.parametrize("arguments", ["--rounds 3", "--resume", "--workloads vgg16"])
+def test_options_that_make_no_sense_are_refused(arguments):
+    with pytest.raises(SystemExit):
+        command.parse(arguments.split())
