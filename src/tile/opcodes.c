@@ -69,6 +69,10 @@ void tg_op_fail(tg_arena *arena, const tg_op *op, const char *format, ...) {
     __builtin_unreachable();
 }
 
+bool tg_type_equal(const tg_type *a, const tg_type *b) {
+    return a->dtype == b->dtype && a->is_ref == b->is_ref && tg_shape_equal(&a->shape, &b->shape);
+}
+
 bool tg_value_has_type(const tg_value *value, const tg_type *type) {
     return value->dtype == type->dtype && value->is_ref == type->is_ref &&
            tg_shape_equal(&value->shape, &type->shape);

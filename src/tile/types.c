@@ -6,6 +6,11 @@
 // Far above real use, and low enough that sizes in bytes cannot overflow.
 #define MAX_ELEMENTS (INT64_C(1) << 48)
 
+// Keeps the walk from a ref to its root short.
+enum {
+    MAX_VIEW_DEPTH = 64
+};
+
 typedef struct typing {
     tg_arena *arena;
     const tg_kernel *kernel;
@@ -291,7 +296,16 @@ static void infer_scratch(typing *t) {
     need(t, tg_shape_dynamic_count(&t->result.shape) == 0, "a static shape");
 }
 
+static void need_shallow_view(const typing *t) {
+    int depth = 0;
+    for (const tg_op *view = t->op; tg_opcode_describe(view->code)->refs; depth++) {
+        view = view->operands.items[0]->op;
+    }
+    need(t, depth <= MAX_VIEW_DEPTH, "views that nest at most 64 deep");
+}
+
 static void infer_view_slice(typing *t) {
+    need_shallow_view(t);
     int rank = t->operands[0]->shape.rank;
     need_axis_set(t);
     need(t, t->result.shape.rank == rank - __builtin_popcount(t->attributes->axis_set),
@@ -328,6 +342,7 @@ static bool is_dense(const tg_value *ref) {
 }
 
 static void infer_view_as(typing *t) {
+    need_shallow_view(t);
     need_count(t, 1);
     const tg_value *ref = t->operands[0];
     need(t, tg_shape_dynamic_count(&ref->shape) + tg_shape_dynamic_count(&t->result.shape) == 0,
@@ -340,6 +355,7 @@ static void infer_view_as(typing *t) {
 }
 
 static void infer_view_strided(typing *t) {
+    need_shallow_view(t);
     need_last_indices(t, 1, 1 + 2 * t->result.shape.rank);
     t->result.dtype = t->operands[0]->dtype;
     for (int axis = 0; axis < t->result.shape.rank; axis++) {

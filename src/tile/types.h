@@ -19,6 +19,7 @@ static inline tg_type tg_type_of(const tg_value *value) {
     return (tg_type){value->dtype, value->is_ref, value->shape};
 }
 
+bool tg_type_equal(const tg_type *a, const tg_type *b);
 bool tg_value_has_type(const tg_value *value, const tg_type *type);
 
 // As in the text form: "f32", "f32[6, 64]" or "ref f32[?, 64]".
@@ -70,5 +71,8 @@ _Noreturn TG_PRINTF(3) void tg_op_fail(tg_arena *arena, const tg_op *op, const c
 // a result, gives its type, taking from `stated` whatever they leave open.
 tg_type tg_op_infer(tg_arena *arena, const tg_kernel *kernel, const tg_op *op,
                     const tg_type *stated);
+
+// Also fails unless that type is `stated`, or if the op writes a buffer that is read-only.
+void tg_op_verify(tg_arena *arena, const tg_kernel *kernel, const tg_op *op, const tg_type *stated);
 
 #endif

@@ -58,6 +58,21 @@ static void use(const verifier *v, const tg_op *op, const tg_values *values) {
     }
 }
 
+void tg_op_verify(tg_arena *arena, const tg_kernel *kernel, const tg_op *op,
+                  const tg_type *stated) {
+    tg_type inferred = tg_op_infer(arena, kernel, op, stated);
+    if (tg_opcode_describe(op->code)->has_result && !tg_type_equal(&inferred, stated)) {
+        tg_op_fail(arena, op, "gives %s, not %s", tg_type_text(arena, inferred),
+                   tg_type_text(arena, *stated));
+    }
+    const tg_value *ref = tg_op_written_ref(op);
+    const tg_op *root = ref ? tg_ref_root(ref) : NULL;
+    if (root && root->code == TG_OP_BUFFER &&
+        !kernel->buffers.items[root->attributes.number].is_written) {
+        tg_op_fail(arena, op, "writes buffer %d, which is read-only", root->attributes.number);
+    }
+}
+
 static void verify_types(const verifier *v, const tg_op *op) {
     const tg_opcode_info *info = tg_opcode_describe(op->code);
     if (op->region_count != info->regions ||
@@ -65,20 +80,7 @@ static void verify_types(const verifier *v, const tg_op *op) {
         tg_op_fail(v->arena, op, "has the wrong number of results or regions");
     }
     tg_type stated = info->has_result ? tg_type_of(op->results.items[0]) : (tg_type){0};
-    tg_type inferred = tg_op_infer(v->arena, v->kernel, op, &stated);
-    if (info->has_result && !tg_value_has_type(op->results.items[0], &inferred)) {
-        tg_op_fail(v->arena, op, "gives %s, not %s", tg_type_text(v->arena, inferred),
-                   tg_type_text(v->arena, stated));
-    }
-}
-
-static void verify_write(const verifier *v, const tg_op *op) {
-    const tg_value *ref = tg_op_written_ref(op);
-    const tg_op *root = ref ? tg_ref_root(ref) : NULL;
-    if (root && root->code == TG_OP_BUFFER &&
-        !v->kernel->buffers.items[root->attributes.number].is_written) {
-        tg_op_fail(v->arena, op, "writes buffer %d, which is read-only", root->attributes.number);
-    }
+    tg_op_verify(v->arena, v->kernel, op, &stated);
 }
 
 static void verify_region(verifier *v, const tg_op *owner, const tg_region *region) {
@@ -93,7 +95,6 @@ static void verify_region(verifier *v, const tg_op *owner, const tg_region *regi
             verify_region(v, op, &op->regions[i]);
         }
         verify_types(v, op);
-        verify_write(v, op);
         define(v, op, &op->results);
     }
     use(v, owner, &region->yields);
