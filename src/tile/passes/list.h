@@ -18,4 +18,8 @@ tg_kernel *tg_tile_fold(tg_arena *arena, const tg_kernel *kernel);
 tg_kernel *tg_tile_merge_repeats(tg_arena *arena, const tg_kernel *kernel);
 tg_kernel *tg_tile_remove_dead(tg_arena *arena, const tg_kernel *kernel);
 
+// Cuts tiles that overflow a core's cache into pieces along new parallel grid axes, where that is
+// provably safe. Gives `kernel` itself if it cuts nothing.
+tg_kernel *tg_tile_split(tg_arena *arena, tg_kernel *kernel, const tg_target *target);
+
 #endif

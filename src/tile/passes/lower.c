@@ -9,7 +9,6 @@ static tg_kernel *(*const passes[])(tg_arena *arena, const tg_kernel *kernel) = 
 
 tg_kernel *tg_tile_lower(tg_arena *arena, const tg_kernel *kernel, const tg_target *target,
                          bool verify) {
-    (void)target;
     tg_tile_verify(arena, kernel);
     tg_kernel *lowered = NULL;
     for (int i = 0; i < TG_COUNT_OF(passes); i++) {
@@ -17,6 +16,10 @@ tg_kernel *tg_tile_lower(tg_arena *arena, const tg_kernel *kernel, const tg_targ
         if (verify) {
             tg_tile_verify(arena, lowered);
         }
+    }
+    lowered = tg_tile_split(arena, lowered, target);
+    if (verify) {
+        tg_tile_verify(arena, lowered);
     }
     return lowered;
 }

@@ -36,6 +36,7 @@ tg_value **tg_rewrite_region(tg_rewriter *rewriter, const tg_region *region,
         tg_op op = **old;
         op.operands.items = replacements_of(rewriter, &op.operands);
         rewriter->builder->location = op.location;
+        rewriter->original = *old;
         rewriter->rule(rewriter, &op);
     }
     return replacements_of(rewriter, &region->yields);
@@ -79,7 +80,8 @@ tg_rewriter tg_rewrite_begin(tg_arena *arena, const tg_kernel *kernel, tg_rewrit
     TG_FOR_EACH (buffer, &kernel->buffers) {
         TG_PUSH(arena, &builder->kernel->buffers, *buffer);
     }
-    return (tg_rewriter){builder, context, rule, TG_NEW(arena, tg_value *, kernel->value_count)};
+    tg_value **replacements = TG_NEW(arena, tg_value *, kernel->value_count);
+    return (tg_rewriter){builder, context, rule, replacements, NULL};
 }
 
 tg_kernel *tg_tile_rewrite(tg_arena *arena, const tg_kernel *kernel, tg_rewrite_rule rule,

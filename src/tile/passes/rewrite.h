@@ -15,6 +15,7 @@ struct tg_rewriter {
     void *context;
     tg_rewrite_rule rule;
     tg_value **replacements; // By the old value's id.
+    const tg_op *original;   // The op that the rule was last asked about, with its old operands.
 };
 
 tg_kernel *tg_tile_rewrite(tg_arena *arena, const tg_kernel *kernel, tg_rewrite_rule rule,
