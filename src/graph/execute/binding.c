@@ -5,9 +5,9 @@
 
 #include "graph/execute/derived.h"
 
-tg_binding *tg_binding_create(const tg_schedule *schedule) {
-    size_t buffers = (size_t)schedule->buffer_count;
-    size_t weights = (size_t)schedule->weights.count;
+tg_binding *tg_binding_create(const tg_routine *routine) {
+    size_t buffers = (size_t)routine->buffer_count;
+    size_t weights = (size_t)routine->weights.count;
     tg_binding *binding =
         calloc(1, sizeof *binding + weights * sizeof(tg_held_weight) +
                       buffers * (sizeof(tg_entry *) + sizeof(void *) + sizeof(bool)));
@@ -15,7 +15,7 @@ tg_binding *tg_binding_create(const tg_schedule *schedule) {
         return NULL;
     }
     atomic_init(&binding->references, 1);
-    binding->schedule = schedule;
+    binding->routine = routine;
     binding->held = (tg_held_weight *)(binding + 1);
     binding->entries = (tg_entry **)(binding->held + weights);
     binding->memory = (void **)(binding->entries + buffers);
@@ -39,26 +39,26 @@ void tg_binding_release(tg_binding *binding) {
         return;
     }
     // The weights go last: once one is let go, its address may be another value's.
-    TG_FOR_EACH (buffer, &binding->schedule->keepable) {
+    TG_FOR_EACH (buffer, &binding->routine->keepable) {
         tg_binding_drop(binding, *buffer);
     }
-    TG_FOR_EACH (buffer, &binding->schedule->weights) {
+    TG_FOR_EACH (buffer, &binding->routine->weights) {
         tg_binding_drop(binding, *buffer);
     }
     free(binding);
 }
 
 void tg_binding_seal(tg_binding *binding, const tg_tensor *inputs) {
-    const tg_schedule *schedule = binding->schedule;
-    TG_FOR_EACH (buffer, &schedule->keepable) {
+    const tg_routine *routine = binding->routine;
+    TG_FOR_EACH (buffer, &routine->keepable) {
         const tg_entry *entry = binding->entries[*buffer];
         binding->is_kept[*buffer] = entry != NULL;
         binding->memory[*buffer] = entry ? entry->memory : NULL;
     }
-    tg_hash_bytes(&binding->pattern, binding->is_kept, (size_t)schedule->buffer_count);
-    TG_FOR_EACH (buffer, &schedule->weights) {
+    tg_hash_bytes(&binding->pattern, binding->is_kept, (size_t)routine->buffer_count);
+    TG_FOR_EACH (buffer, &routine->weights) {
         if (binding->entries[*buffer]) {
-            int input = schedule->buffers[*buffer].number;
+            int input = routine->buffers[*buffer].number;
             binding->held[binding->held_count++] = (tg_held_weight){input, inputs[input].data};
         }
     }
@@ -78,7 +78,7 @@ static bool is_stale(const tg_binding *binding, int buffer) {
 }
 
 bool tg_binding_has_stale(const tg_binding *binding) {
-    TG_FOR_EACH (buffer, &binding->schedule->weights) {
+    TG_FOR_EACH (buffer, &binding->routine->weights) {
         if (is_stale(binding, *buffer)) {
             return true;
         }
@@ -87,15 +87,15 @@ bool tg_binding_has_stale(const tg_binding *binding) {
 }
 
 tg_binding *tg_binding_without_stale(const tg_binding *binding) {
-    const tg_schedule *schedule = binding->schedule;
-    bool *is_lost = calloc((size_t)schedule->buffer_count, sizeof *is_lost);
-    tg_binding *copy = is_lost ? tg_binding_create(schedule) : NULL;
+    const tg_routine *routine = binding->routine;
+    bool *is_lost = calloc((size_t)routine->buffer_count, sizeof *is_lost);
+    tg_binding *copy = is_lost ? tg_binding_create(routine) : NULL;
     if (copy) {
-        TG_FOR_EACH (buffer, &schedule->weights) {
+        TG_FOR_EACH (buffer, &routine->weights) {
             is_lost[*buffer] = is_stale(binding, *buffer);
         }
-        tg_derived_mark_dependents(schedule, is_lost);
-        for (int i = 0; i < schedule->buffer_count; i++) {
+        tg_derived_mark_dependents(routine, is_lost);
+        for (int i = 0; i < routine->buffer_count; i++) {
             if (binding->entries[i] && !is_lost[i]) {
                 copy->entries[i] = binding->entries[i];
                 tg_entry_retain(copy->entries[i]);

@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-#include "graph/execute/schedule.h"
+#include "graph/execute/routine.h"
 #include "graph/execute/weight_cache.h"
 
 typedef struct tg_held_weight {
@@ -18,7 +18,7 @@ typedef struct tg_held_weight {
 
 typedef struct tg_binding {
     atomic_int references;
-    const tg_schedule *schedule;
+    const tg_routine *routine;
     int64_t expiry;     // The call from which it is worth trying to keep more.
     tg_entry **entries; // By buffer: a held weight, a kept buffer, or NULL.
 
@@ -31,7 +31,7 @@ typedef struct tg_binding {
 } tg_binding;
 
 // Empty and expired. NULL without memory.
-tg_binding *tg_binding_create(const tg_schedule *schedule);
+tg_binding *tg_binding_create(const tg_routine *routine);
 void tg_binding_retain(tg_binding *binding);
 void tg_binding_release(tg_binding *binding);
 

@@ -20,8 +20,8 @@ bool tg_task_writes_marked(const tg_task *task, const bool *marks) {
     return false;
 }
 
-void tg_derived_mark_dependents(const tg_schedule *schedule, bool *marks) {
-    TG_FOR_EACH (task, &schedule->tasks) {
+void tg_derived_mark_dependents(const tg_routine *routine, bool *marks) {
+    TG_FOR_EACH (task, &routine->tasks) {
         if (task->derives && names_marked(task, marks)) {
             TG_FOR_EACH (operand, &task->operands) {
                 marks[operand->buffer] |= operand->is_written;
@@ -30,9 +30,9 @@ void tg_derived_mark_dependents(const tg_schedule *schedule, bool *marks) {
     }
 }
 
-void tg_derived_mark_sources(const tg_schedule *schedule, bool *marks) {
-    for (int i = schedule->tasks.count - 1; i >= 0; i--) {
-        const tg_task *task = &schedule->tasks.items[i];
+void tg_derived_mark_sources(const tg_routine *routine, bool *marks) {
+    for (int i = routine->tasks.count - 1; i >= 0; i--) {
+        const tg_task *task = &routine->tasks.items[i];
         if (task->derives && tg_task_writes_marked(task, marks)) {
             TG_FOR_EACH (operand, &task->operands) {
                 marks[operand->buffer] = true;
@@ -42,12 +42,12 @@ void tg_derived_mark_sources(const tg_schedule *schedule, bool *marks) {
 }
 
 // Gives whether it marked any.
-static bool mark_needs_of(const tg_schedule *schedule, const tg_task *task,
-                          const bool *is_available, bool *marks) {
+static bool mark_needs_of(const tg_routine *routine, const tg_task *task, const bool *is_available,
+                          bool *marks) {
     bool has_marked = false;
     TG_FOR_EACH (operand, &task->operands) {
         int buffer = operand->buffer;
-        if (!marks[buffer] && schedule->buffers[buffer].kind == TG_BUFFER_DERIVED &&
+        if (!marks[buffer] && routine->buffers[buffer].kind == TG_BUFFER_DERIVED &&
             (operand->is_written || !is_available[buffer])) {
             marks[buffer] = has_marked = true;
         }
@@ -55,29 +55,29 @@ static bool mark_needs_of(const tg_schedule *schedule, const tg_task *task,
     return has_marked;
 }
 
-void tg_derived_mark_needed(const tg_schedule *schedule, const bool *is_available, bool *marks) {
+void tg_derived_mark_needed(const tg_routine *routine, const bool *is_available, bool *marks) {
     // One sweep is enough, unless it marks a buffer that has a later writer too.
     for (bool has_marked = true; has_marked;) {
         has_marked = false;
-        for (int i = schedule->tasks.count - 1; i >= 0; i--) {
-            const tg_task *task = &schedule->tasks.items[i];
+        for (int i = routine->tasks.count - 1; i >= 0; i--) {
+            const tg_task *task = &routine->tasks.items[i];
             if (task->derives && tg_task_writes_marked(task, marks)) {
-                has_marked |= mark_needs_of(schedule, task, is_available, marks);
+                has_marked |= mark_needs_of(routine, task, is_available, marks);
             }
         }
     }
 }
 
-const tg_digest *tg_derived_seeds(const tg_schedule *schedule) {
-    tg_digest *seeds = TG_NEW(schedule->graph->arena, tg_digest, schedule->buffer_count);
-    bool *matters = TG_NEW(schedule->graph->arena, bool, schedule->buffer_count);
-    TG_FOR_EACH (buffer, &schedule->keepable) {
+const tg_digest *tg_derived_seeds(const tg_routine *routine) {
+    tg_digest *seeds = TG_NEW(routine->graph->arena, tg_digest, routine->buffer_count);
+    bool *matters = TG_NEW(routine->graph->arena, bool, routine->buffer_count);
+    TG_FOR_EACH (buffer, &routine->keepable) {
         matters[*buffer] = true;
     }
-    tg_derived_mark_sources(schedule, matters);
+    tg_derived_mark_sources(routine, matters);
 
-    for (int i = 0; i < schedule->buffer_count; i++) {
-        const tg_program_buffer *buffer = &schedule->buffers[i];
+    for (int i = 0; i < routine->buffer_count; i++) {
+        const tg_program_buffer *buffer = &routine->buffers[i];
         int64_t bytes = tg_size_estimate(buffer->bytes);
         tg_hash_integer(&seeds[i], buffer->kind);
         tg_hash_integer(&seeds[i], bytes);
@@ -99,8 +99,8 @@ static tg_digest task_key(const tg_task *task, const tg_digest *keys) {
     return key;
 }
 
-void tg_derived_complete_keys(const tg_schedule *schedule, tg_digest *keys) {
-    TG_FOR_EACH (task, &schedule->tasks) {
+void tg_derived_complete_keys(const tg_routine *routine, tg_digest *keys) {
+    TG_FOR_EACH (task, &routine->tasks) {
         if (!task->derives) {
             continue;
         }

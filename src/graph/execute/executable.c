@@ -1,4 +1,4 @@
-// The life of an executable. It is built and compiled into a schedule once. A call then takes a
+// The life of an executable. It is built and compiled into a routine once. A call then takes a
 // binding for its weights from the keeper, takes a plan for its extents, and runs that.
 #include <stdlib.h>
 
@@ -52,9 +52,9 @@ static void build_and_compile(void *context) {
 static void finish(void *context) {
     draft *work = context;
     const tg_recipe *recipe = work->workshop->recipe;
-    const tg_schedule *schedule = tg_schedule_make(work->graph, &work->program, work->loaded);
+    const tg_routine *routine = tg_routine_make(work->graph, &work->program, work->loaded);
     work->executable->signature = tg_signature_make(work->graph);
-    work->executable->keeper = tg_keeper_make(schedule, recipe->cache_limit);
+    work->executable->keeper = tg_keeper_make(routine, recipe->cache_limit);
     work->executable->threads = recipe->target.threads;
 }
 

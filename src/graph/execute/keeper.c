@@ -17,7 +17,7 @@ typedef struct weight_history {
 } weight_history;
 
 struct tg_keeper {
-    const tg_schedule *schedule;
+    const tg_routine *routine;
     const tg_digest *seeds;
     int64_t cache_limit;
 
@@ -36,14 +36,14 @@ struct tg_keeper {
 static tg_lock refresh_lock;
 static tg_keeper *keepers; // Those that have held a weight.
 
-tg_keeper *tg_keeper_make(const tg_schedule *schedule, int64_t cache_limit) {
-    tg_arena *arena = schedule->graph->arena;
+tg_keeper *tg_keeper_make(const tg_routine *routine, int64_t cache_limit) {
+    tg_arena *arena = routine->graph->arena;
     tg_keeper *keeper = TG_NEW(arena, tg_keeper, 1);
-    keeper->schedule = schedule;
-    keeper->seeds = tg_derived_seeds(schedule);
+    keeper->routine = routine;
+    keeper->seeds = tg_derived_seeds(routine);
     keeper->cache_limit = cache_limit;
-    keeper->histories = TG_NEW(arena, weight_history, schedule->buffer_count);
-    keeper->is_unheld = TG_NEW(arena, bool, schedule->buffer_count);
+    keeper->histories = TG_NEW(arena, weight_history, routine->buffer_count);
+    keeper->is_unheld = TG_NEW(arena, bool, routine->buffer_count);
     return keeper;
 }
 
@@ -90,13 +90,13 @@ static void note_change(weight_history *history, int64_t now) {
 }
 
 static const void *address_of(const tg_keeper *keeper, int buffer, const tg_call *call) {
-    return call->inputs[keeper->schedule->buffers[buffer].number].data;
+    return call->inputs[keeper->routine->buffers[buffer].number].data;
 }
 
 // Gives whether a weight that is still held has changed.
 static bool mark_changes(tg_keeper *keeper, const tg_call *call, int64_t now) {
     bool has_marked = false;
-    TG_FOR_EACH (buffer, &keeper->schedule->weights) {
+    TG_FOR_EACH (buffer, &keeper->routine->weights) {
         weight_history *history = &keeper->histories[*buffer];
         if (history->is_held && history->address != address_of(keeper, *buffer, call)) {
             note_change(history, now);
@@ -118,7 +118,7 @@ static void drop_stale(tg_keeper *keeper) {
             replace_binding(other, tg_binding_without_stale(other->current));
         }
     }
-    TG_FOR_EACH (buffer, &keeper->schedule->weights) {
+    TG_FOR_EACH (buffer, &keeper->routine->weights) {
         if (old->entries[*buffer]) {
             old->entries[*buffer]->is_stale = false;
         }
@@ -128,7 +128,7 @@ static void drop_stale(tg_keeper *keeper) {
 
 static void note_holds(tg_keeper *keeper, const tg_binding *binding, const tg_call *call,
                        int64_t now) {
-    TG_FOR_EACH (buffer, &keeper->schedule->weights) {
+    TG_FOR_EACH (buffer, &keeper->routine->weights) {
         weight_history *history = &keeper->histories[*buffer];
         if (!history->is_held) {
             history->address = address_of(keeper, *buffer, call);
@@ -144,12 +144,12 @@ static void note_holds(tg_keeper *keeper, const tg_binding *binding, const tg_ca
 // When a pause ends, or the cache may have found room.
 static int64_t choose_expiry(const tg_keeper *keeper, const tg_binding *binding, int64_t now) {
     int64_t expiry = INT64_MAX;
-    TG_FOR_EACH (buffer, &keeper->schedule->keepable) {
+    TG_FOR_EACH (buffer, &keeper->routine->keepable) {
         if (!binding->is_kept[*buffer]) {
             expiry = now + TG_LONGEST_PAUSE;
         }
     }
-    TG_FOR_EACH (buffer, &keeper->schedule->weights) {
+    TG_FOR_EACH (buffer, &keeper->routine->weights) {
         if (keeper->is_unheld[*buffer]) {
             expiry = tg_min(expiry, keeper->histories[*buffer].paused_until);
         }
@@ -162,10 +162,10 @@ static tg_status rebind(tg_keeper *keeper, const tg_call *call, int64_t now,
     if (mark_changes(keeper, call, now)) {
         drop_stale(keeper);
     }
-    TG_FOR_EACH (buffer, &keeper->schedule->weights) {
+    TG_FOR_EACH (buffer, &keeper->routine->weights) {
         keeper->is_unheld[*buffer] = keeper->histories[*buffer].paused_until > now;
     }
-    tg_refresh refresh = {keeper->schedule, keeper->seeds, call, keeper->cache_limit,
+    tg_refresh refresh = {keeper->routine, keeper->seeds, call, keeper->cache_limit,
                           keeper->is_unheld};
     tg_binding *binding = NULL;
     TG_TRY(tg_refresh_run(&refresh, &binding));

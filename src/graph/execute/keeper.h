@@ -17,7 +17,7 @@ typedef struct tg_keeper tg_keeper;
 
 // It adds nothing to the weight cache beyond `cache_limit` bytes. It lives in the graph's arena,
 // and is made inside a run of that.
-tg_keeper *tg_keeper_make(const tg_schedule *schedule, int64_t cache_limit);
+tg_keeper *tg_keeper_make(const tg_routine *routine, int64_t cache_limit);
 
 // These two are for when no other thread uses it. Retiring lets go of all that it holds.
 int64_t tg_keeper_calls(const tg_keeper *keeper);

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "graph/execute/call_layout.h"
 #include "graph/execute/derived.h"
-#include "graph/execute/layout.h"
 #include "graph/execute/pages.h"
 
 // What one more thread adds to a launch. With n threads that takes about cycles / n + n times this,
@@ -20,7 +20,7 @@ enum {
 typedef struct plan_maker {
     tg_plan *plan;
     tg_arena *arena;
-    const tg_schedule *schedule;
+    const tg_routine *routine;
     const tg_tensor *inputs;
     const bool *is_available;
     const bool *wanted;
@@ -41,7 +41,7 @@ static int64_t read_symbol(const tg_graph *graph, int symbol, const tg_tensor *i
 }
 
 bool tg_plan_suits(const tg_plan *plan, const tg_tensor *inputs) {
-    const tg_graph *graph = plan->schedule->graph;
+    const tg_graph *graph = plan->routine->graph;
     for (int i = 0; i < graph->symbols.count; i++) {
         if (plan->symbols[i] != read_symbol(graph, i, inputs)) {
             return false;
@@ -51,7 +51,7 @@ bool tg_plan_suits(const tg_plan *plan, const tg_tensor *inputs) {
 }
 
 static void evaluate_sizes(plan_maker *maker) {
-    const tg_graph *graph = maker->schedule->graph;
+    const tg_graph *graph = maker->routine->graph;
     int64_t *symbols = TG_NEW(maker->arena, int64_t, graph->symbols.count);
     for (int i = 0; i < graph->symbols.count; i++) {
         symbols[i] = read_symbol(graph, i, maker->inputs);
@@ -85,7 +85,7 @@ static _Noreturn void refuse(const plan_maker *maker, const tg_requirement *requ
 }
 
 static void test_requirements(const plan_maker *maker) {
-    TG_FOR_EACH (requirement, &maker->schedule->graph->requirements) {
+    TG_FOR_EACH (requirement, &maker->routine->graph->requirements) {
         if (!value_of(maker, requirement->condition)) {
             refuse(maker, requirement);
         }
@@ -93,7 +93,7 @@ static void test_requirements(const plan_maker *maker) {
 }
 
 static tg_shape shape_output(const plan_maker *maker, int output) {
-    const tg_node *node = maker->schedule->graph->outputs.items[output];
+    const tg_node *node = maker->routine->graph->outputs.items[output];
     tg_shape shape = {.rank = node->shape.rank};
     double bytes = tg_dtype_bytes(node->dtype);
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -113,12 +113,12 @@ static tg_shape shape_output(const plan_maker *maker, int output) {
 }
 
 static void choose_derived(plan_maker *maker) {
-    maker->is_computed = TG_NEW(maker->arena, bool, maker->schedule->buffer_count);
-    TG_FOR_EACH (buffer, &maker->schedule->keepable) {
+    maker->is_computed = TG_NEW(maker->arena, bool, maker->routine->buffer_count);
+    TG_FOR_EACH (buffer, &maker->routine->keepable) {
         maker->is_computed[*buffer] =
             maker->wanted ? maker->wanted[*buffer] : !maker->is_available[*buffer];
     }
-    tg_derived_mark_needed(maker->schedule, maker->is_available, maker->is_computed);
+    tg_derived_mark_needed(maker->routine, maker->is_available, maker->is_computed);
 }
 
 static int64_t add_saturating(int64_t total, int64_t amount) {
@@ -140,7 +140,7 @@ static void add_launch(const plan_maker *maker, const tg_task *task) {
 }
 
 static bool lives_in_call(const plan_maker *maker, int buffer) {
-    return maker->schedule->buffers[buffer].kind == TG_BUFFER_TEMPORARY ||
+    return maker->routine->buffers[buffer].kind == TG_BUFFER_TEMPORARY ||
            (maker->is_computed[buffer] && !(maker->wanted && maker->wanted[buffer]));
 }
 
@@ -151,20 +151,20 @@ typedef struct buffer_life {
 
 static void place_buffers(const plan_maker *maker) {
     tg_plan *plan = maker->plan;
-    buffer_life *lives = TG_NEW(maker->arena, buffer_life, maker->schedule->buffer_count);
+    buffer_life *lives = TG_NEW(maker->arena, buffer_life, maker->routine->buffer_count);
     TG_FOR_EACH (launch, &plan->launches) {
         TG_FOR_EACH (operand, &launch->task->operands) {
             lives[operand->buffer].last = launch;
         }
     }
 
-    tg_layout layout = {.arena = maker->arena};
+    tg_call_layout layout = {.arena = maker->arena};
     TG_FOR_EACH (launch, &plan->launches) {
         TG_FOR_EACH (operand, &launch->task->operands) {
             buffer_life *life = &lives[operand->buffer];
             if (!life->span && lives_in_call(maker, operand->buffer)) {
-                int64_t bytes = value_of(maker, maker->schedule->buffers[operand->buffer].bytes);
-                life->span = tg_layout_place(&layout, tg_max(bytes, 1));
+                int64_t bytes = value_of(maker, maker->routine->buffers[operand->buffer].bytes);
+                life->span = tg_call_layout_place(&layout, tg_max(bytes, 1));
                 TG_PUSH(maker->arena, &plan->placements,
                         (tg_placement){operand->buffer, tg_span_offset(life->span)});
             }
@@ -172,7 +172,7 @@ static void place_buffers(const plan_maker *maker) {
         TG_FOR_EACH (operand, &launch->task->operands) {
             buffer_life *life = &lives[operand->buffer];
             if (life->span && life->last == launch) {
-                tg_layout_vacate(&layout, life->span);
+                tg_call_layout_vacate(&layout, life->span);
                 life->span = NULL;
             }
         }
@@ -184,11 +184,11 @@ static void make_plan(void *context) {
     plan_maker *maker = context;
     evaluate_sizes(maker);
     test_requirements(maker);
-    for (int i = 0; !maker->wanted && i < maker->schedule->graph->outputs.count; i++) {
+    for (int i = 0; !maker->wanted && i < maker->routine->graph->outputs.count; i++) {
         TG_PUSH(maker->arena, &maker->plan->outputs, shape_output(maker, i));
     }
     choose_derived(maker);
-    TG_FOR_EACH (task, &maker->schedule->tasks) {
+    TG_FOR_EACH (task, &maker->routine->tasks) {
         if (task->derives ? tg_task_writes_marked(task, maker->is_computed) : !maker->wanted) {
             add_launch(maker, task);
         }
@@ -196,18 +196,18 @@ static void make_plan(void *context) {
     place_buffers(maker);
 }
 
-tg_status tg_plan_create(const tg_schedule *schedule, const tg_tensor *inputs,
+tg_status tg_plan_create(const tg_routine *routine, const tg_tensor *inputs,
                          const bool *is_available, const bool *wanted, tg_plan **out_plan) {
     tg_plan *plan = calloc(1, sizeof *plan);
     if (!plan) {
         return tg_status_out_of_memory();
     }
     atomic_init(&plan->references, 1);
-    plan->schedule = schedule;
+    plan->routine = routine;
 
     plan_maker maker = {.plan = plan,
                         .arena = &plan->arena,
-                        .schedule = schedule,
+                        .routine = routine,
                         .inputs = inputs,
                         .is_available = is_available,
                         .wanted = wanted};

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 #include "graph/executable.h"
-#include "graph/execute/schedule.h"
+#include "graph/execute/routine.h"
 
 typedef struct tg_launch {
     const tg_task *task;
@@ -23,7 +23,7 @@ typedef struct tg_placement {
 typedef struct tg_plan {
     tg_arena arena;
     atomic_int references;
-    const tg_schedule *schedule;
+    const tg_routine *routine;
     const int64_t *symbols;
     TG_LIST(tg_shape) outputs;
     TG_LIST(tg_launch) launches;
@@ -36,7 +36,7 @@ typedef struct tg_plan {
 // Plans a call with accepted `inputs`, which itself computes the derived buffers that are not
 // available. If `wanted` is not NULL, the plan does nothing but compute those derived buffers,
 // in memory that is given to it. Both arrays have an element for each buffer.
-TG_MUST_USE tg_status tg_plan_create(const tg_schedule *schedule, const tg_tensor *inputs,
+TG_MUST_USE tg_status tg_plan_create(const tg_routine *routine, const tg_tensor *inputs,
                                      const bool *is_available, const bool *wanted,
                                      tg_plan **out_plan);
 void tg_plan_retain(tg_plan *plan);

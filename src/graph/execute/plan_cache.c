@@ -33,7 +33,7 @@ tg_status tg_plan_cache_get(tg_plan_cache *cache, const tg_binding *binding,
     }
 
     tg_plan *made = NULL;
-    TG_TRY(tg_plan_create(binding->schedule, inputs, binding->is_kept, NULL, &made));
+    TG_TRY(tg_plan_create(binding->routine, inputs, binding->is_kept, NULL, &made));
     tg_counter_add(TG_COUNTER_PLANS, 1);
 
     // Another thread may have made the same one meanwhile.

@@ -21,7 +21,7 @@ typedef struct tg_plan_cache {
     tg_cached_plan slots[TG_CACHED_PLANS]; // The most recently used first.
 } tg_plan_cache;
 
-// Finds or makes the plan for accepted inputs and the binding's schedule. The caller releases it.
+// Finds or makes the plan for accepted inputs and the binding's routine. The caller releases it.
 TG_MUST_USE tg_status tg_plan_cache_get(tg_plan_cache *cache, const tg_binding *binding,
                                         const tg_tensor *inputs, tg_plan **out_plan);
 

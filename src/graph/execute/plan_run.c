@@ -10,14 +10,14 @@
 typedef struct call_frame {
     char *placed;
     void **outputs;
-    void **buffers;  // By the schedule's numbers.
+    void **buffers;  // By the routine's numbers.
     void **operands; // Of the launch at hand.
 } call_frame;
 
 static tg_status take_frame(const tg_plan *plan, call_frame *out_frame) {
-    const tg_schedule *schedule = plan->schedule;
-    int output_count = schedule->graph->outputs.count;
-    int64_t pointers = (int64_t)output_count + schedule->buffer_count + schedule->most_operands;
+    const tg_routine *routine = plan->routine;
+    int output_count = routine->graph->outputs.count;
+    int64_t pointers = (int64_t)output_count + routine->buffer_count + routine->most_operands;
     int64_t seconds = tg_clock_now() / TG_SECOND;
     void *memory = NULL;
     TG_TRY(tg_stock_take(plan->bytes + pointers * (int64_t)sizeof(void *), seconds, &memory));
@@ -25,7 +25,7 @@ static tg_status take_frame(const tg_plan *plan, call_frame *out_frame) {
     out_frame->placed = memory;
     out_frame->outputs = (void **)(out_frame->placed + plan->bytes);
     out_frame->buffers = out_frame->outputs + output_count;
-    out_frame->operands = out_frame->buffers + schedule->buffer_count;
+    out_frame->operands = out_frame->buffers + routine->buffer_count;
     return NULL;
 }
 
@@ -36,8 +36,8 @@ static tg_status locate_buffers(const tg_plan *plan, const tg_call *call, void *
         TG_TRY(call->allocate_output(call->context, i, shape->rank, shape->extents,
                                      &frame->outputs[i]));
     }
-    for (int i = 0; i < plan->schedule->buffer_count; i++) {
-        const tg_program_buffer *buffer = &plan->schedule->buffers[i];
+    for (int i = 0; i < plan->routine->buffer_count; i++) {
+        const tg_program_buffer *buffer = &plan->routine->buffers[i];
         switch (buffer->kind) {
         case TG_BUFFER_INPUT:
             frame->buffers[i] = (void *)call->inputs[buffer->number].data;

@@ -10,7 +10,7 @@
 // The arrays have an element for each buffer.
 typedef struct refresher {
     const tg_refresh *refresh;
-    const tg_schedule *schedule;
+    const tg_routine *routine;
     tg_arena arena;
     tg_binding *binding;
     tg_digest *keys;
@@ -23,13 +23,13 @@ typedef struct refresher {
 
 static void allocate_arrays(void *context) {
     refresher *work = context;
-    int count = work->schedule->buffer_count;
+    int count = work->routine->buffer_count;
     work->keys = tg_arena_copy(&work->arena, work->refresh->seeds, count, sizeof *work->keys);
     work->marks = TG_NEW(&work->arena, bool, count);
     work->is_available = TG_NEW(&work->arena, bool, count);
     work->is_wanted = TG_NEW(&work->arena, bool, count);
     work->reserved = TG_NEW(&work->arena, tg_entry *, count);
-    work->binding = tg_binding_create(work->schedule);
+    work->binding = tg_binding_create(work->routine);
     if (!work->binding) {
         tg_arena_check(&work->arena, tg_status_out_of_memory());
     }
@@ -38,11 +38,11 @@ static void allocate_arrays(void *context) {
 static void hold_weights(refresher *work) {
     const tg_call *call = work->refresh->call;
     bool *is_unheld = work->refresh->is_unheld;
-    TG_FOR_EACH (buffer, &work->schedule->weights) {
+    TG_FOR_EACH (buffer, &work->routine->weights) {
         if (is_unheld[*buffer]) {
             continue;
         }
-        int input = work->schedule->buffers[*buffer].number;
+        int input = work->routine->buffers[*buffer].number;
         tg_hash_integer(&work->keys[*buffer], (intptr_t)call->inputs[input].data);
         work->binding->entries[*buffer] = tg_weight_cache_hold(work->keys[*buffer], call, input);
         is_unheld[*buffer] = !work->binding->entries[*buffer];
@@ -55,7 +55,7 @@ static tg_entry *find_or_reserve(refresher *work, int buffer) {
         work->is_available[buffer] = entry->is_filled;
         return entry;
     }
-    int64_t bytes = tg_size_estimate(work->schedule->buffers[buffer].bytes);
+    int64_t bytes = tg_size_estimate(work->routine->buffers[buffer].bytes);
     entry = tg_weight_cache_reserve(work->keys[buffer], bytes, work->refresh->cache_limit);
     if (entry) {
         work->is_wanted[buffer] = true;
@@ -65,12 +65,12 @@ static tg_entry *find_or_reserve(refresher *work, int buffer) {
 }
 
 static void gather_entries(refresher *work) {
-    const tg_schedule *schedule = work->schedule;
+    const tg_routine *routine = work->routine;
     bool *is_unkeepable = work->marks;
-    memcpy(is_unkeepable, work->refresh->is_unheld, (size_t)schedule->buffer_count);
-    tg_derived_mark_dependents(schedule, is_unkeepable);
-    tg_derived_complete_keys(schedule, work->keys);
-    TG_FOR_EACH (buffer, &schedule->keepable) {
+    memcpy(is_unkeepable, work->refresh->is_unheld, (size_t)routine->buffer_count);
+    tg_derived_mark_dependents(routine, is_unkeepable);
+    tg_derived_complete_keys(routine, work->keys);
+    TG_FOR_EACH (buffer, &routine->keepable) {
         if (!is_unkeepable[*buffer]) {
             work->binding->entries[*buffer] = find_or_reserve(work, *buffer);
         }
@@ -82,7 +82,7 @@ static void allocate_reserved(refresher *work) {
         return;
     }
     work->reserved_count = 0;
-    TG_FOR_EACH (buffer, &work->schedule->keepable) {
+    TG_FOR_EACH (buffer, &work->routine->keepable) {
         if (!work->is_available[*buffer]) {
             tg_binding_drop(work->binding, *buffer);
         }
@@ -91,13 +91,13 @@ static void allocate_reserved(refresher *work) {
 
 // Holding a weight costs its owner a copy at the next update, so it must serve some kept buffer.
 static void drop_idle_weights(refresher *work) {
-    const tg_schedule *schedule = work->schedule;
-    bool *is_useful = memset(work->marks, 0, (size_t)schedule->buffer_count);
-    TG_FOR_EACH (buffer, &schedule->keepable) {
+    const tg_routine *routine = work->routine;
+    bool *is_useful = memset(work->marks, 0, (size_t)routine->buffer_count);
+    TG_FOR_EACH (buffer, &routine->keepable) {
         is_useful[*buffer] = work->binding->entries[*buffer] != NULL;
     }
-    tg_derived_mark_sources(schedule, is_useful);
-    TG_FOR_EACH (buffer, &schedule->weights) {
+    tg_derived_mark_sources(routine, is_useful);
+    TG_FOR_EACH (buffer, &routine->weights) {
         if (!is_useful[*buffer]) {
             tg_binding_drop(work->binding, *buffer);
         }
@@ -107,8 +107,7 @@ static void drop_idle_weights(refresher *work) {
 static tg_status compute_reserved(refresher *work) {
     const tg_call *call = work->refresh->call;
     tg_plan *plan = NULL;
-    TG_TRY(
-        tg_plan_create(work->schedule, call->inputs, work->is_available, work->is_wanted, &plan));
+    TG_TRY(tg_plan_create(work->routine, call->inputs, work->is_available, work->is_wanted, &plan));
     tg_status status = tg_plan_run(plan, call, work->binding->memory);
     tg_plan_release(plan);
     TG_TRY(status);
@@ -131,7 +130,7 @@ static tg_status fill_binding(refresher *work) {
 }
 
 tg_status tg_refresh_run(const tg_refresh *refresh, tg_binding **out_binding) {
-    refresher work = {.refresh = refresh, .schedule = refresh->schedule};
+    refresher work = {.refresh = refresh, .routine = refresh->routine};
     tg_status status = fill_binding(&work);
     tg_arena_release(&work.arena);
     if (status) {

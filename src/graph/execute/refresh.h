@@ -6,7 +6,7 @@
 #include "graph/execute/binding.h"
 
 typedef struct tg_refresh {
-    const tg_schedule *schedule;
+    const tg_routine *routine;
     const tg_digest *seeds; // From `tg_derived_seeds`.
     const tg_call *call;
     int64_t cache_limit;

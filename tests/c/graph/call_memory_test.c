@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/integer.h"
-#include "graph/execute/layout.h"
+#include "graph/execute/call_layout.h"
 #include "graph/execute/stock.h"
 #include "test.h"
 
@@ -17,20 +17,20 @@ typedef struct tenant {
 } tenant;
 
 TEST(live_buffers_never_overlap_and_waste_little) {
-    tg_layout layout = {.arena = arena};
+    tg_call_layout layout = {.arena = arena};
     tenant tenants[40] = {{0}};
     int64_t live = 0;
     int64_t peak = 0;
     for (int round = 0; round < 20000; round++) {
         tenant *chosen = &tenants[test_random_between(0, TG_COUNT_OF(tenants) - 1)];
         if (chosen->span) {
-            tg_layout_vacate(&layout, chosen->span);
+            tg_call_layout_vacate(&layout, chosen->span);
             live -= chosen->bytes;
             chosen->span = NULL;
             continue;
         }
         int64_t bytes = test_random_between(1, 1 << test_random_between(4, 16));
-        tg_span *span = tg_layout_place(&layout, bytes);
+        tg_span *span = tg_call_layout_place(&layout, bytes);
         int64_t offset = tg_span_offset(span);
         CHECK(offset % TG_BUFFER_ALIGNMENT == 0 && offset + bytes <= layout.bytes);
         for (const tenant *other = tenants; other < tenants + TG_COUNT_OF(tenants); other++) {
@@ -45,36 +45,36 @@ TEST(live_buffers_never_overlap_and_waste_little) {
 }
 
 TEST(the_hole_vacated_last_is_used_first) {
-    tg_layout layout = {.arena = arena};
+    tg_call_layout layout = {.arena = arena};
     tg_span *spans[6];
     for (int i = 0; i < TG_COUNT_OF(spans); i++) {
-        spans[i] = tg_layout_place(&layout, 1024);
+        spans[i] = tg_call_layout_place(&layout, 1024);
     }
-    tg_layout_vacate(&layout, spans[0]);
-    tg_layout_vacate(&layout, spans[4]);
-    tg_layout_vacate(&layout, spans[2]);
-    CHECK_EQUAL(tg_span_offset(tg_layout_place(&layout, 1024)), 2 * 1024);
-    CHECK_EQUAL(tg_span_offset(tg_layout_place(&layout, 1024)), 4 * 1024);
-    CHECK_EQUAL(tg_span_offset(tg_layout_place(&layout, 1024)), 0);
+    tg_call_layout_vacate(&layout, spans[0]);
+    tg_call_layout_vacate(&layout, spans[4]);
+    tg_call_layout_vacate(&layout, spans[2]);
+    CHECK_EQUAL(tg_span_offset(tg_call_layout_place(&layout, 1024)), 2 * 1024);
+    CHECK_EQUAL(tg_span_offset(tg_call_layout_place(&layout, 1024)), 4 * 1024);
+    CHECK_EQUAL(tg_span_offset(tg_call_layout_place(&layout, 1024)), 0);
 }
 
 TEST(holes_join_and_the_last_one_grows) {
-    tg_layout layout = {.arena = arena};
+    tg_call_layout layout = {.arena = arena};
     tg_span *spans[4];
     for (int i = 0; i < TG_COUNT_OF(spans); i++) {
-        spans[i] = tg_layout_place(&layout, 64);
+        spans[i] = tg_call_layout_place(&layout, 64);
     }
-    tg_layout_vacate(&layout, spans[1]);
-    tg_layout_vacate(&layout, spans[3]);
-    tg_layout_vacate(&layout, spans[2]);
-    CHECK_EQUAL(tg_span_offset(tg_layout_place(&layout, 640)), 64);
+    tg_call_layout_vacate(&layout, spans[1]);
+    tg_call_layout_vacate(&layout, spans[3]);
+    tg_call_layout_vacate(&layout, spans[2]);
+    CHECK_EQUAL(tg_span_offset(tg_call_layout_place(&layout, 640)), 64);
     CHECK_EQUAL(layout.bytes, 704);
 }
 
 static void place_too_much(void *context) {
-    tg_layout layout = {.arena = context};
-    tg_layout_place(&layout, TG_MAX_BYTES);
-    tg_layout_place(&layout, TG_MAX_BYTES);
+    tg_call_layout layout = {.arena = context};
+    tg_call_layout_place(&layout, TG_MAX_BYTES);
+    tg_call_layout_place(&layout, TG_MAX_BYTES);
 }
 
 TEST(a_layout_that_would_overflow_fails) {

@@ -1,5 +1,5 @@
 // Gives each buffer the most recently vacated hole that fits, since that one is still in cache.
-#include "graph/execute/layout.h"
+#include "graph/execute/call_layout.h"
 
 #include <stdbool.h>
 
@@ -26,7 +26,7 @@ int64_t tg_span_offset(const tg_span *span) {
     return span->offset;
 }
 
-static void open_hole(tg_layout *layout, tg_span *span) {
+static void open_hole(tg_call_layout *layout, tg_span *span) {
     span->is_hole = true;
     span->newer = NULL;
     span->older = layout->newest_hole;
@@ -36,7 +36,7 @@ static void open_hole(tg_layout *layout, tg_span *span) {
     layout->newest_hole = span;
 }
 
-static void close_hole(tg_layout *layout, tg_span *span) {
+static void close_hole(tg_call_layout *layout, tg_span *span) {
     span->is_hole = false;
     *(span->newer ? &span->newer->older : &layout->newest_hole) = span->older;
     if (span->older) {
@@ -44,7 +44,7 @@ static void close_hole(tg_layout *layout, tg_span *span) {
     }
 }
 
-static tg_span *find_hole(const tg_layout *layout, int64_t bytes) {
+static tg_span *find_hole(const tg_call_layout *layout, int64_t bytes) {
     tg_span *hole = layout->newest_hole;
     for (int i = 0; hole && i < HOLES_SEARCHED; i++, hole = hole->older) {
         if (hole->bytes >= bytes) {
@@ -55,7 +55,7 @@ static tg_span *find_hole(const tg_layout *layout, int64_t bytes) {
 }
 
 // Grows the block until it ends in a hole of at least `bytes`.
-static tg_span *grow(tg_layout *layout, int64_t bytes) {
+static tg_span *grow(tg_call_layout *layout, int64_t bytes) {
     if (!layout->top || !layout->top->is_hole) {
         tg_span *span = TG_NEW(layout->arena, tg_span, 1);
         *span = (tg_span){.offset = layout->bytes, .below = layout->top};
@@ -71,7 +71,7 @@ static tg_span *grow(tg_layout *layout, int64_t bytes) {
     return hole;
 }
 
-static tg_span *take_bottom(tg_layout *layout, tg_span *hole, int64_t bytes) {
+static tg_span *take_bottom(tg_call_layout *layout, tg_span *hole, int64_t bytes) {
     if (hole->bytes == bytes) {
         close_hole(layout, hole);
         return hole;
@@ -87,14 +87,14 @@ static tg_span *take_bottom(tg_layout *layout, tg_span *hole, int64_t bytes) {
     return span;
 }
 
-static void check_size(const tg_layout *layout, int64_t bytes) {
+static void check_size(const tg_call_layout *layout, int64_t bytes) {
     if (bytes > TG_MAX_BYTES) {
         tg_arena_fail(layout->arena, TG_RESOURCE_EXHAUSTED,
                       "intermediate results are too large for any memory");
     }
 }
 
-tg_span *tg_layout_place(tg_layout *layout, int64_t bytes) {
+tg_span *tg_call_layout_place(tg_call_layout *layout, int64_t bytes) {
     check_size(layout, bytes);
     bytes = tg_round_up(bytes, TG_BUFFER_ALIGNMENT);
     tg_span *hole = find_hole(layout, bytes);
@@ -105,13 +105,13 @@ tg_span *tg_layout_place(tg_layout *layout, int64_t bytes) {
     return take_bottom(layout, hole, bytes);
 }
 
-static void absorb_above(tg_layout *layout, tg_span *span) {
+static void absorb_above(tg_call_layout *layout, tg_span *span) {
     span->bytes += span->above->bytes;
     span->above = span->above->above;
     *(span->above ? &span->above->below : &layout->top) = span;
 }
 
-void tg_layout_vacate(tg_layout *layout, tg_span *span) {
+void tg_call_layout_vacate(tg_call_layout *layout, tg_span *span) {
     if (span->above && span->above->is_hole) {
         close_hole(layout, span->above);
         absorb_above(layout, span);

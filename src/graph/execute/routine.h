@@ -1,7 +1,7 @@
 // A program as calls use it: with loaded kernels, and with each piece of work on weights just
 // before its first use. It lives in the graph's arena, and does not change once made.
-#ifndef TG_GRAPH_EXECUTE_SCHEDULE_H
-#define TG_GRAPH_EXECUTE_SCHEDULE_H
+#ifndef TG_GRAPH_EXECUTE_ROUTINE_H
+#define TG_GRAPH_EXECUTE_ROUTINE_H
 
 #include "graph/program.h"
 #include "runtime/runtime.h"
@@ -22,7 +22,7 @@ typedef struct tg_task {
     const char *origin;
 } tg_task;
 
-typedef struct tg_schedule {
+typedef struct tg_routine {
     const tg_graph *graph;
     int buffer_count;
     const tg_program_buffer *buffers;
@@ -32,10 +32,10 @@ typedef struct tg_schedule {
     TG_LIST(int) keepable;
     // The input buffers that derived buffers are made from.
     TG_LIST(int) weights;
-} tg_schedule;
+} tg_routine;
 
 // `kernels` has one for each step. Runs inside a run of the graph's arena.
-const tg_schedule *tg_schedule_make(const tg_graph *graph, const tg_program *program,
-                                    const tg_loaded_kernel *const *kernels);
+const tg_routine *tg_routine_make(const tg_graph *graph, const tg_program *program,
+                                  const tg_loaded_kernel *const *kernels);
 
 #endif

@@ -1,6 +1,6 @@
 // Turns steps into tasks, and sinks work on weights to its first use, so that a call that must do
 // that work itself needs memory for only a little of it at a time, and finds it in cache.
-#include "graph/execute/schedule.h"
+#include "graph/execute/routine.h"
 
 #include <stdlib.h>
 
@@ -25,15 +25,15 @@ static tg_task make_task(tg_arena *arena, const tg_program *program, const tg_st
 }
 
 // Keeping what a task derived from anything that changes would give wrong numbers in silence.
-static void check_derivation(const tg_schedule *schedule, const tg_task *task) {
+static void check_derivation(const tg_routine *routine, const tg_task *task) {
     bool is_static = true;
     TG_FOR_EACH (argument, &task->arguments) {
         is_static &= tg_size_is_constant(*argument, NULL);
     }
     TG_FOR_EACH (operand, &task->operands) {
-        const tg_program_buffer *buffer = &schedule->buffers[operand->buffer];
+        const tg_program_buffer *buffer = &routine->buffers[operand->buffer];
         if (buffer->kind == TG_BUFFER_INPUT) {
-            is_static &= schedule->graph->inputs.items[buffer->number].is_weight;
+            is_static &= routine->graph->inputs.items[buffer->number].is_weight;
         } else if (buffer->kind == TG_BUFFER_DERIVED) {
             is_static &= tg_size_is_constant(buffer->bytes, NULL);
         } else {
@@ -41,7 +41,7 @@ static void check_derivation(const tg_schedule *schedule, const tg_task *task) {
         }
     }
     if (!is_static) {
-        tg_arena_fail(schedule->graph->arena, TG_INTERNAL,
+        tg_arena_fail(routine->graph->arena, TG_INTERNAL,
                       "work on weights depends on more than weights and constants");
     }
 }
@@ -70,10 +70,10 @@ static void need_operands(const turn *user, int *buffer_due) {
     }
 }
 
-static turn *take_turns(const tg_schedule *schedule, const tg_task *tasks, int count) {
-    turn *turns = TG_NEW(schedule->graph->arena, turn, count);
-    int *buffer_due = TG_NEW(schedule->graph->arena, int, schedule->buffer_count);
-    for (int i = 0; i < schedule->buffer_count; i++) {
+static turn *take_turns(const tg_routine *routine, const tg_task *tasks, int count) {
+    turn *turns = TG_NEW(routine->graph->arena, turn, count);
+    int *buffer_due = TG_NEW(routine->graph->arena, int, routine->buffer_count);
+    for (int i = 0; i < routine->buffer_count; i++) {
         buffer_due[i] = count;
     }
     for (int i = 0; i < count; i++) {
@@ -95,48 +95,48 @@ static turn *take_turns(const tg_schedule *schedule, const tg_task *tasks, int c
     return turns;
 }
 
-static void list_keepable_and_weights(tg_schedule *schedule) {
-    tg_arena *arena = schedule->graph->arena;
-    bool *is_listed = TG_NEW(arena, bool, schedule->buffer_count);
-    TG_FOR_EACH (task, &schedule->tasks) {
+static void list_keepable_and_weights(tg_routine *routine) {
+    tg_arena *arena = routine->graph->arena;
+    bool *is_listed = TG_NEW(arena, bool, routine->buffer_count);
+    TG_FOR_EACH (task, &routine->tasks) {
         tg_buffer_kind wanted = task->derives ? TG_BUFFER_INPUT : TG_BUFFER_DERIVED;
         TG_FOR_EACH (operand, &task->operands) {
-            if (schedule->buffers[operand->buffer].kind != wanted || is_listed[operand->buffer]) {
+            if (routine->buffers[operand->buffer].kind != wanted || is_listed[operand->buffer]) {
                 continue;
             }
             is_listed[operand->buffer] = true;
             if (task->derives) {
-                TG_PUSH(arena, &schedule->weights, operand->buffer);
+                TG_PUSH(arena, &routine->weights, operand->buffer);
             } else {
-                TG_PUSH(arena, &schedule->keepable, operand->buffer);
+                TG_PUSH(arena, &routine->keepable, operand->buffer);
             }
         }
     }
 }
 
-const tg_schedule *tg_schedule_make(const tg_graph *graph, const tg_program *program,
-                                    const tg_loaded_kernel *const *kernels) {
+const tg_routine *tg_routine_make(const tg_graph *graph, const tg_program *program,
+                                  const tg_loaded_kernel *const *kernels) {
     tg_arena *arena = graph->arena;
-    tg_schedule *schedule = TG_NEW(arena, tg_schedule, 1);
-    schedule->graph = graph;
-    schedule->buffer_count = program->buffers.count;
-    schedule->buffers = tg_arena_copy(arena, program->buffers.items, program->buffers.count,
-                                      sizeof *schedule->buffers);
+    tg_routine *routine = TG_NEW(arena, tg_routine, 1);
+    routine->graph = graph;
+    routine->buffer_count = program->buffers.count;
+    routine->buffers = tg_arena_copy(arena, program->buffers.items, program->buffers.count,
+                                     sizeof *routine->buffers);
 
     int count = program->steps.count;
     tg_task *tasks = TG_NEW(arena, tg_task, count);
     for (int i = 0; i < count; i++) {
         tasks[i] = make_task(arena, program, &program->steps.items[i], kernels[i]);
         if (tasks[i].derives) {
-            check_derivation(schedule, &tasks[i]);
+            check_derivation(routine, &tasks[i]);
         }
-        schedule->most_operands = (int)tg_max(schedule->most_operands, tasks[i].operands.count);
+        routine->most_operands = (int)tg_max(routine->most_operands, tasks[i].operands.count);
     }
 
-    const turn *turns = take_turns(schedule, tasks, count);
+    const turn *turns = take_turns(routine, tasks, count);
     for (int i = 0; i < count; i++) {
-        TG_PUSH(arena, &schedule->tasks, *turns[i].task);
+        TG_PUSH(arena, &routine->tasks, *turns[i].task);
     }
-    list_keepable_and_weights(schedule);
-    return schedule;
+    list_keepable_and_weights(routine);
+    return routine;
 }
