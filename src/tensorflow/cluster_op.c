@@ -8,6 +8,7 @@
 #include "base/integer.h"
 #include "tensorflow/abi.h"
 #include "tensorflow/variants.h"
+#include "trace/counters.h"
 
 enum {
     CONFIG_INTRA_OP_THREADS = 2, // The field of a ConfigProto.
@@ -181,6 +182,7 @@ static tg_status run_cluster(cluster_kernel *kernel, kernel_call *call, tg_tenso
         .hold_weight = hold_weight,
         .release_weight = release_weight,
     };
+    tg_counter_add(TG_COUNTER_CLUSTERS, 1);
     return tg_variants_run(kernel->variants, &request);
 }
 
