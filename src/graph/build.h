@@ -176,7 +176,7 @@ tg_node *tg_build_depthwise_convolution(tg_graph *graph, tg_node *x, tg_node *fi
 tg_node *tg_build_transposed_convolution(tg_graph *graph, tg_node *x, tg_node *filter,
                                          const tg_window *window, const tg_extents *shape);
 
-// Padding takes no part in either.
+// Padding takes no part in either, nor does NaN in the maximum.
 tg_node *tg_build_max_pool(tg_graph *graph, tg_node *x, const tg_window *window);
 tg_node *tg_build_average_pool(tg_graph *graph, tg_node *x, const tg_window *window);
 

@@ -128,8 +128,10 @@ tg_node *tg_build_depthwise_convolution(tg_graph *graph, tg_node *x, tg_node *fi
 }
 
 tg_node *tg_build_max_pool(tg_graph *graph, tg_node *x, const tg_window *window) {
-    return tg_build_reduce(graph, TG_MAX, slide(graph, x, window, -INFINITY), tap_axis_set(window),
-                           false);
+    tg_node *taps = slide(graph, x, window, -INFINITY);
+    tg_node *least = tg_build_number(graph, x->dtype, -INFINITY);
+    taps = tg_build_select(graph, tg_build_binary(graph, TG_LT, least, taps), taps, least);
+    return tg_build_reduce(graph, TG_MAX, taps, tap_axis_set(window), false);
 }
 
 // For each window along axis `i`, how many of its taps are in the image.

@@ -1,6 +1,7 @@
 // Convolutions and pooling, and the two ops between which TensorFlow puts a dilated convolution.
 //
 // The variant of a convolution or a pooling is its number of spatial axes.
+#include <float.h>
 #include <string.h>
 
 #include "tensorflow/import/op.h"
@@ -143,7 +144,9 @@ static tg_window read_pooling_window(const tg_import_op *op) {
 
 tg_node *tg_import_max_pool(tg_import_op *op) {
     tg_window window = read_pooling_window(op);
-    return tg_build_max_pool(op->graph, op->inputs[0], &window);
+    tg_node *greatest = tg_build_max_pool(op->graph, op->inputs[0], &window);
+    // TensorFlow starts each window from the least finite number.
+    return tg_build_with_number(op->graph, TG_MAX, greatest, -FLT_MAX);
 }
 
 tg_node *tg_import_average_pool(tg_import_op *op) {

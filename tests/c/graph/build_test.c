@@ -163,7 +163,8 @@ TEST(convolutions_read_windows) {
 
     tg_node *square = INPUT(1, 8, 8, 6);
     window = centered_window(graph, square, 2, 2);
-    check_view(tg_build_max_pool(graph, square, &window)->operands[0], square, TG_COVERS_EACH_ONCE);
+    check_view(tg_build_average_pool(graph, square, &window)->operands[0]->operands[0], square,
+               TG_COVERS_EACH_ONCE);
 }
 
 TEST(shapes_are_read_through_arithmetic) {
