@@ -172,7 +172,7 @@ static operand dot(tg_graph *graph, const operand *a, const operand *b, const la
 }
 
 tg_node *tg_build_dot(tg_graph *graph, tg_node *a, tg_node *b, int batch_rank, int depth_rank) {
-    if (a->dtype != b->dtype || !tg_dtype_is(a->dtype, TG_KIND_FLOAT)) {
+    if (a->dtype != b->dtype || (a->dtype != TG_F32 && a->dtype != TG_F64)) {
         tg_arena_fail(graph->arena, TG_UNIMPLEMENTED, "a product of %s and %s",
                       tg_dtype_name(a->dtype), tg_dtype_name(b->dtype));
     }
