@@ -8,6 +8,12 @@ static void require_kind(tg_graph *graph, const char *name, tg_dtype dtype, tg_k
     }
 }
 
+void tg_build_require_summable(tg_graph *graph, tg_dtype dtype) {
+    if (dtype == TG_F16 || dtype == TG_BF16) {
+        tg_arena_fail(graph->arena, TG_UNIMPLEMENTED, "a sum of %s", tg_dtype_name(dtype));
+    }
+}
+
 // Whether `math` with the splat `b` as its second operand gives the first, bit for bit.
 static bool changes_nothing(tg_math math, const tg_node *b) {
     tg_scalar value;
@@ -145,6 +151,9 @@ static tg_size reduced_count(tg_graph *graph, const tg_node *x, uint32_t axis_se
 tg_node *tg_build_reduce(tg_graph *graph, tg_math math, tg_node *x, uint32_t axis_set,
                          bool keeps_axes) {
     require_kind(graph, tg_math_describe(math)->name, x->dtype, tg_math_describe(math)->kinds);
+    if (math == TG_ADD) {
+        tg_build_require_summable(graph, x->dtype);
+    }
     tg_node node = {.kind = TG_NODE_REDUCE,
                     .dtype = x->dtype,
                     .operand_count = 1,
@@ -179,6 +188,7 @@ tg_node *tg_build_mean(tg_graph *graph, tg_node *x, uint32_t axis_set, bool keep
 
 static uint32_t softmax_axis_set(tg_graph *graph, const tg_node *x) {
     require_kind(graph, "softmax", x->dtype, TG_KIND_FLOAT);
+    tg_build_require_summable(graph, x->dtype);
     if (x->shape.rank == 0) {
         tg_arena_fail(graph->arena, TG_INVALID_ARGUMENT, "softmax needs an axis");
     }

@@ -71,11 +71,17 @@ TEST(products_bigger_than_the_caches) {
     }
 }
 
-TEST(other_dtypes) {
-    static const tg_dtype dtypes[] = {TG_F64, TG_F16, TG_BF16};
-    for (int i = 0; i < TG_COUNT_OF(dtypes); i++) {
-        try_product(arena, random_product(13, 300, 37), dtypes[i]);
-    }
+TEST(double_precision) {
+    try_product(arena, random_product(13, 300, 37), TG_F64);
+}
+
+static void build_half_product(void *arena) {
+    tg_node *result = NULL;
+    begin_product(arena, random_product(13, 300, 37), TG_F16, &result);
+}
+
+TEST(half_precision_is_refused) {
+    CHECK_FAILS(tg_arena_run(arena, build_half_product, arena), TG_UNIMPLEMENTED, "f16");
 }
 
 TEST(unknown_rows_need_one_compilation) {
