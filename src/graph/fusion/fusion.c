@@ -288,7 +288,8 @@ static void unfix_copies(const tg_graph *graph, tg_schedule *schedule) {
     }
     TG_FOR_EACH (item, &schedule->nodes) {
         const tg_node *node = *item;
-        for (int i = 0; node->kind == TG_NODE_CONCAT && i < node->operand_count; i++) {
+        bool is_made_of_copies = node->kind == TG_NODE_CONCAT || node->kind == TG_NODE_RESHAPE;
+        for (int i = 0; is_made_of_copies && i < node->operand_count; i++) {
             schedule->is_fixed[node->operands[i]->id] = schedule->is_fixed[node->id];
         }
     }

@@ -25,6 +25,7 @@ TEST(a_chain_with_broadcasts_is_one_step) {
             continue;
         }
         trial *t = trial_begin(arena, "chain of width %d", (int)widths[i]);
+        t->ties_unknowns = true;
         tg_graph *graph = t->graph;
         tg_node *x = trial_input(t, TG_SHAPE(UNKNOWN_A, 5, widths[i]));
         tg_node *y = tg_build_binary(graph, TG_MUL, x, trial_input(t, TG_SHAPE(5, 1)));
@@ -248,6 +249,21 @@ TEST(outputs_may_be_inputs_constants_repeats_or_work_on_weights) {
     }
     t->callers = 8;
     compare_for_each_length(t);
+}
+
+TEST(work_on_weights_may_be_reshaped_by_an_unknown) {
+    trial *t = trial_begin(arena, "unknown reshape of a weight");
+    tg_graph *graph = t->graph;
+    tg_node *x = trial_input(t, TG_SHAPE(UNKNOWN_A, 1));
+    tg_node *weight = tg_build_unary(graph, TG_EXP, trial_weight(t, TG_SHAPE(4, 6)));
+    tg_size rows = x->shape.at[0];
+    tg_extents shape = {2, {rows, tg_size_div(trial_size(t, 24), rows)}};
+    tg_node *turned = tg_build_move_axis(graph, weight, 0, 1);
+    tg_build_output(graph,
+                    tg_build_binary(graph, TG_MUL, x, tg_build_reshape(graph, turned, &shape)));
+    trial_compare(t, (trial_unknowns){.a = 3});
+    trial_compare(t, (trial_unknowns){.a = 8});
+    trial_end(t);
 }
 
 static void build_scaling(tg_graph *graph, void *factor) {

@@ -6,7 +6,7 @@
 #include "support/trial.h"
 
 enum {
-    MOST_ELEMENTS = 6000, // When the unknown extent is 1.
+    MOST_ELEMENTS = 6000, // When the unknown extents are 1.
     MOST_AXES = 5
 };
 
@@ -78,13 +78,48 @@ static tg_node *with_peer(grower *g, tg_node *x, int axis) {
     return combine(g, x, random_peer(g, x, TG_NO_AXIS));
 }
 
-static tg_node *with_leaf(grower *g, tg_node *x, int axis) {
+// A leaf that broadcasts to x.
+static tg_node *leaf_like(grower *g, const tg_node *x, int axis) {
     tg_shape shape = {.rank = x->shape.rank};
     for (int i = 0; i < shape.rank; i++) {
         int64_t extent = known_extent(x, i);
         shape.extents[i] = extent != TG_DYNAMIC && (i == axis || !below(3)) ? extent : 1;
     }
-    return combine(g, x, random_leaf(g, shape));
+    return random_leaf(g, shape);
+}
+
+static tg_node *with_leaf(grower *g, tg_node *x, int axis) {
+    return combine(g, x, leaf_like(g, x, axis));
+}
+
+// Conditions are exact: they come from positions or from leaves.
+static tg_node *mask(grower *g, tg_node *x, int axis) {
+    int rank = x->shape.rank;
+    int other = below(rank);
+    tg_node *condition =
+        below(2) ? tg_build_with_number(g->graph, TG_LT, leaf_like(g, x, axis), 0.5)
+                 : tg_build_binary(g->graph, TG_LE,
+                                   tg_build_iota(g->graph, rank, axis, x->shape.at[axis]),
+                                   tg_build_iota(g->graph, rank, other, x->shape.at[other]));
+    tg_node *otherwise =
+        below(2) ? random_peer(g, x, TG_NO_AXIS) : tg_build_number(g->graph, TG_F32, -1);
+    return tg_build_select(g->graph, condition, x, otherwise);
+}
+
+// Longer than one kernel takes.
+static tg_node *long_chain(grower *g, tg_node *x, int axis) {
+    tg_node *y = x;
+    for (int i = below(4) ? 3 : 40; i > 0; i--) {
+        y = tg_build_binary(g->graph, TG_ADD, y, below(4) ? x : leaf_like(g, x, axis));
+        y = tg_build_unary(g->graph, TG_ABS, tg_build_with_number(g->graph, TG_MUL, y, 0.5));
+    }
+    return y;
+}
+
+static tg_node *in_double(grower *g, tg_node *x, int axis) {
+    tg_node *wide = tg_build_cast(g->graph, x, TG_F64);
+    tg_node *top = tg_build_reduce(g->graph, TG_MAX, wide, 1U << axis, true);
+    return tg_build_cast(g->graph, tg_build_binary(g->graph, TG_SUB, wide, top), TG_F32);
 }
 
 static tg_node *transpose(grower *g, tg_node *x, int axis) {
@@ -141,7 +176,17 @@ static tg_node *pad(grower *g, tg_node *x, int axis) {
 static tg_node *gather(grower *g, tg_node *x, int axis) {
     double last = (double)tg_max(known_extent(x, axis), 3);
     trial_input_spec spec = {TG_I32, TG_SHAPE(random_extent()), below(2), -1, last, false};
-    return tg_build_gather_clamped(g->graph, x, trial_add(g->trial, spec), axis, 0);
+    int batch_rank = axis > 0 && known_extent(x, 0) != TG_DYNAMIC && below(2);
+    if (batch_rank || !below(3)) {
+        spec.shape = TG_SHAPE(batch_rank ? known_extent(x, 0) : 2, random_extent());
+    }
+    tg_node *indices = trial_add(g->trial, spec);
+    if (known_extent(x, axis) < 1 || below(2)) {
+        return tg_build_gather_clamped(g->graph, x, indices, axis, batch_rank);
+    }
+    indices = tg_build_with_number(g->graph, TG_MIN, tg_build_unary(g->graph, TG_ABS, indices),
+                                   (double)known_extent(x, axis) - 1);
+    return tg_build_gather(g->graph, x, indices, axis, batch_rank);
 }
 
 static tg_node *reduce(grower *g, tg_node *x, int axis) {
@@ -193,6 +238,63 @@ static tg_node *attend(grower *g, tg_node *x, int axis) {
     return tg_build_matmul(g->graph, tg_build_softmax(g->graph, scores), values, false, false);
 }
 
+static tg_node *attend_with_extras(grower *g, tg_node *x, int axis) {
+    int rank = x->shape.rank;
+    if (rank < 2 || tg_size_estimate(x->shape.at[rank - 2]) > 200) {
+        return NULL;
+    }
+    tg_node *keys = random_peer(g, x, rank - 2);
+    tg_node *logits =
+        below(2) ? tg_build_matmul(g->graph, x, keys, false, true)
+                 : tg_build_move_axis(g->graph, tg_build_matmul(g->graph, keys, x, false, true),
+                                      rank - 2, rank - 1);
+    logits = tg_build_with_number(g->graph, TG_MUL, logits, 0.03);
+    for (int i = below(3); i > 0; i--) {
+        logits = below(2) ? with_leaf(g, logits, rank - 1) : mask(g, logits, axis);
+    }
+    tg_node *weights = tg_build_softmax(g->graph, logits);
+    weights = below(2) ? weights
+                       : tg_build_binary(g->graph, TG_MUL, weights, leaf_like(g, weights, axis));
+    tg_node *values = random_peer(g, keys, rank - 1);
+    return below(2) ? tg_build_matmul(g->graph, weights, values, false, false)
+                    : tg_build_matmul(g->graph, values, weights, true, true);
+}
+
+// Each axis of x is kept, summed or shared with a second operand, in a shuffled order.
+static tg_node *contract(grower *g, tg_node *x, int axis) {
+    (void)axis;
+    char labels[3][TG_MAX_RANK] = {{0}};
+    int kept = 0;
+    tg_shape shape = {0};
+    double depth = 2;
+    for (int i = 0; i <= x->shape.rank; i++) {
+        bool is_new = i == x->shape.rank;
+        int64_t extent = is_new ? random_extent() : known_extent(x, i);
+        bool is_shared = is_new || (extent != TG_DYNAMIC && below(2));
+        bool is_summed = is_shared && !is_new && below(3);
+        char label = (char)('a' + i);
+        labels[0][i] = (char)(is_new ? 0 : label);
+        if (is_shared) {
+            int place = below(++shape.rank);
+            labels[1][shape.rank - 1] = labels[1][place];
+            shape.extents[shape.rank - 1] = shape.extents[place];
+            labels[1][place] = label;
+            shape.extents[place] = extent;
+        }
+        if (!is_summed) {
+            int place = below(2) ? kept : below(kept + 1);
+            labels[2][kept++] = labels[2][place];
+            labels[2][place] = label;
+        }
+        depth *= is_summed ? (double)extent : 1;
+    }
+    tg_node *other = tg_build_with_number(g->graph, TG_MUL, random_leaf(g, shape), 2 / depth);
+    bool swaps = below(3) == 0;
+    const char *equation =
+        tg_arena_format(g->graph->arena, "%s,%s->%s", labels[swaps], labels[!swaps], labels[2]);
+    return tg_build_einsum(g->graph, equation, swaps ? other : x, swaps ? x : other);
+}
+
 static tg_node *slide(grower *g, tg_node *x, int axis) {
     (void)axis;
     tg_window window = {.rank = x->shape.rank - 2};
@@ -224,10 +326,13 @@ static tg_node *slide(grower *g, tg_node *x, int axis) {
 static const struct {
     const char *name;
     tg_node *(*apply)(grower *g, tg_node *x, int axis);
-} ops[] = {OP(unary), OP(unary),   OP(with_peer), OP(with_peer), OP(with_leaf), OP(transpose),
-           OP(slice), OP(reshape), OP(reshape),   OP(repeat),    OP(concat),    OP(concat),
-           OP(pad),   OP(gather),  OP(reduce),    OP(reduce),    OP(softmax),   OP(dense),
-           OP(dense), OP(attend),  OP(slide),     OP(slide)};
+} ops[] = {OP(unary),     OP(unary),     OP(with_peer), OP(with_peer),
+           OP(with_leaf), OP(transpose), OP(slice),     OP(reshape),
+           OP(reshape),   OP(repeat),    OP(concat),    OP(concat),
+           OP(pad),       OP(gather),    OP(reduce),    OP(reduce),
+           OP(softmax),   OP(dense),     OP(dense),     OP(attend),
+           OP(slide),     OP(slide),     OP(mask),      OP(long_chain),
+           OP(in_double), OP(contract),  OP(contract),  OP(attend_with_extras)};
 
 static tg_shape estimated_shape(const tg_node *x) {
     tg_shape shape = {.rank = x->shape.rank};
@@ -256,6 +361,7 @@ static void add_value(grower *g, tg_node *y, const char *op, const tg_node *x, i
 static void try_random_graph(tg_arena *arena, int number) {
     trial *t = trial_begin(arena, "random graph %d", number);
     grower g = {.trial = t, .graph = t->graph};
+    t->ties_unknowns = below(2);
     tg_shape shape = {.rank = 2 + below(3)};
     for (int axis = 0; axis < shape.rank; axis++) {
         shape.extents[axis] = axis < shape.rank - 2 ? 1 + below(4) : random_extent();
@@ -263,8 +369,16 @@ static void try_random_graph(tg_arena *arena, int number) {
     if (below(2)) {
         shape.extents[below(2) ? 0 : below(shape.rank)] = UNKNOWN_A;
     }
+    if (!below(5)) {
+        shape.extents[below(shape.rank)] = UNKNOWN_B;
+    }
     tg_node *x = below(8) ? trial_input(t, shape) : trial_weight(t, shape);
     add_value(&g, x, "input", x, 0);
+    if (!below(3)) {
+        // Unless they are tied, its unknown may be broadcast against the first input's.
+        tg_node *twin = trial_input(t, shape);
+        add_value(&g, tg_build_binary(g.graph, TG_SUB, x, twin), "minus_input", x, 0);
+    }
 
     for (int count = 3 + below(10); g.values.count < count;) {
         int op = below(TG_COUNT_OF(ops));
@@ -282,9 +396,10 @@ static void try_random_graph(tg_arena *arena, int number) {
         }
     }
     trial_describe(t, tg_text_string(&g.log));
-    static const int unknowns[] = {3, 1, 0, 7};
+    static const trial_unknowns unknowns[] = {
+        {3, 18, 0}, {1, 1, 0}, {0, 2, 0}, {7, 0, 0}, {9, 3, 0}};
     for (int i = 0; i < TG_COUNT_OF(unknowns); i++) {
-        trial_compare(t, (trial_unknowns){.a = unknowns[i]});
+        trial_compare(t, unknowns[i]);
     }
     trial_end(t);
 }

@@ -5,7 +5,7 @@
 
 TEST(reductions_on_any_axes) {
     static const tg_math maths[] = {TG_ADD, TG_ADD, TG_MAX, TG_MIN, TG_MUL};
-    static const tg_dtype dtypes[] = {TG_F32, TG_F32, TG_F32, TG_F32, TG_F64, TG_I32, TG_F16};
+    static const tg_dtype dtypes[] = {TG_F32, TG_F32, TG_F32, TG_F32, TG_F64, TG_I32, TG_U8};
     static const int64_t extents[] = {1, 2, 3, 8, 17, 33, UNKNOWN_A, UNKNOWN_B};
     for (uint32_t round = 0; round < 128; round++) {
         uint32_t axis_set = round % 16;
@@ -78,6 +78,7 @@ static void sweep_rows(tg_arena *arena, tg_node *(*apply)(trial *, tg_node *, in
             continue;
         }
         trial *t = trial_begin(arena, "rows of %d", (int)widths[i]);
+        t->ties_unknowns = true;
         tg_node *x = trial_input(t, TG_SHAPE(UNKNOWN_A, 3, widths[i]));
         tg_build_output(t->graph, apply(t, x, widths[i]));
         static const trial_unknowns cases[] = {
@@ -85,7 +86,8 @@ static void sweep_rows(tg_arena *arena, tg_node *(*apply)(trial *, tg_node *, in
         for (int j = 0; j < TG_COUNT_OF(cases); j++) {
             trial_compare(t, cases[j]);
         }
-        CHECK(widths[i] < 0 || t->steps == 1);
+        // Work done once a row is better done for many short rows at a time.
+        CHECK(t->steps == 1 || (widths[i] > 0 && widths[i] < 16));
         trial_end(t);
     }
 }
@@ -163,6 +165,7 @@ static trial *begin_attention(tg_arena *arena, int64_t queries, int64_t keys, in
     int64_t value_width = test_random_between(0, 2) ? width : width + 5;
     trial *t = trial_begin(arena, "attention of %d queries to %d keys, widths %d and %d, mask %d",
                            (int)queries, (int)keys, (int)width, (int)value_width, mask);
+    t->ties_unknowns = true;
     tg_graph *graph = t->graph;
     tg_node *q = trial_input(t, TG_SHAPE(UNKNOWN_A, queries, 2, width));
     tg_node *k = trial_input(t, TG_SHAPE(UNKNOWN_A, keys, 2, width));

@@ -147,7 +147,10 @@ tg_node *trial_add(trial *t, trial_input_spec spec) {
     }
     TG_PUSH(t->state->arena, &t->state->specs, spec);
     for (int axis = 0; axis < spec.shape.rank; axis++) {
-        spec.shape.extents[axis] = tg_max(spec.shape.extents[axis], TG_DYNAMIC);
+        int64_t *extent = &spec.shape.extents[axis];
+        if (*extent < 0) {
+            *extent = t->ties_unknowns ? *extent + TG_DYNAMIC : TG_DYNAMIC;
+        }
     }
     return tg_build_input(t->graph, spec.dtype, spec.shape.rank, spec.shape.extents,
                           spec.is_weight);

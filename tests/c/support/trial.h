@@ -10,8 +10,7 @@
 #include "graph/executable.h"
 #include "test.h"
 
-// Extents that the graph does not know. Each use is an unknown of its own to it, and a comparison
-// gives all uses of one letter the same value.
+// Extents that the graph does not know. A comparison gives all uses of one letter the same value.
 enum {
     UNKNOWN_A = -1,
     UNKNOWN_B = -2,
@@ -34,7 +33,8 @@ typedef struct trial_input_spec {
 
 typedef struct trial {
     tg_graph *graph;
-    int callers; // If above 0, this many threads also call at once in each comparison.
+    bool ties_unknowns; // The graph is told that all uses of one letter are equal.
+    int callers;        // If above 0, this many threads also call at once in each comparison.
     // These are known after a comparison.
     int steps;                 // Not counting work on weights.
     int64_t largest_temporary; // In bytes.
