@@ -61,13 +61,14 @@ static int compare_misses(const void *a, const void *b) {
 
 static void list_compilations(batch *work) {
     qsort(work->misses, (size_t)work->miss_count, sizeof(miss), compare_misses);
+    tg_compilation *last = NULL;
     for (int i = 0; i < work->miss_count; i++) {
         miss *missed = &work->misses[i];
-        if (i == 0 || !tg_hash_equal(missed->key, missed[-1].key)) {
-            work->compilations[work->compilation_count++] =
-                (tg_compilation){.source = missed->request->source, .name = missed->name.text};
+        if (!last || strcmp(last->name, missed->name.text) != 0) {
+            last = &work->compilations[work->compilation_count++];
+            *last = (tg_compilation){.source = missed->request->source, .name = missed->name.text};
         }
-        missed->compilation = &work->compilations[work->compilation_count - 1];
+        missed->compilation = last;
     }
 }
 

@@ -3,8 +3,7 @@
 include_directories(.)
 
 add_library(tegula_archive STATIC
-    $<TARGET_OBJECTS:tegula_objects>
-    $<$<TARGET_EXISTS:tegula_tensorflow_objects>:$<TARGET_OBJECTS:tegula_tensorflow_objects>>)
+    $<TARGET_OBJECTS:tegula_objects> $<TARGET_OBJECTS:tegula_tensorflow_objects>)
 target_link_libraries(tegula_archive PUBLIC ${system_libraries})
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)

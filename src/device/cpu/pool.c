@@ -149,8 +149,12 @@ static share *take_offer(worker *self) {
     spinner spinning = {0};
     for (;;) {
         uintptr_t offer = atomic_load_explicit(&self->mailbox, memory_order_relaxed);
-        if (offer && atomic_compare_exchange_strong(&self->mailbox, &offer, offer | TAKEN)) {
-            return (share *)offer;
+        if (offer) {
+            // The share's line and the mailbox's then cross between the cores together.
+            __builtin_prefetch((share *)offer, true);
+            if (atomic_compare_exchange_strong(&self->mailbox, &offer, offer | TAKEN)) {
+                return (share *)offer;
+            }
         }
         int64_t waited = spin(&spinning);
         if (waited > SPIN_OUTSIDE_BURST && (waited > SPIN_INSIDE_BURST || pool.bursts == 0)) {
