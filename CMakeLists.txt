@@ -27,6 +27,8 @@ include_directories(include src)
 add_compile_definitions(_GNU_SOURCE TG_VERIFY_PASSES=$<BOOL:${TEGULA_VERIFY}>)
 # Folded constants must round as generated code does, so nothing is contracted into an FMA.
 add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off -fno-semantic-interposition)
+# The time goes in generated code, so releases keep the level at which the library is developed.
+add_compile_options($<$<CONFIG:Release>:-O2>)
 if(TEGULA_WERROR)
     add_compile_options(-Werror)
 endif()

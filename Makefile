@@ -12,7 +12,7 @@ BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
 export PATH := $(BIN):$(PATH)
 
-C_FILES := $(shell find bench include src tests -name '*.[ch]')
+LIST_C_FILES := find bench include src tests -name '*.[ch]'
 COMPAT_TARGETS := $(OLDER_TENSORFLOWS:%=test-tensorflow-%)
 
 .PHONY: help install demo bench test test-quick test-full test-c test-python lint format wheel
@@ -57,16 +57,16 @@ $(COMPAT_TARGETS): test-tensorflow-%: wheel build/tensorflow-%/has-tensorflow
 	build/tensorflow-$*/bin/python -m pytest $(OLDER_TESTS) $(ARGS)
 
 lint: .venv/has/requirements/build.txt .venv/has/requirements/lint.txt ## Check style and layers.
-	clang-format --dry-run --Werror $(C_FILES)
+	$(LIST_C_FILES) | xargs clang-format --dry-run --Werror
 	python tools/check_sources.py
 	ruff format --check
 	ruff check
 	mypy
 	cmake -S . -B build/lint -G Ninja
-	echo $(filter src/%.c tests/%.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy -p build/lint --quiet
+	find src tests/c -name '*.c' | xargs -n 4 -P $(JOBS) clang-tidy -p build/lint --quiet
 
 format: .venv/has/requirements/lint.txt ## Format the C and Python sources.
-	clang-format -i $(C_FILES)
+	$(LIST_C_FILES) | xargs clang-format -i
 	ruff check --select I --fix
 	ruff format
 
