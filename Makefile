@@ -41,6 +41,7 @@ test-quick: test-c install ## Test C, and the basics on the default TensorFlow.
 
 test-full: export TEGULA_TEST_FULL := 1
 test-full: FULL := --full
+test-full: OLDER_TESTS := tests/python/tensorflow
 test-full: test-c test-python $(COMPAT_TARGETS) ## Add the long sweeps, and test every TensorFlow.
 
 test-c: .venv/has/requirements/build.txt ## Test C under ASan and UBSan.
