@@ -73,11 +73,14 @@ static const tg_memory *compute_into_memory(tg_emitter *emitter, const tg_op *op
         return tg_cpu_reshape(emitter, dense, &result->shape);
     }
     const tg_memory *memory = tg_cpu_allocate(emitter, result->dtype, &result->shape, true);
+    int transposed = tg_storage_transposed_axis(op, emitter->lanes);
     if (op->code == TG_OP_ATOMIC) {
         tg_cpu_nest(emitter, &(tg_nest){.shape = &result->shape,
                                         .lane_axis = TG_NO_AXIS,
                                         .body = update_point,
                                         .context = &(atomic_update){op, memory}});
+    } else if (transposed != TG_NO_AXIS) {
+        tg_cpu_fill_transposed(emitter, memory, result, transposed);
     } else {
         tg_cpu_fill(emitter, memory, result);
     }
@@ -203,7 +206,7 @@ tg_cpu_source tg_emit_cpu(tg_arena *arena, const tg_kernel *kernel, const tg_tar
         "typedef union { i64 integer; f64 real; } scalar;\n"
         "struct reporter { void (*report)(struct reporter *, i64, const scalar *); };\n\n"
         "int " TG_CPU_ENTRY_NAME "(void *const *buffers, const i64 *arguments, i64 begin, i64 end, "
-                                 "char *workspace, struct reporter *reporter) {\n"
+        "char *workspace, struct reporter *reporter) {\n"
         "%s  return 0;\n}\n",
         tg_text_string(&emitter.helpers), tg_text_string(&code.root->text));
     return emitter.source;

@@ -139,6 +139,11 @@ void tg_cpu_fill(tg_emitter *emitter, const tg_memory *tile, const tg_value *val
 // Makes `registers` the value's, and copies them to memory if it lives there too.
 void tg_cpu_bind_registers(tg_emitter *emitter, const tg_value *value, const tg_term **registers);
 
+// cpu_transpose.c: fills a tile with a value that is cheap to compute along `axis`.
+
+void tg_cpu_fill_transposed(tg_emitter *emitter, const tg_memory *tile, const tg_value *value,
+                            int axis);
+
 // cpu_reduce.c, cpu_dot.c and cpu_control.c: one op each, with its results bound.
 
 void tg_cpu_reduce(tg_emitter *emitter, const tg_op *op);

@@ -135,7 +135,7 @@ static const helper helpers[] = {
      "void $N($T *p, $V v) { __builtin_memcpy(p, &v, sizeof v); }"},
     {" load_part ", TG_KIND_NUMBER, VECTOR, AVX512,
      LOAD_PART "{ " PART_BITS "__asm__(\"vmovup$p %1, %0%{%2%}\" : \"+v\"(v) : "
-                              "\"m\"(*($T(*)[LANES])p), \"Yk\"(k)); return v; }"},
+               "\"m\"(*($T(*)[LANES])p), \"Yk\"(k)); return v; }"},
     {" store_part ", TG_KIND_NUMBER, VECTOR, AVX512,
      STORE_PART
      "{ " PART_BITS
@@ -164,6 +164,10 @@ static const helper helpers[] = {
     {" scatter ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
      "void $N($T *p, vi64 at, vbool m, $V v) { for (int i = 0; i < LANES; i++) if (m[i]) p[at[i]] "
      "= v[i]; }"},
+    // Interleaves the lanes of two vectors from `first` on.
+    {" zip ", TG_KIND_ANY, VECTOR, ANY_ISA,
+     "$V $N($V a, $V b, int first) { return ($V){`# % 2 ? b[first + # / 2] : a[first + # / 2]`}; "
+     "}"},
     // Lane i of the result is lane i ^ distance.
     {" exchange ", TG_KIND_ANY, VECTOR, ANY_ISA,
      "$V $N($V a, int distance) { return ($V){`a[# ^ distance]`}; }"},

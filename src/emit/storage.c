@@ -8,6 +8,7 @@ enum {
     RECOMPUTED_COST = 3, // A value up to this cost is computed again rather than stored.
     UNROLLED_COST = 512, // The most instructions to unroll for the sake of registers.
     MAX_DEPTH = 128,     // Bounds the recursion of emitters over a chain of values.
+    PANEL_ROWS = 16,
     MANY_NESTS = -1,
 };
 
@@ -18,6 +19,7 @@ typedef struct use {
     int depth;           // Of the longest chain from a nest down to it.
     bool is_looped;      // At coordinates that are not constants.
     bool is_dot_operand; // Read over and over by a microkernel.
+    bool is_panel; // Likewise, but by many blocks of rows, so that it pays to make it compact.
 } use;
 
 typedef struct memory_write {
@@ -77,6 +79,47 @@ bool tg_storage_keeps_axes(const tg_op *reshape) {
             return false;
         }
     }
+}
+
+static bool has_unit_stride(const tg_value *ref, int axis) {
+    if (ref->op->code != TG_OP_VIEW_STRIDED) {
+        return axis == ref->shape.rank - 1;
+    }
+    tg_scalar stride;
+    return tg_value_is_constant(ref->op->operands.items[2 + ref->shape.rank + axis], &stride) &&
+           stride.integer == 1;
+}
+
+// The axis of a load's result that is contiguous in memory, if the lane axis strides through it.
+static int contiguous_axis(const tg_op *load, int lane_axis) {
+    tg_access access = tg_op_access(load);
+    int found = TG_NO_AXIS;
+    bool strides = false;
+    for (int i = 0; i < access.ref->shape.rank; i++) {
+        if (access.indices[i]->shape.rank > 0) {
+            return TG_NO_AXIS;
+        }
+        if (access.axes[i] == lane_axis) {
+            strides = !has_unit_stride(access.ref, i);
+        } else if (access.axes[i] != TG_NO_AXIS && has_unit_stride(access.ref, i)) {
+            found = access.axes[i];
+        }
+    }
+    return strides ? found : TG_NO_AXIS;
+}
+
+int tg_storage_transposed_axis(const tg_op *op, int lanes) {
+    const tg_shape *shape = &op->results.items[0]->shape;
+    int lane_axis = tg_storage_lane_axis(shape);
+    int axis = op->code == TG_OP_LOAD ? contiguous_axis(op, lane_axis) : TG_NO_AXIS;
+    for (int i = 0; op->code == TG_OP_TRANSPOSE && i < lane_axis; i++) {
+        axis = op->attributes.axes[i] == tg_storage_lane_axis(&op->operands.items[0]->shape) ? i
+                                                                                             : axis;
+    }
+    return axis != TG_NO_AXIS && shape->extents[axis] % lanes == 0 &&
+                   shape->extents[lane_axis] % lanes == 0
+               ? axis
+               : TG_NO_AXIS;
 }
 
 static bool is_tile(const tg_value *value) {
@@ -153,6 +196,7 @@ static void add_use(analysis *pass, const tg_value *value, use added) {
     all->depth = (int)tg_max(all->depth, added.depth);
     all->is_looped |= added.is_looped;
     all->is_dot_operand |= added.is_dot_operand;
+    all->is_panel |= added.is_panel;
 }
 
 static use use_here(const analysis *pass, bool is_looped) {
@@ -195,7 +239,10 @@ static bool needs_memory(const analysis *pass, const tg_op *op) {
         return true;
     }
     if (used->is_dot_operand) {
-        return op->code != TG_OP_BROADCAST && !is_plain_load(op);
+        return op->code != TG_OP_BROADCAST && (used->is_panel || !is_plain_load(op));
+    }
+    if (tg_storage_transposed_axis(op, pass->lanes) != TG_NO_AXIS) {
+        return true;
     }
     return used->nest == MANY_NESTS && pass->storage[value->id].cost > RECOMPUTED_COST &&
            !only_moves(op) && value->dtype != TG_I64;
@@ -252,6 +299,7 @@ static void visit_dot(analysis *pass, const tg_op *op) {
     use factor = use_here(pass, true);
     factor.is_dot_operand = true;
     add_use(pass, op->operands.items[0], factor);
+    factor.is_panel = result->shape.extents[result->shape.rank - 2] > PANEL_ROWS;
     add_use(pass, op->operands.items[1], factor);
     add_use(pass, sum, use_here(pass, !in_registers));
 }

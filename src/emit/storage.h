@@ -23,6 +23,10 @@ tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lane
 int tg_storage_lane_axis(const tg_shape *shape);
 int64_t tg_storage_vectors(const tg_shape *shape, int lanes);
 
+// If the op's result can be had by transposing squares of `lanes` vectors that run along another
+// axis than its lane axis, and would else be gathered an element at a time, gives that axis.
+int tg_storage_transposed_axis(const tg_op *op, int lanes);
+
 // Whether a reshape only adds and drops axes of extent 1.
 bool tg_storage_keeps_axes(const tg_op *reshape);
 

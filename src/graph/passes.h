@@ -8,6 +8,9 @@
 // Marks each product of a softmax of a product as attention.
 void tg_pass_find_attention(tg_graph *graph);
 
+// Moves scales by weights, such as batch norm's, into the weights of the product before them.
+void tg_pass_fold_scales(tg_graph *graph);
+
 // Spells out the other softmaxes, gives each dot the operand layout that its kernel reads, and puts
 // a copy wherever a value must be in one particular place.
 void tg_pass_lower(tg_graph *graph, const tg_target *target);

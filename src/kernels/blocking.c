@@ -6,6 +6,8 @@ enum {
     MAX_ROWS = 12,       // Each row takes a general register for its address.
     MIN_BLOCK_TILES = 8, // Enough work on a panel to fetch the next one meanwhile.
     FEW_ROWS = 8,
+    TALL_RATIO = 3, // Of rows to depth, above which the result's traffic outweighs b's.
+    CACHE_LINE = 64,
     USUAL_COLUMNS = 256, // Stands in for an unknown number.
     PROGRAMS_PER_THREAD = 4,
 };
@@ -105,7 +107,7 @@ static tg_size choose_blocks(tg_generator *generator, const tg_blocking *blockin
 
     tg_size others =
         tg_size_max(one, tg_size_mul(tg_generate_elements(generator, &generator->formula->batch),
-                                     blocking->panels));
+                                     tg_size_div(blocking->panels, blocking->panels_each)));
     tg_size threads = tg_generate_constant(generator, target->threads);
     tg_size for_threads = tg_size_ceil_div(tg_size_times(threads, PROGRAMS_PER_THREAD), others);
     tg_size blocks = tg_size_max(for_cache, for_threads);
@@ -116,6 +118,18 @@ static tg_size choose_blocks(tg_generator *generator, const tg_blocking *blockin
     return tg_size_min(
         blocking->tiles,
         tg_size_select(is_uneven, round_up(generator, blocks, target->threads), blocks));
+}
+
+// The tiles of a block fetch the next chunk between them, at no more than a line for each step.
+static tg_size choose_ahead_step(tg_generator *generator, const tg_blocking *blocking,
+                                 int64_t element_bytes) {
+    tg_size one = tg_generate_constant(generator, 1);
+    tg_size tiles =
+        tg_size_max(one, tg_size_div(blocking->tiles, tg_size_max(one, blocking->blocks)));
+    tg_size line =
+        tg_generate_constant(generator, CACHE_LINE / element_bytes / blocking->depth_step);
+    return tg_size_min(line,
+                       tg_size_ceil_div(tg_generate_constant(generator, blocking->columns), tiles));
 }
 
 tg_blocking tg_blocking_choose(tg_generator *generator, tg_size run) {
@@ -142,7 +156,19 @@ tg_blocking tg_blocking_choose(tg_generator *generator, tg_size run) {
                                       tg_generate_constant(generator, blocking.rows));
     blocking.panels = tg_size_ceil_div(tg_generate_elements(generator, &formula->columns),
                                        tg_generate_constant(generator, blocking.columns));
+    tg_size b_bytes = tg_size_times(tg_size_mul(depth, blocking.panels), blocking.columns * bytes);
+    tg_size is_small = tg_size_mul(
+        tg_size_less(b_bytes,
+                     tg_generate_constant(generator, generator->target->core_cache_bytes / 3)),
+        tg_size_less(tg_size_times(depth, TALL_RATIO),
+                     tg_generate_elements(generator, &formula->rows)));
+    blocking.panels_each = blocking.is_chunked
+                               ? one
+                               : tg_size_select(is_small, tg_size_max(one, blocking.panels), one);
     blocking.blocks =
         choose_blocks(generator, &blocking, tg_size_times(run, blocking.rows * bytes));
+    if (formula->panel_width && !tg_size_is(blocking.tiles, 1)) {
+        blocking.ahead_step = choose_ahead_step(generator, &blocking, bytes);
+    }
     return blocking;
 }

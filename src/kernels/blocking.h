@@ -2,6 +2,8 @@
 //
 // A program multiplies a block of rows by one panel of b. The panel stays in the core's cache
 // while tiles of rows stream past it, and consecutive programs reuse the block on the next panels.
+// Where b is small beside the result, a program instead takes each tile through all of the panels,
+// so that the result is written in order.
 #ifndef TG_KERNELS_BLOCKING_H
 #define TG_KERNELS_BLOCKING_H
 
@@ -21,6 +23,8 @@ typedef struct tg_blocking {
     tg_size tiles;
     tg_size blocks; // The tiles are shared evenly among these.
     tg_size panels;
+    tg_size panels_each; // That a program takes: one, or all of them.
+    tg_size ahead_step;  // Elements of the next chunk of b to prefetch at each depth, or NULL.
 } tg_blocking;
 
 // The depth is taken in runs of `run`, which steps must not straddle.

@@ -5,42 +5,63 @@
 
 enum {
     PROGRAM_POINTS = 4096,
-    LONG_TILE = 1008,     // Whole vectors, but no factor of usual extents, so those share a kernel.
-    TRANSPOSED_TILE = 64, // Keeps the cache lines of a strided operand until they are used up.
+    LONG_TILE = 1008, // Whole vectors, but no factor of usual extents, so those share a kernel.
+    SQUARE_TILE = 32,
+    MISS_CYCLES = 100, // For each row that a gather fetches from wherever it may be.
 };
 
-static bool reads_across(const tg_formula *formula, const tg_axes *inner) {
-    TG_FOR_EACH (expression, &formula->expressions) {
-        int64_t step = 0;
-        tg_size size = inner->count > 0
-                           ? (*expression)->place.affine.steps[inner->at[inner->count - 1]]
-                           : NULL;
-        if ((*expression)->kind == TG_EXPRESSION_LOAD && size && tg_size_is_constant(size, &step) &&
-            step > 2) {
+static tg_size step_along(const tg_expression *expression, const tg_axes *axes) {
+    return axes->count > 0 ? expression->place.affine.steps[axes->at[axes->count - 1]] : NULL;
+}
+
+// Whether an operand's memory runs along the middle axes while the results' runs along the inner.
+static bool transposes(const tg_formula *formula, const tg_sweep *sweep) {
+    TG_FOR_EACH (item, &formula->expressions) {
+        tg_size middle = step_along(*item, &sweep->middle);
+        tg_size inner = step_along(*item, &sweep->inner);
+        if ((*item)->kind == TG_EXPRESSION_LOAD && middle && tg_size_is(middle, 1) && inner &&
+            !tg_size_is(inner, 1)) {
             return true;
         }
     }
     return false;
 }
 
+static bool gathers(const tg_formula *formula) {
+    TG_FOR_EACH (item, &formula->expressions) {
+        if ((*item)->place.affine.index) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool may_reach(tg_size extent, int64_t least) {
+    return !tg_size_is_constant(extent, NULL) || tg_size_estimate(extent) >= least;
+}
+
 void tg_generate_map(tg_generator *generator) {
     const tg_formula *formula = generator->formula;
     tg_sweep sweep = tg_sweep_plan(formula);
+    tg_size width = tg_generate_elements(generator, &sweep.inner);
+    tg_size points = tg_generate_elements(generator, &formula->spanned);
     int64_t lanes = tg_generate_lanes(generator->target, TG_F32);
-    bool is_transposing = sweep.middle.count > 0 && reads_across(formula, &sweep.inner);
-    int64_t columns = is_transposing ? TRANSPOSED_TILE : LONG_TILE;
-    // A store stops at the end of a row. A check, or a value that several stores share, does not.
-    if (formula->results.count > 1 || formula->results.items[0].condition) {
-        columns = tg_min(
-            4 * lanes,
-            tg_round_up(tg_max(1, tg_size_estimate(tg_generate_elements(generator, &sweep.inner))),
-                        lanes));
-    }
+    tg_sweep_tile tile = {1, LONG_TILE, TG_EDGE_ZERO, .program_points = PROGRAM_POINTS};
+    generator->result.cycles = tg_generate_cycles(generator, points);
 
-    tg_site_finish(tg_sweep_begin(generator, &sweep, 1, columns,
-                                  is_transposing ? columns : PROGRAM_POINTS, PROGRAM_POINTS));
+    if (transposes(formula, &sweep) &&
+        may_reach(tg_generate_elements(generator, &sweep.middle), lanes / 2) &&
+        may_reach(width, lanes / 2)) {
+        tile.rows = tile.columns = SQUARE_TILE;
+    } else if (formula->results.count > 1 || formula->results.items[0].condition) {
+        // A store stops at the end of a row. A check, or a value that stores share, does not.
+        tile.columns = tg_min(4 * lanes, tg_round_up(tg_max(1, tg_size_estimate(width)), lanes));
+    }
+    if (gathers(formula)) {
+        tile.program_points /= 4;
+        generator->result.cycles = tg_size_add(
+            generator->result.cycles, tg_size_times(tg_size_div(points, width), MISS_CYCLES));
+    }
+    tg_site_finish(tg_sweep_begin(generator, &sweep, tile));
     tg_sweep_end(generator, &sweep);
-    generator->result.cycles = tg_generate_cycles(
-        generator,
-        tg_size_times(tg_generate_elements(generator, &formula->spanned), is_transposing ? 4 : 1));
 }

@@ -17,8 +17,8 @@ typedef struct matmul {
 
     // Of the present program.
     tg_site *batch;
-    tg_value *column;
-    tg_value *panel;     // A ref of [depth, columns].
+    tg_value *batch_number;
+    tg_value *first_panel;
     tg_value *first_row; // Of the block.
     tg_value *end_row;
     tg_value *sums; // Scratch, where a tile's sums go when they leave the registers.
@@ -26,8 +26,11 @@ typedef struct matmul {
     // Of the present chunk.
     tg_value *first_depth;
     tg_value *end_depth;
-    tg_value *ahead;      // A ref of what follows the chunk in b, or NULL if none is prefetched.
-    tg_value *ahead_step; // The elements of it to fetch for each step of the depth.
+    tg_value *ahead_step; // The elements of b to prefetch for each step of the depth, or NULL.
+
+    // Of the present tile.
+    tg_value *column;
+    tg_value *panel; // A ref of [depth, columns].
 } matmul;
 
 static tg_value *subtract(const matmul *kernel, tg_value *a, tg_value *b) {
@@ -38,7 +41,7 @@ static tg_value *divide(const matmul *kernel, tg_value *a, tg_value *b) {
     return tg_tile_binary(kernel->builder, TG_DIV, a, b);
 }
 
-static tg_value *view_panel(const matmul *kernel, tg_value *batch, tg_value *number) {
+static tg_value *view_panel(const matmul *kernel, tg_value *number) {
     tg_generator *generator = kernel->generator;
     const tg_formula *formula = kernel->formula;
     const tg_place *place = &formula->product.b->place;
@@ -53,7 +56,7 @@ static tg_value *view_panel(const matmul *kernel, tg_value *batch, tg_value *num
                         tg_generate_argument(generator, kernel->blocking.panels));
     tg_value *offset =
         tg_generate_add(generator, tg_generate_argument(generator, place->affine.offset),
-                        tg_generate_mul(generator, batch, batch_stride));
+                        tg_generate_mul(generator, kernel->batch_number, batch_stride));
     offset = tg_generate_add(generator, offset, tg_generate_mul(generator, number, panel_stride));
     return tg_tile_view_strided(kernel->builder,
                                 tg_generate_buffer(generator, place, kernel->dtype, false), offset,
@@ -78,7 +81,7 @@ static void prefetch(const matmul *kernel, tg_value *row, tg_value *depth) {
     tg_value *steps = tg_generate_add(generator, tg_generate_mul(generator, tile, length),
                                       subtract(kernel, depth, kernel->first_depth));
     tg_value *position = tg_generate_mul(generator, steps, kernel->ahead_step);
-    tg_tile_prefetch(kernel->builder, kernel->ahead, &position);
+    tg_tile_prefetch(kernel->builder, kernel->panel, (tg_value *[]){kernel->end_depth, position});
 }
 
 // Adds the products of one tap, as far as it lies in the chunk.
@@ -97,7 +100,7 @@ static tg_value *multiply_run(const matmul *kernel, tg_value *row, tg_value *tap
     }
     tg_op *loop = tg_generate_begin_loop(generator, lower, upper, step, sum);
     tg_value *depth = tg_generate_add(generator, before, tg_tile_loop_index(loop));
-    if (kernel->ahead && rows == kernel->blocking.rows) {
+    if (kernel->ahead_step && rows == kernel->blocking.rows) {
         prefetch(kernel, row, depth);
     }
 
@@ -198,25 +201,16 @@ static void finish_chunk(const matmul *kernel, tg_value *row, tg_value *sum, tg_
 static void multiply_block(matmul *kernel, tg_value *totals) {
     tg_generator *generator = kernel->generator;
     tg_builder *builder = kernel->builder;
-    const tg_blocking *blocking = &kernel->blocking;
-    if (kernel->formula->panel_width && !tg_size_is(blocking->tiles, 1)) {
-        tg_size one = tg_generate_constant(generator, 1);
-        tg_size tiles =
-            tg_size_max(one, tg_size_div(blocking->tiles, tg_size_max(one, blocking->blocks)));
-        tg_size line = tg_generate_constant(generator, 64 / tg_dtype_bytes(kernel->dtype) /
-                                                           blocking->depth_step);
-        kernel->ahead_step = tg_generate_argument(
-            generator,
-            tg_size_min(
-                line, tg_size_ceil_div(tg_generate_constant(generator, blocking->columns), tiles)));
-        tg_value *unit = tg_tile_index(builder, 1);
-        kernel->ahead = tg_tile_view_strided(
-            builder, kernel->panel,
-            tg_generate_times(generator, kernel->end_depth, blocking->columns), 1, &unit, &unit);
-    }
-    tg_op *loop =
-        tg_generate_begin_loop(generator, kernel->first_row, kernel->end_row, blocking->rows, NULL);
-    tg_value *row = tg_tile_loop_index(loop);
+    tg_op *tiles = tg_generate_begin_loop(generator, kernel->first_row, kernel->end_row,
+                                          kernel->blocking.rows, NULL);
+    tg_value *end_panel =
+        tg_generate_add(generator, kernel->first_panel,
+                        tg_generate_argument(generator, kernel->blocking.panels_each));
+    tg_op *panels = tg_generate_begin_loop(generator, kernel->first_panel, end_panel, 1, NULL);
+    tg_value *row = tg_tile_loop_index(tiles);
+    kernel->column =
+        tg_generate_times(generator, tg_tile_loop_index(panels), kernel->blocking.columns);
+    kernel->panel = view_panel(kernel, tg_tile_loop_index(panels));
     multiply_tile(kernel, row);
     tg_value *sum = tg_tile_load(
         builder, rows_from(kernel, kernel->sums, tg_tile_index(builder, 0)), kernel->sums->shape);
@@ -225,7 +219,8 @@ static void multiply_block(matmul *kernel, tg_value *totals) {
     } else {
         run_epilogue(kernel, row, sum);
     }
-    tg_generate_end_loop(generator, loop, NULL);
+    tg_generate_end_loop(generator, panels, NULL);
+    tg_generate_end_loop(generator, tiles, NULL);
 }
 
 static void multiply_panel(matmul *kernel) {
@@ -275,13 +270,16 @@ void tg_generate_matmul(tg_generator *generator) {
     const tg_blocking *blocking = &kernel.blocking;
 
     tg_size batches = tg_generate_elements(generator, &formula->batch);
-    tg_value *batch = tg_generate_grid_axis(generator, batches);
+    kernel.batch_number = tg_generate_grid_axis(generator, batches);
     tg_value *block = tg_generate_grid_axis(generator, blocking->blocks);
-    tg_value *panel = tg_generate_grid_axis(generator, blocking->panels);
+    tg_value *group =
+        tg_generate_grid_axis(generator, tg_size_div(blocking->panels, blocking->panels_each));
+    kernel.first_panel =
+        tg_generate_mul(generator, group, tg_generate_argument(generator, blocking->panels_each));
+    kernel.ahead_step =
+        blocking->ahead_step ? tg_generate_argument(generator, blocking->ahead_step) : NULL;
     kernel.batch = tg_site_begin(generator);
-    tg_site_fix(kernel.batch, &formula->batch, batch);
-    kernel.column = tg_generate_times(generator, panel, blocking->columns);
-    kernel.panel = view_panel(&kernel, batch, panel);
+    tg_site_fix(kernel.batch, &formula->batch, kernel.batch_number);
 
     tg_value *tiles = tg_generate_argument(generator, blocking->tiles);
     tg_value *blocks = tg_generate_argument(generator, blocking->blocks);

@@ -20,15 +20,17 @@ static void take_block(tg_generator *generator, const tg_axes *axes, tg_size len
                                     tg_generate_extent(generator, axes));
 }
 
-tg_site *tg_sweep_begin(tg_generator *generator, tg_sweep *sweep, int64_t rows, int64_t columns,
-                        int64_t max_columns, int64_t points) {
+tg_site *tg_sweep_begin(tg_generator *generator, tg_sweep *sweep, tg_sweep_tile tile) {
+    int64_t rows = tile.rows;
+    int64_t columns = tile.columns;
+    int64_t row_points = tile.program_points / rows;
     tg_size one = tg_generate_constant(generator, 1);
-    tg_size inner_block = tg_generate_constant(
-        generator, columns * tg_max(1, tg_min(max_columns, points / rows) / columns));
+    tg_size inner_block =
+        tg_generate_constant(generator, columns * tg_max(1, row_points / columns));
     tg_size inner_taken =
         tg_size_max(one, tg_size_min(inner_block, tg_generate_elements(generator, &sweep->inner)));
     tg_size middle_block = tg_size_times(
-        tg_size_max(one, tg_size_div(tg_generate_constant(generator, points / rows), inner_taken)),
+        tg_size_max(one, tg_size_div(tg_generate_constant(generator, row_points), inner_taken)),
         rows);
 
     tg_site *site = tg_site_begin(generator);
@@ -43,7 +45,7 @@ tg_site *tg_sweep_begin(tg_generator *generator, tg_sweep *sweep, int64_t rows, 
     sweep->loops[0] = tg_generate_begin_loop(generator, middle[0], middle[1], rows, NULL);
     tg_site_span(site, &sweep->middle, tg_tile_loop_index(sweep->loops[0]),
                  rows > 1 ? 0 : TG_NO_AXIS,
-                 tg_site_edge(generator, &sweep->middle, rows, TG_EDGE_REPEAT));
+                 tg_site_edge(generator, &sweep->middle, rows, tile.row_edge));
     sweep->loops[1] = tg_generate_begin_loop(generator, inner[0], inner[1], columns, NULL);
     tg_site_span(site, &sweep->inner, tg_tile_loop_index(sweep->loops[1]), 1,
                  tg_site_edge(generator, &sweep->inner, columns, TG_EDGE_ZERO));

@@ -15,10 +15,16 @@ typedef struct tg_sweep {
 
 tg_sweep tg_sweep_plan(const tg_formula *formula);
 
-// Opens the loops, and gives the site of a tile of `rows` along `middle` by `columns` along
-// `inner`. A program takes about `points` points, and at most `max_columns` columns.
-tg_site *tg_sweep_begin(tg_generator *generator, tg_sweep *sweep, int64_t rows, int64_t columns,
-                        int64_t max_columns, int64_t points);
+typedef struct tg_sweep_tile {
+    int64_t rows;    // Along `middle`.
+    int64_t columns; // Along `inner`.
+    tg_edge row_edge;
+    int64_t program_points; // About how many a program takes.
+
+} tg_sweep_tile;
+
+// Opens the loops, and gives the site of the tile inside them.
+tg_site *tg_sweep_begin(tg_generator *generator, tg_sweep *sweep, tg_sweep_tile tile);
 void tg_sweep_end(tg_generator *generator, const tg_sweep *sweep);
 
 #endif

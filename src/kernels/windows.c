@@ -106,7 +106,9 @@ void tg_generate_windows(tg_generator *generator) {
     }
 
     int64_t points = is_long ? vectors * lanes : PROGRAM_POINTS;
-    tg_site *site = tg_sweep_begin(generator, &sweep, rows, vectors * lanes, points, points);
+    tg_site *site = tg_sweep_begin(
+        generator, &sweep,
+        (tg_sweep_tile){rows, vectors * lanes, TG_EDGE_REPEAT, .program_points = points});
     site->values[reduction->id] = reduce(site, is_long);
     tg_site_finish(site);
     tg_sweep_end(generator, &sweep);
