@@ -70,6 +70,12 @@ class Product:
         return inlined and any(node_name.endswith(f"/{name}") for name in self.path[1:])
 
 
+def _steps(loop: Any) -> int:
+    """Keras bounds a loop by its exact length, which it passes through a Max."""
+    bound = loop.inputs[1]
+    return int(tf.get_static_value(bound.op.inputs[0] if bound.op.type == "Max" else bound))
+
+
 def _products(graph: Any, path: tuple[str, ...] = (), repeats: int = 1) -> list[Product]:
     found = []
     for op in graph.get_operations():
@@ -77,8 +83,7 @@ def _products(graph: Any, path: tuple[str, ...] = (), repeats: int = 1) -> list[
         if op.type in MULTIPLY_ADDS:
             found.append(Product(here, 2 * repeats * MULTIPLY_ADDS[op.type](op)))
         elif op.type in CALLS + LOOPS:
-            # Keras bounds its loops by their exact length, which is a loop's second input.
-            steps = int(tf.get_static_value(op.inputs[1])) if op.type in LOOPS else 1
+            steps = _steps(op) if op.type in LOOPS else 1
             body = graph._get_function(op.get_attr("body" if op.type in LOOPS else "f").name)
             found += [Product(here, 0), *_products(body.graph, here, repeats * steps)]
         elif _may_multiply(op.type):
