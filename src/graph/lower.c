@@ -5,6 +5,13 @@
 #include "graph/rewrite.h"
 #include "kernels/kernels.h"
 
+enum {
+    MAX_PARTS = 32,
+    MIN_SPLIT_TERMS = 512,        // For each result.
+    MIN_SPLIT_ELEMENTS = 1 << 17, // In all.
+    FEW_RESULTS = 256,
+};
+
 typedef struct lowering {
     const tg_target *target;
     const tg_schedule *schedule;
@@ -20,6 +27,47 @@ static tg_node *copy(tg_graph *graph, lowering *pass, tg_node *x) {
                                              .operands = &x,
                                              .attributes.number = pass->copy_count++,
                                              .origin = x->origin});
+}
+
+// Threads share out a reduction's results. Where those are few and long, it is done in parts first.
+// The parts depend on the shape alone, so that the result is the same on any number of threads.
+static tg_node *lower_reduce(tg_graph *graph, const tg_node *reduce) {
+    tg_node *x = reduce->operands[0];
+    uint32_t axis_set = reduce->attributes.axis_set;
+    int64_t results = tg_size_estimate(tg_graph_elements(graph, reduce, 0, reduce->shape.rank));
+    int64_t elements = tg_size_estimate(tg_graph_elements(graph, x, 0, x->shape.rank));
+    int64_t few = tg_graph_reduces_rows(reduce) ? 1 : FEW_RESULTS;
+    int axis = 0;
+    while (axis < x->shape.rank &&
+           (!tg_axis_is_in(axis_set, axis) || tg_size_is(x->shape.at[axis], 1))) {
+        axis++;
+    }
+    int64_t extent = 0;
+    if (results > few || elements < MIN_SPLIT_ELEMENTS || elements < results * MIN_SPLIT_TERMS ||
+        axis == x->shape.rank || x->shape.rank == TG_MAX_RANK ||
+        !tg_size_is_constant(x->shape.at[axis], &extent)) {
+        return tg_graph_intern(graph, reduce);
+    }
+    int64_t parts = MAX_PARTS;
+    while (extent % parts != 0 || extent == parts) {
+        parts--;
+    }
+
+    // The parts are a new first axis.
+    tg_extents shape = {x->shape.rank + 1, {tg_size_constant(graph->sizes, parts)}};
+    tg_size length = tg_size_constant(graph->sizes, extent / parts);
+    tg_view view = {.axes = {(int8_t)axis}, .steps = {length}};
+    for (int i = 0; i < x->shape.rank; i++) {
+        shape.at[i + 1] = i == axis ? length : x->shape.at[i];
+        view.axes[i + 1] = (int8_t)i;
+        view.steps[i + 1] = tg_size_constant(graph->sizes, 1);
+        view.starts[i] = tg_size_constant(graph->sizes, 0);
+    }
+    tg_math math = reduce->attributes.math;
+    return tg_build_reduce(
+        graph, math,
+        tg_build_reduce(graph, math, tg_build_view(graph, x, &shape, &view), axis_set << 1, false),
+        1, false);
 }
 
 static tg_node *lower_softmax(tg_graph *graph, tg_node *x) {
@@ -46,7 +94,10 @@ static tg_node *lower_matrix_vector(tg_graph *graph, const tg_node *dot) {
         graph, TG_MUL, a, tg_build_rearrange(graph, dot->operands[1], a->shape.rank, order));
     tg_node *sums = tg_build_reduce(graph, TG_ADD, products,
                                     (1U << a->shape.rank) - (1U << first_depth), false);
-    return tg_build_reshape(graph, sums, &dot->shape);
+    for (int i = 0; i < dot->shape.rank; i++) {
+        order[i] = i < first_depth ? i : TG_NO_AXIS;
+    }
+    return tg_build_rearrange(graph, sums, dot->shape.rank, order);
 }
 
 static tg_node *lower_dot(tg_graph *graph, const lowering *pass, const tg_node *original,
@@ -89,6 +140,8 @@ static tg_node *lower(tg_graph *graph, const tg_node *original, tg_node *rebuilt
     switch (rebuilt->kind) {
     case TG_NODE_SOFTMAX:
         return lower_softmax(graph, rebuilt->operands[0]);
+    case TG_NODE_REDUCE:
+        return lower_reduce(graph, rebuilt);
     case TG_NODE_DOT:
         return lower_dot(graph, pass, original, rebuilt);
     case TG_NODE_VIEW:

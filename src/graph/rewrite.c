@@ -101,3 +101,12 @@ int tg_graph_column_rank(const tg_node *dot) {
         dot->operands[0]->shape.rank - dot->attributes.batch_rank - dot->attributes.depth_rank;
     return dot->shape.rank - dot->attributes.batch_rank - row_rank;
 }
+
+bool tg_graph_reduces_rows(const tg_node *reduce) {
+    const tg_extents *shape = &reduce->operands[0]->shape;
+    int last = shape->rank - 1;
+    while (last >= 0 && tg_size_is(shape->at[last], 1)) {
+        last--;
+    }
+    return last < 0 || tg_axis_is_in(reduce->attributes.axis_set, last);
+}

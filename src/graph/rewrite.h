@@ -26,4 +26,7 @@ tg_size tg_graph_elements(const tg_graph *graph, const tg_node *node, int first,
 // How many axes of a dot's result are columns.
 int tg_graph_column_rank(const tg_node *dot);
 
+// Whether a reduction runs along the innermost axis of its operand.
+bool tg_graph_reduces_rows(const tg_node *reduce);
+
 #endif

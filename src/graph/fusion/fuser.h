@@ -33,9 +33,6 @@ tg_axes tg_fuser_add_axes(tg_group *group, const tg_node *node, uint32_t axis_se
 // Fills in the read's expression, and reads the node's operands in turn.
 void tg_fuser_add_member(tg_fuser *fuser, const tg_node *node, const tg_read *read);
 
-// Whether a reduction runs along the innermost axis of its operand.
-bool tg_fuser_reduces_rows(const tg_node *reduce);
-
 // The set of `count` axes from `first` on.
 static inline uint32_t tg_fuser_axis_range(int first, int count) {
     return ((1U << count) - 1) << first;

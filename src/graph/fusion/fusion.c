@@ -74,7 +74,7 @@ static bool reduce_can_join(const tg_fuser *fuser, const tg_node *node, const tg
         return true;
     }
     tg_axes row = row_shared_by(fuser, node, read);
-    if (row.count == 0 || !tg_fuser_reduces_rows(node)) {
+    if (row.count == 0 || !tg_graph_reduces_rows(node)) {
         return false;
     }
     tg_size length = elements_of(fuser, formula, &row);

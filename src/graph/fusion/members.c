@@ -86,21 +86,12 @@ static void add_gather(tg_fuser *fuser, const tg_node *node, const tg_read *read
         read_by(fuser, data, read, mapping, true);
 }
 
-bool tg_fuser_reduces_rows(const tg_node *reduce) {
-    const tg_extents *shape = &reduce->operands[0]->shape;
-    int last = shape->rank - 1;
-    while (last >= 0 && tg_size_is(shape->at[last], 1)) {
-        last--;
-    }
-    return last < 0 || tg_axis_is_in(reduce->attributes.axis_set, last);
-}
-
 static void add_reduce(tg_fuser *fuser, const tg_node *node, const tg_read *read) {
     tg_formula *formula = &read->group->formula;
     const tg_node *operand = node->operands[0];
     uint32_t axis_set = node->attributes.axis_set;
     if (formula->family == TG_FAMILY_MAP) {
-        formula->family = tg_fuser_reduces_rows(node) ? TG_FAMILY_ROWS : TG_FAMILY_WINDOWS;
+        formula->family = tg_graph_reduces_rows(node) ? TG_FAMILY_ROWS : TG_FAMILY_WINDOWS;
         formula->reduced = tg_axes_among(&formula->spanned, ~tg_mapping_axes(read->mapping));
         if (formula->reduced.count == 0) {
             formula->reduced = tg_fuser_add_axes(read->group, operand, axis_set);
