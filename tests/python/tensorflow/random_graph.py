@@ -166,16 +166,15 @@ def mask(p, x):
     return (lambda x, keep, other: tf.where(keep, x, other)), keep, p.partner(x)
 
 
-def epilogue(p, channels):
+def epilogue(p, channels, may_add_first=True):
     bias, scale, activation = p.weight([channels]), p.weight([channels]), p.pick(UNARY)
-    return p.pick(
-        [
-            lambda y: y,
-            lambda y: y + bias,
-            lambda y: activation(tf.nn.bias_add(y, bias)),
-            lambda y: activation(y * tf.math.rsqrt(scale * scale + 1) - bias * scale),
-        ]
-    )
+    choices = [
+        lambda y: y,
+        lambda y: activation(y * tf.math.rsqrt(scale * scale + 1) - bias * scale),
+        lambda y: y + bias,
+        lambda y: activation(tf.nn.bias_add(y, bias)),
+    ]
+    return p.pick(choices if may_add_first else choices[:2])
 
 
 @step(4)
@@ -227,7 +226,8 @@ def convolution(p, x):
     width = channels if p.chance(0.3) else groups * p.pick(EXTENTS[: 4 if groups > 3 else None])
     dilation = 2 if padding == "SAME" and stride == 1 and p.chance(0.2) else 1
     kernel = p.weight([*taps, channels // groups, width], math.prod(taps) * channels // groups)
-    finish = epilogue(p, width)
+    # Stock TensorFlow fuses a bias into a grouped convolution, and then cannot run it.
+    finish = epilogue(p, width, may_add_first=groups == 1)
     return lambda x: finish(tf.nn.conv2d(x, kernel, stride, padding, dilations=dilation))
 
 
