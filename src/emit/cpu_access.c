@@ -42,7 +42,7 @@ static void restrict_to(tg_emitter *emitter, place *where, tg_element mask) {
         where->lanes = where->lanes
                            ? tg_code_define(code, "vbool", "$ & $", where->lanes, mask.term)
                            : mask.term;
-    } else if (!tg_sum_is_positive(code, tg_sum_plus(code, mask.base, 1 - emitter->lanes))) {
+    } else if (!tg_sum_is_at_least(code, mask.base, emitter->lanes)) {
         where->high = tg_sum_min(code, where->high, mask.base);
     }
 }

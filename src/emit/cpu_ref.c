@@ -84,10 +84,11 @@ static const tg_memory *buffer(tg_emitter *emitter, const tg_op *op) {
 // How many of every `step`-th element lie among the first `count`.
 static const tg_sum *count_steps(tg_emitter *emitter, const tg_sum *count, int64_t step) {
     tg_code_writer *code = emitter->code;
+    // A count far below zero would wrap around when a position is taken from it.
+    count = tg_sum_max(code, count, tg_sum_constant(code, 0));
     if (step == 1) {
         return count;
     }
-    count = tg_sum_max(code, count, tg_sum_constant(code, 0));
     if (count->count == 0) {
         return tg_sum_constant(code, tg_ceil_div(count->constant, step));
     }

@@ -136,6 +136,12 @@ bool tg_sum_is_positive(tg_code_writer *code, const tg_sum *sum) {
     return false;
 }
 
+bool tg_sum_is_at_least(tg_code_writer *code, const tg_sum *sum, int least) {
+    // A constant near the least integer would wrap around to the greatest.
+    return sum->constant > INT64_MIN / 2 &&
+           tg_sum_is_positive(code, tg_sum_plus(code, sum, 1 - (int64_t)least));
+}
+
 // Each partial sum is a term of its own. `total` may be NULL for zero.
 static tg_term *accumulate(tg_code_writer *code, const char *type, const tg_term *total,
                            const tg_sum *sum) {

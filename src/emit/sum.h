@@ -41,6 +41,7 @@ bool tg_sum_is_nonnegative(const tg_sum *sum);
 // Records that `sum` is above zero until the present scope closes.
 void tg_sum_assume_positive(tg_code_writer *code, const tg_sum *sum);
 bool tg_sum_is_positive(tg_code_writer *code, const tg_sum *sum);
+bool tg_sum_is_at_least(tg_code_writer *code, const tg_sum *sum, int least);
 
 const tg_term *tg_sum_term(tg_code_writer *code, const tg_sum *sum);
 
