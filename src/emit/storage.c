@@ -262,6 +262,9 @@ static void visit_value_op(analysis *pass, const tg_op *op) {
     }
     if (op->code == TG_OP_BROADCAST) {
         passed.nest = MANY_NESTS;
+    } else if (only_moves(op) && passed.nest != MANY_NESTS) {
+        // Its operand is computed at other points than the rest of the nest, so none is shared.
+        passed.nest = pass->position;
     }
     TG_FOR_EACH (operand, &op->operands) {
         add_use(pass, *operand, passed);
