@@ -2,7 +2,7 @@
 //
 // The coefficients are minimax fits of the relative error, rounded to f32 one at a time with the
 // rest refitted, and listed from the constant term up. Each bound is in units in the last place of
-// the true result. It holds for every f32, whether FMA rounds once or twice, and under
+// the true result. It holds whether FMA rounds once or twice, and under
 // flush-to-zero but for what that flushes. NaN needs no test: MIN, MAX and arithmetic pass it on.
 #include <float.h>
 #include <math.h>
@@ -81,7 +81,7 @@ static tg_value *exp_bounded(tg_builder *b, tg_value *x) {
     return scale_twice(b, POLYNOMIAL(b, reduced.rest, exp_terms), reduced.power);
 }
 
-// Within 2 ULP.
+// Within 3 ULP.
 static tg_value *build_exp(tg_builder *b, tg_value *x) {
     return exp_bounded(b, with(b, TG_MIN, x, 89));
 }
@@ -115,7 +115,7 @@ static tg_value *build_tanh(tg_builder *b, tg_value *x) {
     return from_bits(b, tg_tile_binary(b, TG_OR, magnitude, sign));
 }
 
-// Within 3 ULP.
+// Within 5 ULP.
 static tg_value *build_logistic(tg_builder *b, tg_value *x) {
     tg_value *decay = exp_bounded(b, tg_tile_unary(b, TG_NEG, tg_tile_unary(b, TG_ABS, x)));
     tg_value *numerator = unless(b, decay, above(b, x, 0), 1);
@@ -186,7 +186,7 @@ static const float erfc_numerator[] = {1, 1.23645508F, 0.729452968F, 0.228151038
 static const float erfc_denominator[] = {1,           2.36483455F,  2.39787579F,
                                          1.32133377F, 0.404414177F, 0.0577007495F};
 
-// Within 8 ULP.
+// Within 9 ULP.
 static tg_value *build_erfc(tg_builder *b, tg_value *x) {
     // At this limit the power is 0.
     tg_value *size = with(b, TG_MIN, tg_tile_unary(b, TG_ABS, x), 13.265625);
