@@ -65,8 +65,9 @@ static const tg_node *find_scores(const search *found, const tg_node *node, int 
     }
     if (node->kind == TG_NODE_DOT) {
         const tg_node_attributes *dot = &node->attributes;
+        tg_extents a = tg_build_shape(found->graph, node->operands[0]);
         tg_size head =
-            tg_graph_elements(found->graph, node->operands[1], dot->batch_rank, dot->depth_rank);
+            tg_size_product(found->graph->sizes, a.at + a.rank - dot->depth_rank, dot->depth_rank);
         return key_axis >= dot->batch_rank && tg_kernels_fit_head(head) ? node : NULL;
     }
     for (int i = 0; node->kind == TG_NODE_MATH && i < node->operand_count; i++) {

@@ -70,7 +70,9 @@ static int find_weights(const folding *pass, const tg_node *node) {
         return -1;
     }
     const tg_node *terms = node->operands[0];
-    if (terms->kind != TG_NODE_MATH || terms->attributes.math != TG_MUL || terms->shape.rank == 0 ||
+    // Terms that have been folded themselves are no longer a multiplication.
+    if (pass->forms[terms->id].product || terms->kind != TG_NODE_MATH ||
+        terms->attributes.math != TG_MUL || terms->shape.rank == 0 ||
         pass->schedule.users[terms->id] > 1 ||
         tg_axis_is_in(node->attributes.axis_set, terms->shape.rank - 1)) {
         return -1;

@@ -8,8 +8,10 @@
 
 enum {
     MAX_HEAD = 512,
+    MIN_TILE = 24,
     MAX_TILE = 128,
-    USUAL_TILE = 48, // For an unknown length.
+    ROW_MULTIPLE = 6, // The usual height of a microkernel.
+    USUAL_TILE = 48,  // For an unknown length.
     STATE_COUNT = 3,
 };
 
@@ -54,8 +56,22 @@ static int64_t choose_tile(tg_size length, int64_t multiple) {
 }
 
 static side whole_side(tg_generator *generator, const tg_axes *axes) {
-    return (side){axes, tg_tile_index(generator->builder, 0),
-                  tg_size_estimate(tg_generate_elements(generator, axes))};
+    tg_size width = tg_generate_elements(generator, axes);
+    if (!tg_kernels_fit_head(width)) {
+        tg_arena_fail(generator->arena, TG_INTERNAL, "the heads of attention do not fit one tile");
+    }
+    return (side){axes, tg_tile_index(generator->builder, 0), tg_size_estimate(width)};
+}
+
+// As tall as leaves a program for every thread.
+static int64_t choose_row_tile(const tg_target *target, tg_size batches, tg_size rows) {
+    int64_t tile = choose_tile(rows, ROW_MULTIPLE);
+    while (tg_size_is_constant(rows, NULL) && tile > MIN_TILE &&
+           tg_ceil_div(tg_size_estimate(rows), tile) <
+               tg_ceil_div(target->threads, tg_max(1, tg_size_estimate(batches)))) {
+        tile = tg_ceil_div(tile, 2);
+    }
+    return tile;
 }
 
 static tg_site *matrix_site(const attention *kernel, side rows, side columns) {
@@ -168,7 +184,7 @@ void tg_generate_attention(tg_generator *generator) {
         tg_axes_among(&formula->spanned, ~tg_axes_set(&rows) & ~tg_axes_set(&formula->columns));
     tg_size batch_count = tg_generate_elements(generator, &batch);
     tg_size row_count = tg_generate_elements(generator, &rows);
-    int64_t row_tile = choose_tile(row_count, 6);
+    int64_t row_tile = choose_row_tile(generator->target, batch_count, row_count);
     tg_site_fix(kernel.batch, &batch, tg_generate_grid_axis(generator, batch_count));
     tg_value *tile = tg_generate_grid_axis(
         generator, tg_size_ceil_div(row_count, tg_generate_constant(generator, row_tile)));

@@ -7,7 +7,7 @@ enum {
     PROGRAM_POINTS = 4096,
     WHOLE_ROW = 4096,  // A known row up to this long is one tile, whose passes share their values.
     LONG_CHUNK = 1024, // Other rows are passed over in chunks, and each pass starts from the loads.
-    SHORT_CHUNK = 128,
+    SHORT_CHUNK = 64,
 };
 
 typedef struct row_layout {
@@ -51,16 +51,18 @@ static tg_value *reduce_tile(tg_site *site, const tg_expression *reduction) {
     return tg_tile_reduce(site->generator->builder, reduction->math, x, 1);
 }
 
+// The total of a float sum is kept in f64, so that its error does not grow with the row.
 static tg_value *reduce_chunks(const tg_site *row, const row_layout *layout,
                                const tg_expression *reduction) {
     tg_builder *builder = row->generator->builder;
-    row_pass pass =
-        begin_pass(row, layout,
-                   tg_tile_constant(builder, reduction->dtype,
-                                    tg_math_identity(reduction->math, reduction->dtype)));
-    return end_pass(
-        row->generator, &pass,
-        tg_tile_binary(builder, reduction->math, pass.total, reduce_tile(pass.site, reduction)));
+    tg_dtype dtype =
+        reduction->dtype == TG_F32 && reduction->math == TG_ADD ? TG_F64 : reduction->dtype;
+    row_pass pass = begin_pass(
+        row, layout, tg_tile_constant(builder, dtype, tg_math_identity(reduction->math, dtype)));
+    tg_value *total =
+        tg_tile_binary(builder, reduction->math, pass.total,
+                       tg_tile_cast(builder, reduce_tile(pass.site, reduction), dtype));
+    return tg_tile_cast(builder, end_pass(row->generator, &pass, total), reduction->dtype);
 }
 
 static void compute_row(tg_site *row, const row_layout *layout) {

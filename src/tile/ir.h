@@ -195,6 +195,11 @@ int64_t tg_shape_elements(const tg_shape *shape);
 bool tg_shape_equal(const tg_shape *a, const tg_shape *b);
 int tg_shape_dynamic_count(const tg_shape *shape);
 
+// The set of `count` axes from `first` on.
+static inline uint32_t tg_axis_range(int first, int count) {
+    return ((1U << count) - 1) << first;
+}
+
 static inline bool tg_axis_is_in(uint32_t axis_set, int axis) {
     return axis_set >> axis & 1;
 }

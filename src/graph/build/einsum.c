@@ -176,7 +176,6 @@ tg_node *tg_build_dot(tg_graph *graph, tg_node *a, tg_node *b, int batch_rank, i
         tg_arena_fail(graph->arena, TG_UNIMPLEMENTED, "a product of %s and %s",
                       tg_dtype_name(a->dtype), tg_dtype_name(b->dtype));
     }
-    tg_build_require_summable(graph, a->dtype);
     tg_node node = {.kind = TG_NODE_DOT,
                     .dtype = a->dtype,
                     .operand_count = 2,

@@ -160,9 +160,11 @@ tg_node *tg_build_reduce(tg_graph *graph, tg_math math, tg_node *x, uint32_t axi
                     .operands = &x,
                     .attributes = {.axis_set = axis_set, .math = math}};
     int order[TG_MAX_RANK];
+    int kept[TG_MAX_RANK];
     for (int i = 0; i < x->shape.rank; i++) {
         order[i] = axis_set >> i & 1 ? TG_NO_AXIS : node.shape.rank;
         if (order[i] != TG_NO_AXIS) {
+            kept[order[i]] = i;
             tg_build_append_extent(graph, &node.shape, x->shape.at[i]);
         }
     }
@@ -172,7 +174,7 @@ tg_node *tg_build_reduce(tg_graph *graph, tg_math math, tg_node *x, uint32_t axi
         tg_node *identity = tg_build_scalar(graph, x->dtype, tg_math_identity(math, x->dtype));
         result = tg_build_broadcast(graph, identity, &node.shape);
     } else if (tg_size_is(count, 1)) {
-        result = tg_build_reshape(graph, x, &node.shape);
+        result = tg_build_rearrange(graph, x, node.shape.rank, kept);
     } else {
         result = tg_build_node(graph, &node);
     }

@@ -21,6 +21,7 @@ typedef struct tg_fuser {
     tg_fusion result;
     tg_reads *reads; // By node id.
     bool *is_free;   // By node id: so cheap, and so free of loads, that every reader computes it.
+    bool *is_logit;  // By node id: on the short way from scores to attention, so never stored.
     tg_map known;    // Reads, by group, node and mapping.
 } tg_fuser;
 
@@ -32,10 +33,5 @@ tg_axes tg_fuser_add_axes(tg_group *group, const tg_node *node, uint32_t axis_se
 
 // Fills in the read's expression, and reads the node's operands in turn.
 void tg_fuser_add_member(tg_fuser *fuser, const tg_node *node, const tg_read *read);
-
-// The set of `count` axes from `first` on.
-static inline uint32_t tg_fuser_axis_range(int first, int count) {
-    return ((1U << count) - 1) << first;
-}
 
 #endif

@@ -78,7 +78,9 @@ static bool reduce_can_join(const tg_fuser *fuser, const tg_node *node, const tg
         return false;
     }
     tg_size length = elements_of(fuser, formula, &row);
-    bool is_lone = tg_mapping_axes(read->mapping) == 0 && tg_size_estimate(length) > MAX_LONE_ROW;
+    bool is_lone =
+        tg_mapping_axes(read->mapping) == 0 &&
+        tg_size_estimate(length) > (tg_size_is_constant(length, NULL) ? MAX_LONE_ROW : 1);
     if (is_lone && formula->family == TG_FAMILY_MAP) {
         return false;
     }
@@ -135,14 +137,10 @@ static const tg_read *first_read(const tg_reads *reads) {
 static bool can_join(const tg_fuser *fuser, const tg_node *node, const tg_read *read) {
     const tg_group *group = read->group;
     const bool *is_fixed = fuser->result.schedule.is_fixed;
-    // The logits of attention exist nowhere else, and are few ops.
-    bool awaits_scores =
-        group->formula.family == TG_FAMILY_ATTENTION && !group->formula.scores.result;
     if (read->needs_memory || is_fixed[node->id] != is_fixed[group->root->id]) {
         return false;
     }
-    if (group->member_count >= MAX_MEMBERS &&
-        !(awaits_scores && fuser->result.schedule.users[node->id] == 1)) {
+    if (group->member_count >= MAX_MEMBERS && !fuser->is_logit[node->id]) {
         return false;
     }
     if (fuser->reads[node->id].count > 1 && !can_be_extra_result(fuser, node, read)) {
@@ -281,6 +279,18 @@ static bool *find_free(tg_graph *graph, const tg_schedule *schedule) {
     return is_free;
 }
 
+static bool *find_logits(tg_graph *graph, const tg_schedule *schedule) {
+    bool *is_logit = TG_NEW(graph->arena, bool, graph->nodes.count);
+    TG_FOR_EACH (item, &schedule->nodes) {
+        const tg_node *node = *item;
+        is_logit[node->id] = node->kind == TG_NODE_SCORES;
+        for (int i = 0; node->kind != TG_NODE_ATTENTION && i < node->operand_count; i++) {
+            is_logit[node->id] |= is_logit[node->operands[i]->id];
+        }
+    }
+    return is_logit;
+}
+
 // A copy is kept between calls only if what it is a part of is. An output never is.
 static void unfix_copies(const tg_graph *graph, tg_schedule *schedule) {
     TG_FOR_EACH (output, &graph->outputs) {
@@ -302,6 +312,7 @@ tg_fusion tg_fuse(tg_graph *graph) {
     tg_schedule *schedule = &fuser.result.schedule;
     unfix_copies(graph, schedule);
     fuser.is_free = find_free(graph, schedule);
+    fuser.is_logit = find_logits(graph, schedule);
     fuser.result.is_stored = TG_NEW(graph->arena, bool, graph->nodes.count);
     for (int position = schedule->nodes.count - 1; position >= 0; position--) {
         const tg_node *node = schedule->nodes.items[position];

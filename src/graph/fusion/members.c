@@ -1,4 +1,5 @@
 // Writes each kind of node into a formula.
+#include "graph/build.h"
 #include "graph/fusion/fuser.h"
 
 const tg_expression *tg_fuser_read(tg_fuser *fuser, const tg_node *node, tg_read how) {
@@ -127,8 +128,12 @@ static void map_factors(tg_fuser *fuser, const tg_node *node, const tg_read *rea
     }
     const tg_node *a = node->operands[0];
     product->result = read->expression;
-    product->depth =
-        tg_fuser_add_axes(read->group, a, tg_fuser_axis_range(first_column, depth_rank));
+    product->depth = tg_fuser_add_axes(read->group, a, tg_axis_range(first_column, depth_rank));
+    // The operands may hold an unknown size and a known one for the same extent.
+    for (int k = 0; k < product->depth.count; k++) {
+        tg_size *extent = &read->group->formula.extents[product->depth.at[k]];
+        *extent = tg_build_resolve(fuser->graph, *extent);
+    }
     read->expression->kind = TG_EXPRESSION_PRODUCT;
     out_mappings[0] = tg_mapping_renumber(fuser->graph, read->mapping, node->shape.rank, of_a);
     out_mappings[1] = tg_mapping_renumber(fuser->graph, read->mapping, node->shape.rank, of_b);

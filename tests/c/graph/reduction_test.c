@@ -214,3 +214,62 @@ TEST(attention_whose_weights_are_wanted_too) {
     tg_build_output(graph, weights);
     trial_finish(t, tg_build_matmul(graph, weights, x, false, false));
 }
+
+TEST(a_scaled_sum_of_a_scaled_product_is_not_a_depthwise_convolution) {
+    trial *t = trial_begin(arena, "scaled twice");
+    tg_graph *graph = t->graph;
+    tg_node *y = tg_build_matmul(graph, trial_input(t, TG_SHAPE(9, 20)),
+                                 trial_weight(t, TG_SHAPE(20, 20)), false, false);
+    y = tg_build_binary(graph, TG_ADD, y, trial_weight(t, TG_SHAPE(20)));
+    y = tg_build_binary(graph, TG_MUL, y, trial_weight(t, TG_SHAPE(20)));
+    trial_finish(
+        t, tg_build_with_number(graph, TG_MUL, tg_build_reduce(graph, TG_ADD, y, 1, false), 0.5));
+}
+
+TEST(attention_takes_the_width_of_its_queries_from_the_keys) {
+    trial *t = trial_begin(arena, "queries of unknown width");
+    tg_graph *graph = t->graph;
+    tg_node *scores = tg_build_matmul(graph, trial_input(t, TG_SHAPE(UNKNOWN_A, UNKNOWN_B)),
+                                      trial_weight(t, TG_SHAPE(24, 40)), false, false);
+    tg_build_output(graph, tg_build_matmul(graph, tg_build_softmax(graph, scores),
+                                           trial_weight(t, TG_SHAPE(40, 8)), false, false));
+    trial_compare(t, (trial_unknowns){5, 24, 0});
+    CHECK(t->steps == 1);
+    trial_end(t);
+}
+
+TEST(softmax_of_rows_of_one_after_a_reshape) {
+    trial *t = trial_begin(arena, "rows of one");
+    tg_node *x = tg_build_with_number(t->graph, TG_MUL, trial_input(t, TG_SHAPE(4, 5)), 1000);
+    tg_extents column = {2, {trial_size(t, 20), trial_size(t, 1)}};
+    trial_finish(t, tg_build_softmax(t->graph, tg_build_reshape(t->graph, x, &column)));
+}
+
+TEST(long_reductions_with_few_results_are_done_in_parts) {
+    const struct {
+        tg_shape shape;
+        uint32_t axis_set;
+    } cases[] = {{TG_SHAPE(UNKNOWN_A, 1000), 3},
+                 {TG_SHAPE(UNKNOWN_A, 17, 20, 24), 7},
+                 {TG_SHAPE(37, 4000), 3},
+                 {TG_SHAPE(2, 56, 56, 24), 6}};
+
+    for (int i = 0; i < TG_COUNT_OF(cases); i++) {
+        trial *t = trial_begin(arena, "parts of %s", trial_shape_text(arena, cases[i].shape));
+        tg_node *magnitudes = tg_build_unary(t->graph, TG_ABS, trial_input(t, cases[i].shape));
+        tg_build_output(t->graph,
+                        tg_build_reduce(t->graph, TG_ADD, magnitudes, cases[i].axis_set, false));
+        trial_compare(t, (trial_unknowns){0, 0, 0});
+        trial_compare(t, (trial_unknowns){7, 0, 0});
+        CHECK(t->steps == 2);
+        trial_end(t);
+    }
+}
+
+TEST(a_transposed_matrix_times_a_vector) {
+    trial *t = trial_begin(arena, "transposed by one column");
+    tg_node *x = trial_input(t, TG_SHAPE(3, 300, 50));
+    tg_build_output(t->graph, tg_build_reduce(t->graph, TG_MAX,
+                                              tg_build_move_axis(t->graph, x, 2, 0), 6, false));
+    trial_finish(t, tg_build_matmul(t->graph, x, trial_input(t, TG_SHAPE(3, 300, 1)), true, false));
+}

@@ -1,0 +1,125 @@
+#include "graph/reduction.h"
+
+#include "graph/build.h"
+#include "graph/rewrite.h"
+
+enum {
+    MAX_PARTS = 32,
+    ENOUGH_PARTS = 8,
+    MIN_SPLIT_TERMS = 256,        // For each result.
+    MIN_SPLIT_ELEMENTS = 1 << 17, // In all.
+    FEW_RESULTS = 256,
+};
+
+// The last kept axis if x's memory runs along it though reduced axes follow, else TG_NO_AXIS.
+static int find_buried_axis(const tg_node *x, uint32_t axis_set) {
+    int axis = x->shape.rank - 1;
+    while (axis >= 0 && tg_axis_is_in(axis_set, axis)) {
+        axis--;
+    }
+    if (x->kind != TG_NODE_VIEW || axis < 0 || axis == x->shape.rank - 1) {
+        return TG_NO_AXIS;
+    }
+    const tg_view *view = x->attributes.view;
+    return view->axes[axis] == x->operands[0]->shape.rank - 1 && tg_size_is(view->steps[axis], 1)
+               ? axis
+               : TG_NO_AXIS;
+}
+
+// How many equal parts an axis can be cut into. One of unknown extent is a part an element.
+static tg_size count_parts(tg_graph *graph, tg_size extent) {
+    int64_t known = 0;
+    if (!tg_size_is_constant(extent, &known)) {
+        return extent;
+    }
+    int64_t parts = MAX_PARTS;
+    while (known % parts != 0) {
+        parts--;
+    }
+    return tg_size_constant(graph->sizes, parts);
+}
+
+// x with a new first axis, over `parts` stretches of `axis`.
+static tg_node *cut(tg_graph *graph, tg_node *x, int axis, tg_size parts) {
+    tg_size length = tg_size_div(x->shape.at[axis], parts);
+    tg_extents shape = {x->shape.rank + 1, {parts}};
+    tg_view view = {.axes = {(int8_t)axis}, .steps = {length}};
+    for (int i = 0; i < x->shape.rank; i++) {
+        shape.at[i + 1] = i == axis ? length : x->shape.at[i];
+        view.axes[i + 1] = (int8_t)i;
+        view.steps[i + 1] = tg_size_constant(graph->sizes, 1);
+        view.starts[i] = tg_size_constant(graph->sizes, 0);
+    }
+    return tg_build_view(graph, x, &shape, &view);
+}
+
+// Threads share out a reduction's results. Where those are few and long, it is done in parts first.
+// The parts depend on the shape alone, so that the result is the same on any number of threads.
+static tg_node *reduce_in_parts(tg_graph *graph, tg_math math, tg_node *x, uint32_t axis_set) {
+    tg_node *whole = tg_build_reduce(graph, math, x, axis_set, false);
+    if (whole->kind != TG_NODE_REDUCE || whole->operands[0] != x || x->shape.rank == TG_MAX_RANK) {
+        return whole;
+    }
+    tg_size results = tg_graph_elements(graph, whole, 0, whole->shape.rank);
+    tg_size elements = tg_graph_elements(graph, x, 0, x->shape.rank);
+    tg_size terms = tg_size_div(elements, results);
+    bool is_large =
+        !tg_size_is_constant(terms, NULL) || tg_size_estimate(elements) >= MIN_SPLIT_ELEMENTS;
+    if (!is_large || tg_size_estimate(results) > (tg_graph_reduces_rows(whole) ? 1 : FEW_RESULTS) ||
+        tg_size_estimate(terms) < MIN_SPLIT_TERMS) {
+        return whole;
+    }
+
+    int best = TG_NO_AXIS;
+    int64_t most = 1;
+    for (int axis = 0; axis < x->shape.rank && most < ENOUGH_PARTS; axis++) {
+        int64_t parts = ENOUGH_PARTS;
+        (void)tg_size_is_constant(count_parts(graph, x->shape.at[axis]), &parts);
+        if (tg_axis_is_in(axis_set, axis) && parts > most) {
+            best = axis;
+            most = parts;
+        }
+    }
+    if (best == TG_NO_AXIS) {
+        return whole;
+    }
+    tg_node *parts = cut(graph, x, best, count_parts(graph, x->shape.at[best]));
+    return tg_build_reduce(graph, math, tg_build_reduce(graph, math, parts, axis_set << 1, false),
+                           1, false);
+}
+
+// Reduces x, or its product with `factor` if that is not NULL.
+static tg_node *reduce(tg_graph *graph, tg_math math, tg_node *x, tg_node *factor,
+                       uint32_t axis_set) {
+    int buried = find_buried_axis(x, axis_set);
+    int last = x->shape.rank - 1;
+    if (buried != TG_NO_AXIS) {
+        x = tg_build_move_axis(graph, x, buried, last);
+        factor = factor ? tg_build_move_axis(graph, factor, buried, last) : NULL;
+        axis_set = (axis_set | 1U << buried) & ~(1U << last);
+    }
+    return reduce_in_parts(graph, math, factor ? tg_build_binary(graph, TG_MUL, x, factor) : x,
+                           axis_set);
+}
+
+tg_node *tg_reduction_lower(tg_graph *graph, const tg_node *node) {
+    return reduce(graph, node->attributes.math, node->operands[0], NULL, node->attributes.axis_set);
+}
+
+tg_node *tg_reduction_from_dot(tg_graph *graph, const tg_node *dot) {
+    tg_node *a = dot->operands[0];
+    int batch_rank = dot->attributes.batch_rank;
+    int depth_rank = dot->attributes.depth_rank;
+    int first_depth = a->shape.rank - depth_rank;
+    int order[TG_MAX_RANK];
+    for (int i = 0; i < a->shape.rank; i++) {
+        order[i] = i < batch_rank ? i : i < first_depth ? TG_NO_AXIS : batch_rank + i - first_depth;
+    }
+    tg_node *sums =
+        reduce(graph, TG_ADD, a, tg_build_rearrange(graph, dot->operands[1], a->shape.rank, order),
+               tg_axis_range(first_depth, depth_rank));
+    for (int i = 0; i < dot->shape.rank; i++) {
+        order[i] = i < first_depth ? i : TG_NO_AXIS;
+    }
+    return tg_build_rearrange(graph, sums, dot->shape.rank, order);
+}
