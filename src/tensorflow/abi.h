@@ -18,7 +18,7 @@ typedef struct TF_OpDefinitionBuilder TF_OpDefinitionBuilder;
 typedef struct TF_OpKernelConstruction TF_OpKernelConstruction;
 typedef struct TF_OpKernelContext TF_OpKernelContext;
 typedef struct TF_ShapeInferenceContext TF_ShapeInferenceContext;
-typedef struct TF_Status TF_Status;
+typedef struct TSL_Status TF_Status;
 typedef struct TF_Tensor TF_Tensor;
 
 typedef unsigned char TF_Bool;

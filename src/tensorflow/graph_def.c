@@ -195,22 +195,8 @@ tg_integers tg_attribute_integers(const tg_node_def *node, const char *name) {
                             TG_WIRE_VARINT);
 }
 
-tg_integers tg_attribute_bools(const tg_node_def *node, const char *name) {
-    return tg_wire_repeated(node->arena, find_list(node, name), TG_ATTRIBUTE_BOOL, TG_WIRE_VARINT);
-}
-
 tg_integers tg_attribute_types(const tg_node_def *node, const char *name) {
     return tg_wire_repeated(node->arena, find_list(node, name), TG_ATTRIBUTE_TYPE, TG_WIRE_VARINT);
-}
-
-tg_floats tg_attribute_floats(const tg_node_def *node, const char *name) {
-    tg_integers all_bits =
-        tg_wire_repeated(node->arena, find_list(node, name), TG_ATTRIBUTE_FLOAT, TG_WIRE_FIXED32);
-    tg_floats values = {0};
-    TG_FOR_EACH (bits, &all_bits) {
-        TG_PUSH(node->arena, &values, float_from_bits((uint64_t)*bits));
-    }
-    return values;
 }
 
 tg_strings tg_attribute_strings(const tg_node_def *node, const char *name) {
@@ -219,17 +205,6 @@ tg_strings tg_attribute_strings(const tg_node_def *node, const char *name) {
     for (tg_wire_field field; tg_wire_next(node->arena, &list, &field);) {
         if (field.number == TG_ATTRIBUTE_STRING) {
             TG_PUSH(node->arena, &values, tg_bytes_to_string(node->arena, field.bytes));
-        }
-    }
-    return values;
-}
-
-tg_shape_defs tg_attribute_shapes(const tg_node_def *node, const char *name) {
-    tg_bytes list = find_list(node, name);
-    tg_shape_defs values = {0};
-    for (tg_wire_field field; tg_wire_next(node->arena, &list, &field);) {
-        if (field.number == TG_ATTRIBUTE_SHAPE) {
-            TG_PUSH(node->arena, &values, tg_shape_def_parse(node->arena, field.bytes));
         }
     }
     return values;

@@ -102,9 +102,7 @@ tg_graph_def tg_graph_def_parse(tg_arena *arena, tg_bytes message);
 // Attributes. TensorFlow may strip one that has its default value, so an absent one gives
 // `fallback`, or an empty list. One of another kind, or absent with no fallback, fails the run.
 
-typedef TG_LIST(float) tg_floats;
 typedef TG_LIST(const char *) tg_strings;
-typedef TG_LIST(tg_shape_def) tg_shape_defs;
 
 bool tg_attribute_exists(const tg_node_def *node, const char *name);
 int64_t tg_attribute_integer(const tg_node_def *node, const char *name, int64_t fallback);
@@ -122,11 +120,8 @@ tg_tensor_def tg_attribute_tensor(const tg_node_def *node, const char *name);
 bool tg_attribute_find_tensor(const tg_node_def *node, const char *name, tg_tensor_def *out_tensor);
 
 tg_integers tg_attribute_integers(const tg_node_def *node, const char *name);
-tg_floats tg_attribute_floats(const tg_node_def *node, const char *name);
-tg_integers tg_attribute_bools(const tg_node_def *node, const char *name);
 tg_strings tg_attribute_strings(const tg_node_def *node, const char *name);
 tg_integers tg_attribute_types(const tg_node_def *node, const char *name); // DataType numbers.
-tg_shape_defs tg_attribute_shapes(const tg_node_def *node, const char *name);
 
 // Appends an attribute, given as an AttrValue, to a NodeDef.
 void tg_attribute_put(tg_arena *arena, tg_text *node, const char *name, tg_bytes value);

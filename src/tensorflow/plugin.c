@@ -121,11 +121,14 @@ static void load_into_tensorflow(void) {
     tg_tf.DeleteStatus(status);
 }
 
-bool tg_plugin_attach(void) {
+tg_status tg_plugin_attach(bool *out_is_on) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const tg_settings *settings = NULL;
+    TG_TRY(tg_settings_get(&settings));
     TF_InitKernel();
     pthread_once(&once, load_into_tensorflow);
-    return is_on;
+    *out_is_on = is_on;
+    return NULL;
 }
 
 void tg_plugin_set_enabled(bool is_enabled) {

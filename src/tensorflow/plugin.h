@@ -8,9 +8,9 @@
 void TF_InitKernel(void);
 void TF_InitGraph(TP_OptimizerRegistrationParams *parameters, TF_Status *status);
 
-// Loads the plugin into TensorFlow, unless it is there. False if it has to stay off, which it
-// warns of once unless the user asked for that.
-bool tg_plugin_attach(void);
+// Loads the plugin into TensorFlow, unless it is there. Fails only for a variable that cannot be
+// understood. If the plugin has to stay off it warns, once, unless the user asked for that.
+TG_MUST_USE tg_status tg_plugin_attach(bool *out_is_on);
 
 // For the graphs that TensorFlow optimizes from now on. A plugin starts enabled.
 void tg_plugin_set_enabled(bool is_enabled);

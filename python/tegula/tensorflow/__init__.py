@@ -16,7 +16,8 @@ from tegula import _native
 __all__ = ["disable", "enable"]
 
 _plugin = ctypes.CDLL(str(Path(_native.__file__).with_name("libtegula_tensorflow.so")))
-_plugin.tg_plugin_attach.restype = ctypes.c_bool
+_plugin.tg_plugin_attach.restype = ctypes.c_void_p
+_plugin.tg_status_message.restype = ctypes.c_char_p
 _plugin.tg_plugin_takes_small_graphs.restype = ctypes.c_bool
 _plugin.tg_plugin_set_enabled.restype = None
 _plugin.tg_plugin_set_enabled.argtypes = [ctypes.c_bool]
@@ -25,18 +26,27 @@ _is_enabled: bool | None = None
 
 
 def enable() -> None:
-    """Runs graphs through Tegula from now on. Where it cannot, it warns once and does nothing."""
+    """Run graphs through Tegula from now on. Where that cannot be, warn once and do nothing."""
     _switch(True)
 
 
 def disable() -> None:
-    """Leaves graphs to TensorFlow from now on. A v1 Session keeps the ones that it has run."""
+    """Leave graphs to TensorFlow from now on. A v1 Session keeps the ones that it has run."""
     _switch(False)
+
+
+def _attach() -> bool:
+    is_on = ctypes.c_bool()
+    if status := ctypes.c_void_p(_plugin.tg_plugin_attach(ctypes.byref(is_on))):
+        message = _plugin.tg_status_message(status).decode(errors="replace")
+        _plugin.tg_status_free(status)
+        raise ValueError(message)
+    return is_on.value
 
 
 def _switch(is_enabled: bool) -> None:
     global _is_enabled
-    if is_enabled == _is_enabled or not _plugin.tg_plugin_attach():
+    if is_enabled == _is_enabled or not _attach():
         return
     _plugin.tg_plugin_set_enabled(is_enabled)
 

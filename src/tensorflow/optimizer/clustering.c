@@ -96,9 +96,7 @@ static void refuse_views_of_references(tg_flow *flow) {
 static void form_groups(tg_flow *flow, tg_cluster_mode mode) {
     for (int round = 0; round < MAX_ROUNDS; round++) {
         tg_flow_partition(flow);
-        if (mode == TG_CLUSTER_AUTO) {
-            tg_flow_trim(flow);
-        }
+        tg_flow_trim(flow, mode);
         if (tg_flow_try_import(flow)) {
             return;
         }

@@ -135,9 +135,16 @@ static bool only_passes_through(const tg_flow_node *node) {
     return node->is_preserved;
 }
 
-void tg_flow_trim(tg_flow *flow) {
+static bool may_trim(const tg_flow_node *node, tg_cluster_mode mode) {
+    if (mode == TG_CLUSTER_ALL) {
+        return node->role == TG_ROLE_IDENTITY && tg_flow_is_weight(node->inputs.items[0]);
+    }
+    return tg_role_is_free(node->role);
+}
+
+void tg_flow_trim(tg_flow *flow, tg_cluster_mode mode) {
     TG_FOR_EACH (node, &flow->nodes) {
-        if ((*node)->group && tg_role_is_free((*node)->role) && only_passes_through(*node)) {
+        if ((*node)->group && may_trim(*node, mode) && only_passes_through(*node)) {
             (*node)->group = NULL;
         }
     }

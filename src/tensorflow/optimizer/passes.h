@@ -39,7 +39,8 @@ void tg_flow_find_sites(tg_flow *flow);
 void tg_flow_partition(tg_flow *flow);
 
 // Takes views off the edges of groups, where a cluster would copy what TensorFlow only passes on.
-void tg_flow_trim(tg_flow *flow);
+// With TG_CLUSTER_ALL only those that pass on a weight, whose copy would be new on each call.
+void tg_flow_trim(tg_flow *flow, tg_cluster_mode mode);
 
 // Imports each group, and refines the shapes of its tensors. Refuses the members that fail, and
 // returns whether there were none.

@@ -13,6 +13,13 @@ enum {
     MAX_EVENTS = 32
 };
 
+// The events of a loop.
+enum {
+    FIRST_ITERATION,
+    EACH_ITERATION,
+    LOOP_ENDED,
+};
+
 struct tg_condition {
     int count;
     int events[2 * MAX_EVENTS]; // Ascending.
@@ -82,16 +89,18 @@ static tg_condition all_inputs(analysis *state, const tg_flow_node *node) {
     return condition;
 }
 
-// All variables of a loop are live in the same iterations, so one event stands for the frame.
-static tg_condition enter(analysis *state, tg_frame *frame) {
+// All variables of a loop are live in the same iterations, so one event stands for them.
+static tg_condition enter(analysis *state, const tg_flow_node *node) {
+    tg_frame *frame = node->frame;
     if (!frame->outside) {
         frame->parent = frame->enters.items[0]->inputs.items[0]->node->frame;
         frame->outside = state->always;
-        TG_FOR_EACH (node, &frame->enters) {
-            frame->outside = both(state, frame->outside, all_inputs(state, *node));
+        TG_FOR_EACH (other, &frame->enters) {
+            frame->outside = both(state, frame->outside, all_inputs(state, *other));
         }
     }
-    return event(state, frame, 0);
+    bool is_constant = tg_attribute_bool(node->def, "is_constant", false);
+    return event(state, frame, is_constant ? EACH_ITERATION : FIRST_ITERATION);
 }
 
 // A Merge is live if any input is. Those of one `cond` have inputs of the same conditions, and so
@@ -99,7 +108,7 @@ static tg_condition enter(analysis *state, tg_frame *frame) {
 static tg_condition merge(analysis *state, const tg_flow_node *node) {
     TG_FOR_EACH (input, &node->inputs) {
         if (tg_flow_is_back_edge(*input, node)) {
-            return event(state, node->frame, 0);
+            return event(state, node->frame, EACH_ITERATION);
         }
     }
     tg_condition common = node->inputs.items[0]->condition;
@@ -117,12 +126,12 @@ static tg_condition leave(analysis *state, tg_flow_node *node) {
         tg_arena_fail(state->arena, TG_INVALID_ARGUMENT, "'%s' is in no loop", node->def->name);
     }
     node->frame = loop->parent;
-    return both(state, loop->outside, event(state, loop, 1));
+    return both(state, loop->outside, event(state, loop, LOOP_ENDED));
 }
 
 static tg_condition find_condition(analysis *state, tg_flow_node *node) {
     if (node->role == TG_ROLE_ENTER) {
-        return enter(state, node->frame);
+        return enter(state, node);
     }
     TG_FOR_EACH (input, &node->inputs) {
         if (!tg_flow_is_back_edge(*input, node)) {
