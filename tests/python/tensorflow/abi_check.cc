@@ -1,0 +1,70 @@
+// Compiles only if src/tensorflow/abi.h agrees with TensorFlow's headers, some of which are C++.
+#include <cstddef>
+#include <type_traits>
+
+#include "base/status.h"
+#include "tensorflow/c/c_api_experimental.h"
+#include "tensorflow/c/experimental/grappler/grappler.h"
+#include "tensorflow/c/kernels.h"
+#include "tensorflow/c/ops.h"
+
+using their_bool = TF_Bool;
+#undef TF_Bool
+using TF_Bool = their_bool;
+
+namespace ours {
+#include "tensorflow/abi.h"
+}
+
+// Out here, the types in the list are TensorFlow's own.
+#define X(name, result, parameters)                                                                \
+    static_assert(std::is_same_v<decltype(TF_##name), result parameters>, #name);
+TG_TENSORFLOW_FUNCTIONS(X)
+
+#define SAME_SIZE(type) static_assert(sizeof(ours::type) == sizeof(type))
+#define SAME_VALUE(our_name, name) static_assert(int(our_name) == int(name))
+#define SAME_FIELD(type, field)                                                                    \
+    static_assert(offsetof(ours::type, field) == offsetof(type, field) &&                          \
+                  sizeof(ours::type::field) == sizeof(type::field))
+
+SAME_SIZE(TF_Bool);
+SAME_SIZE(TF_DataType);
+SAME_SIZE(TF_Code);
+SAME_SIZE(TF_TriState);
+
+SAME_VALUE(ours::TF_OK, TF_OK);
+SAME_VALUE(ours::TF_ABORTED, TF_ABORTED);
+SAME_VALUE(TG_INVALID_ARGUMENT, TF_INVALID_ARGUMENT);
+SAME_VALUE(TG_NOT_FOUND, TF_NOT_FOUND);
+SAME_VALUE(TG_RESOURCE_EXHAUSTED, TF_RESOURCE_EXHAUSTED);
+SAME_VALUE(TG_FAILED_PRECONDITION, TF_FAILED_PRECONDITION);
+SAME_VALUE(TG_UNIMPLEMENTED, TF_UNIMPLEMENTED);
+SAME_VALUE(TG_INTERNAL, TF_INTERNAL);
+SAME_VALUE(TG_UNAVAILABLE, TF_UNAVAILABLE);
+SAME_VALUE(ours::TF_TriState_Default, TF_TriState_Default);
+SAME_VALUE(ours::TF_TriState_Off, TF_TriState_Off);
+
+SAME_SIZE(TF_Buffer);
+SAME_FIELD(TF_Buffer, data);
+SAME_FIELD(TF_Buffer, length);
+SAME_FIELD(TF_Buffer, data_deallocator);
+
+SAME_SIZE(TP_OptimizerConfigs);
+SAME_FIELD(TP_OptimizerConfigs, struct_size);
+SAME_FIELD(TP_OptimizerConfigs, remapping);
+
+SAME_SIZE(TP_Optimizer);
+SAME_FIELD(TP_Optimizer, struct_size);
+SAME_FIELD(TP_Optimizer, create_func);
+SAME_FIELD(TP_Optimizer, optimize_func);
+SAME_FIELD(TP_Optimizer, destroy_func);
+static_assert(std::is_same_v<decltype(TP_Optimizer::optimize_func),
+                             void (*)(void *, const TF_Buffer *, const TF_GrapplerItem *,
+                                      TF_Buffer *, TF_Status *)>);
+
+SAME_SIZE(TP_OptimizerRegistrationParams);
+SAME_FIELD(TP_OptimizerRegistrationParams, struct_size);
+SAME_FIELD(TP_OptimizerRegistrationParams, patch_version);
+SAME_FIELD(TP_OptimizerRegistrationParams, device_type);
+SAME_FIELD(TP_OptimizerRegistrationParams, optimizer_configs);
+SAME_FIELD(TP_OptimizerRegistrationParams, optimizer);

@@ -1,0 +1,103 @@
+"""v1 Sessions: feeds, fetches, reference variables and ops that wait."""
+
+import pytest
+from support import assert_close, np, run_session, tf
+
+v1 = tf.compat.v1
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+@pytest.fixture
+def session():
+    # A deadlock becomes an error.
+    config = v1.ConfigProto(operation_timeout_in_ms=120_000)
+    config.graph_options.rewrite_options.min_graph_nodes = -1
+    with tf.Graph().as_default(), v1.Session(config=config) as session:
+        yield session
+
+
+def check(session, fetches, feeds, expected, left=()):
+    run = run_session(session, fetches, feeds)
+    run.assert_tegula_ran(left)
+    assert_close(run.result, expected)
+
+
+@pytest.mark.compat
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_the_next_run_uses_the_new_weights(session, use_resource):
+    weights, data = normal(48, 64), normal(16, 48)
+    variable = v1.Variable(weights, use_resource=use_resource)
+    x = v1.placeholder(tf.float32, (None, 48))
+    y = x @ tf.tanh(variable)
+    step = variable.assign_add(tf.ones((48, 64))).op
+    session.run(variable.initializer)
+    for count in range(3):
+        for _ in range(2):
+            check(session, y, {x: data}, data @ np.tanh(weights + count))
+        session.run(step)
+
+
+def test_a_read_of_a_reference_variable_sees_a_later_update(session):
+    variable = v1.Variable(np.ones(4, np.float32), use_resource=False)
+    with tf.control_dependencies([v1.assign_add(variable, tf.exp(variable))]):
+        y = tf.sqrt(variable)
+    session.run(variable.initializer)
+    check(session, y, {}, np.full(4, np.sqrt(1 + np.e), np.float32), left={"AssignAdd"})
+
+
+def test_any_tensor_may_be_fetched_or_fed(session):
+    x, other = v1.placeholder(tf.float32, (3,)), v1.placeholder(tf.float32, (3,))
+    scale = tf.constant([1.0, 2.0, 3.0])
+    middle = tf.tanh(x) * scale
+    y = tf.exp(middle) + tf.abs(other)
+    a, b = normal(3), normal(3) - 1
+    inner = np.tanh(a) * np.float32([1, 2, 3])
+
+    check(session, [middle, y], {x: a, other: b}, [inner, np.exp(inner) + abs(b)])
+    check(session, y, {middle: a, other: b}, np.exp(a) + abs(b))
+    check(session, [middle, y], {middle: a, other: b}, [a, np.exp(a) + abs(b)])
+    check(session, middle, {x: a, scale: b}, np.tanh(a) * b)
+    check(session, [middle, y.op.inputs[1]], {x: a, other: b}, [inner, abs(b)])
+
+
+@pytest.mark.parametrize("kind", ["constant", "read"])
+def test_a_fed_weight_is_never_kept(session, kind):
+    weights, data = normal(48, 64), normal(16, 48)
+    weight = tf.constant(weights) if kind == "constant" else tf.Variable(weights).read_value()
+    y = tf.constant(data) @ tf.tanh(weight)
+    # TensorFlow shares the memory of an array that is aligned.
+    memory = np.empty(weights.size + 16, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    fed = memory[start : start + weights.size].reshape(weights.shape)
+    for count in range(3):
+        fed[:] = weights + count
+        check(session, y, {weight: fed}, data @ np.tanh(fed))
+
+
+def test_v1_control_flow(session):
+    v1.disable_control_flow_v2()
+    try:
+        x, flag = v1.placeholder(tf.float32, (3,)), v1.placeholder(tf.bool, ())
+        scale = tf.tanh(x)
+
+        def body(i, y):
+            return i + 1, tf.cond(flag, lambda: y * scale, lambda: y - scale)
+
+        y = tf.abs(tf.while_loop(lambda i, _: i < 3, body, (0, x))[1])
+    finally:
+        v1.enable_control_flow_v2()
+    a = normal(3)
+    check(session, y, {x: a, flag: True}, abs(a * np.tanh(a) ** 3))
+    check(session, y, {x: a, flag: False}, abs(a - 3 * np.tanh(a)))
+
+
+def test_a_cluster_does_not_wait_for_its_own_output(session):
+    queue = tf.queue.FIFOQueue(1, tf.float32, shapes=[(3,)])
+    x = v1.placeholder(tf.float32, (3,))
+    fetches = [tf.exp(queue.dequeue()), queue.enqueue(tf.tanh(x))]
+    run = run_session(session, fetches, {x: normal(3)})
+    assert len(run.clusters) == 2
+    assert_close(run.result[0], np.exp(np.tanh(normal(3))))
