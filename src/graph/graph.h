@@ -39,8 +39,8 @@ typedef enum tg_node_kind {
     // (pieces) Joined along axis `number`. Padding is this too.
     TG_NODE_CONCAT,
     // (x[batch..., outer..., n, inner...], integer indices[batch..., more...]) Axis `number` of x
-    // is replaced by the axes `more`. There are `batch_rank` batch axes. Indices are clamped, and
-    // the result is 0 if n is.
+    // is replaced by the axes `more`. There are `batch_rank` batch axes. Indices are clamped. If
+    // n is 0, nothing is read and the result means nothing.
     TG_NODE_GATHER,
     // (bool condition, value of its shape) Gives nothing, but fails the call with `message` if an
     // element is false. "{}" in the message stands for that element of value.

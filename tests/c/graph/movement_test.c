@@ -266,6 +266,23 @@ TEST(work_on_weights_may_be_reshaped_by_an_unknown) {
     trial_end(t);
 }
 
+TEST(a_graph_may_be_very_deep_or_very_wide) {
+    trial *t = trial_begin(arena, "deep and wide");
+    tg_graph *graph = t->graph;
+    tg_node *x = trial_input(t, TG_SHAPE(UNKNOWN_A, 3));
+    tg_node *y = x;
+    for (int i = 0; i < 5000; i++) {
+        y = tg_build_with_number(graph, TG_MUL, tg_build_binary(graph, TG_SUB, x, y), 0.5);
+    }
+    tg_node *pieces[500] = {y};
+    for (int i = 1; i < TG_COUNT_OF(pieces); i++) {
+        pieces[i] = trial_input(t, TG_SHAPE(UNKNOWN_A, 3));
+    }
+    tg_build_output(graph, tg_build_concat(graph, pieces, TG_COUNT_OF(pieces), 1));
+    trial_compare(t, (trial_unknowns){.a = 5});
+    trial_end(t);
+}
+
 static void build_scaling(tg_graph *graph, void *factor) {
     tg_node *x = tg_build_input(graph, TG_F32, 0, NULL, false);
     if (*(double *)factor < 0) {

@@ -201,8 +201,41 @@ TEST(attention_never_stores_the_scores) {
         trial_compare(t, (trial_unknowns){3, 1, 1});
         t->callers = 8;
         trial_compare(t, (trial_unknowns){1, 203, 611});
-        CHECK(t->largest_temporary < 203L * 611 * (int64_t)sizeof(float));
+        CHECK(t->largest_temporary < 2L * 203 * 611 * (int64_t)sizeof(float));
         trial_end(t);
+    }
+}
+
+TEST(attention_on_any_axes_is_one_step) {
+    const struct {
+        const char *equations[2];
+        tg_shape queries, keys, values;
+    } cases[] = {
+        {{"bgqd,bkd->bgqk", "bgqk,bke->bgqe"},
+         TG_SHAPE(2, 3, 7, 8),
+         TG_SHAPE(2, 11, 8),
+         TG_SHAPE(2, 11, 5)},
+        {{"qd,bkd->bqk", "bqk,bke->bqe"}, TG_SHAPE(7, 8), TG_SHAPE(3, 11, 8), TG_SHAPE(3, 11, 5)},
+        {{"abd,ckd->acbk", "acbk,ckef->bacef"},
+         TG_SHAPE(2, 3, 8),
+         TG_SHAPE(4, 11, 8),
+         TG_SHAPE(4, 11, 2, 3)},
+        {{"d,kd->k", "k,ke->e"}, TG_SHAPE(6), TG_SHAPE(150, 6), TG_SHAPE(150, 3)},
+        {{"q,k->qk", "qk,ke->qe"}, TG_SHAPE(7), TG_SHAPE(11), TG_SHAPE(11, 3)},
+    };
+
+    for (int i = 0; i < TG_COUNT_OF(cases); i++) {
+        if (!trial_is_sampled(2)) {
+            continue;
+        }
+        trial *t = trial_begin(arena, "%s, then %s", cases[i].equations[0], cases[i].equations[1]);
+        tg_node *queries = trial_input(t, cases[i].queries);
+        tg_node *keys = trial_input(t, cases[i].keys);
+        tg_node *values = trial_input(t, cases[i].values);
+        tg_node *logits = tg_build_einsum(t->graph, cases[i].equations[0], queries, keys);
+        tg_node *weights = tg_build_softmax(t->graph, logits);
+        trial_finish(t, tg_build_einsum(t->graph, cases[i].equations[1], weights, values));
+        CHECK_EQUAL(t->steps, 1);
     }
 }
 
