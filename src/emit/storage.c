@@ -43,7 +43,7 @@ typedef struct analysis {
     int *defined_at;
     TG_LIST(memory_write) writes; // In program order.
     TG_LIST(loop_span) loops;     // Those around the present op, outermost first.
-    TG_LIST(int) open_ops;        // The positions of ops with regions, in the order that they end.
+    int *began_at; // By the position where an op with regions ends, the one where it began.
 } analysis;
 
 int tg_storage_lane_axis(const tg_shape *shape) {
@@ -162,6 +162,16 @@ static void define(analysis *pass, const tg_values *values, int position, int co
 }
 
 // An op with regions takes a position before them and another after each, for the yields.
+static int count_positions(const tg_region *region) {
+    int count = region->ops.count;
+    TG_FOR_EACH (op, &region->ops) {
+        for (int i = 0; i < (*op)->region_count; i++) {
+            count += 1 + count_positions(&(*op)->regions[i]);
+        }
+    }
+    return count;
+}
+
 static void number_region(analysis *pass, const tg_region *region) {
     TG_FOR_EACH (item, &region->ops) {
         const tg_op *op = *item;
@@ -175,9 +185,7 @@ static void number_region(analysis *pass, const tg_region *region) {
             number_region(pass, &op->regions[i]);
             pass->position++;
         }
-        if (op->region_count > 0) {
-            TG_PUSH(pass->arena, &pass->open_ops, position);
-        }
+        pass->began_at[pass->position] = position;
         define(pass, &op->results, pass->position, price(pass, op));
     }
 }
@@ -325,7 +333,7 @@ static void visit_control_op(analysis *pass, const tg_op *op) {
         give_storage(pass, result, fits_registers(pass, result, last->yields.items[i]));
     }
     bool is_loop = op->code != TG_OP_IF;
-    int first = pass->open_ops.items[--pass->open_ops.count];
+    int first = pass->began_at[pass->position];
     if (is_loop) {
         TG_PUSH(pass->arena, &pass->loops, (loop_span){first, pass->position});
     }
@@ -371,6 +379,7 @@ tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lane
         .storage = TG_NEW(arena, tg_storage, kernel->value_count),
         .uses = TG_NEW(arena, use, kernel->value_count),
         .defined_at = TG_NEW(arena, int, kernel->value_count),
+        .began_at = TG_NEW(arena, int, count_positions(&kernel->body) + 1),
     };
     number_region(&pass, &kernel->body);
     visit_region(&pass, &kernel->body);

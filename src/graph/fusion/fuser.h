@@ -1,7 +1,7 @@
 // What the files of the fusion pass share. fusion.c decides who joins a group, and members.c
 // writes a node that has joined into the group's formula.
-#ifndef TG_GRAPH_FUSER_H
-#define TG_GRAPH_FUSER_H
+#ifndef TG_GRAPH_FUSION_FUSER_H
+#define TG_GRAPH_FUSION_FUSER_H
 
 #include "graph/fusion/fusion.h"
 

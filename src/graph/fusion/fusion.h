@@ -3,8 +3,8 @@
 // Nodes are taken from the outputs backwards. A node joins the group that reads it if that computes
 // no element twice and a generator exists for the result. Otherwise it is stored, and starts a
 // group of its own. Views cost nothing: they only change the mapping by which a node is read.
-#ifndef TG_GRAPH_FUSION_H
-#define TG_GRAPH_FUSION_H
+#ifndef TG_GRAPH_FUSION_FUSION_H
+#define TG_GRAPH_FUSION_FUSION_H
 
 #include "graph/fusion/mapping.h"
 #include "graph/rewrite.h"

@@ -1,6 +1,6 @@
 // Which element of a node a kernel reads at each point of its space.
-#ifndef TG_GRAPH_MAPPING_H
-#define TG_GRAPH_MAPPING_H
+#ifndef TG_GRAPH_FUSION_MAPPING_H
+#define TG_GRAPH_FUSION_MAPPING_H
 
 #include "graph/graph.h"
 #include "kernels/formula.h"
@@ -20,7 +20,7 @@ tg_mapping *tg_mapping_create(tg_graph *graph);
 
 // The mapping of a view's operand.
 const tg_mapping *tg_mapping_through(tg_graph *graph, const tg_mapping *mapping,
-                                     const tg_node *view);
+                                     const tg_node *node);
 
 // Axis j of the node becomes axis `renumbered[j]` of another, or is dropped for TG_NO_AXIS.
 tg_mapping *tg_mapping_renumber(tg_graph *graph, const tg_mapping *mapping, int rank,
