@@ -251,9 +251,16 @@ static void add_product(polynomial *p, const term *a, const term *b) {
         p->overflowed = true;
         return;
     }
-    for (int i = 0, j = 0, degree = 0; i < a_degree || j < b_degree;) {
-        bool from_a = j == b_degree || (i < a_degree && a->factors[i]->id < b->factors[j]->id);
-        tg_size factor = from_a ? a->factors[i++] : b->factors[j++];
+    for (int i = 0, j = 0, degree = 0;;) {
+        tg_size left = i < a_degree ? a->factors[i] : NULL;
+        tg_size right = j < b_degree ? b->factors[j] : NULL;
+        bool from_a = left && (!right || left->id < right->id);
+        tg_size factor = from_a ? left : right;
+        if (!factor) {
+            break;
+        }
+        i += from_a;
+        j += !from_a;
         bool is_own_square = factor->bounds.low >= 0 && factor->bounds.high <= 1;
         if (!is_own_square || degree == 0 || product.factors[degree - 1] != factor) {
             product.factors[degree++] = factor;

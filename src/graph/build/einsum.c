@@ -92,12 +92,15 @@ static void remove_label(operand *x, int axis) {
 // Sums over the axes that nothing else names.
 static void sum_own_axes(tg_graph *graph, operand *x, const labels *other, const labels *result) {
     uint32_t axis_set = 0;
-    for (int i = x->labels.count - 1; i >= 0; i--) {
-        if (!has(other, x->labels.at[i]) && !has(result, x->labels.at[i])) {
+    labels kept = {0};
+    for (int i = 0; i < x->labels.count; i++) {
+        if (has(other, x->labels.at[i]) || has(result, x->labels.at[i])) {
+            append(graph, &kept, x->labels.at[i]);
+        } else {
             axis_set |= 1U << i;
-            remove_label(x, i);
         }
     }
+    x->labels = kept;
     if (axis_set) {
         x->node = tg_build_reduce(graph, TG_ADD, x->node, axis_set, false);
     }

@@ -62,7 +62,7 @@ tg_node *tg_build_math(tg_graph *graph, tg_math math, tg_node *const *operands) 
     const tg_math_info *info = tg_math_describe(math);
     tg_dtype dtype = operands[info->arity - 1]->dtype;
     require_kind(graph, info->name, dtype, info->kinds);
-    tg_node *broadcast[3];
+    tg_node *broadcast[3] = {0};
     tg_node node = {.kind = TG_NODE_MATH,
                     .dtype = info->compares ? TG_BOOL : dtype,
                     .operand_count = info->arity,

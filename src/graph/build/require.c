@@ -10,6 +10,7 @@ static _Noreturn void fail_requirement(tg_graph *graph, const char *message,
     for (const char *hole; (hole = strstr(message, "{}")); message = hole + 2) {
         int64_t value;
         tg_text_append(graph->arena, &text, message, hole - message);
+        // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): there is a value for each hole.
         if (tg_size_is_constant(*values++, &value)) {
             tg_text_format(graph->arena, &text, "%" PRId64, value);
         } else {

@@ -229,7 +229,7 @@ tg_node *tg_build_transposed_convolution(tg_graph *graph, tg_node *x, tg_node *f
                                          "the gradient has a batch of {} and the result of {}");
     whole.at[last] = tg_build_require_equal(graph, shape->at[last], filter->shape.at[last - 1],
                                             "the result has {} channels and the filter {}");
-    transposed_axis axes[TG_MAX_WINDOW_RANK];
+    transposed_axis axes[TG_MAX_WINDOW_RANK] = {0};
     int64_t phase_count = 1;
     for (int i = 0; i < window->rank; i++) {
         phase_count *= tg_min(window->axes[i].stride, MAX_PHASES + 1);

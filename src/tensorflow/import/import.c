@@ -189,8 +189,8 @@ tg_importer *tg_importer_create(tg_graph *graph) {
 }
 
 static void expect_tensor(const tg_import_op *op, const tg_node *x) {
-    tg_import_expect(op, x && tg_import_accepts(x->dtype), "a supported dtype");
-    tg_import_expect(op, x->shape.rank <= TG_MAX_IMPORTED_RANK, "fewer axes");
+    tg_import_expect(op, x && tg_import_accepts(x->dtype) && x->shape.rank <= TG_MAX_IMPORTED_RANK,
+                     "a tensor of a supported dtype and rank");
 }
 
 static tg_node *import_as(tg_import_op *op, const char *name) {

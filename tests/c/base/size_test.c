@@ -1,6 +1,8 @@
 // Sizes: the normal form, what can be proved, and random expressions against plain arithmetic.
 #include "base/size.h"
 
+#include <math.h>
+
 #include "base/integer.h"
 #include "test.h"
 
@@ -77,7 +79,7 @@ typedef struct known {
 } known;
 
 static int64_t floor_div(int64_t a, int64_t b) {
-    return (a - (a % b + b) % b) / b;
+    return (int64_t)floor((double)a / (double)b);
 }
 
 static known combine(known a, known b, known c) {
