@@ -94,6 +94,10 @@ tg_node *tg_import_resize_bilinear(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_import_sizes to = read_resize(op);
     tg_node *x = tg_build_cast(graph, op->inputs[0], TG_F32);
+    // TensorFlow copies an image that keeps its size, so its infinities do not become NaN.
+    tg_size keeps_size = tg_size_mul(tg_size_equal(to.at[0], x->shape.at[1]),
+                                     tg_size_equal(to.at[1], x->shape.at[2]));
+    tg_node *is_copy = tg_build_cast(graph, tg_build_size(graph, TG_I32, keeps_size), TG_BOOL);
     for (int axis = 2; axis >= 1; axis--) {
         tg_node *positions = scale_positions(op, axis, to.at[axis - 1]);
         positions = tg_build_with_number(graph, TG_SUB, positions, has_half_pixels(op) ? 0.5 : 0);
@@ -105,7 +109,9 @@ tg_node *tg_import_resize_bilinear(tg_import_op *op) {
         tg_node *low = sample(graph, x, axis, whole);
         tg_node *high = sample(graph, x, axis, tg_build_unary(graph, TG_CEIL, positions));
         tg_node *rise = tg_build_binary(graph, TG_SUB, high, low);
-        x = tg_build_binary(graph, TG_ADD, low, tg_build_binary(graph, TG_MUL, rise, weight));
+        x = tg_build_select(
+            graph, is_copy, low,
+            tg_build_binary(graph, TG_ADD, low, tg_build_binary(graph, TG_MUL, rise, weight)));
     }
     return x;
 }

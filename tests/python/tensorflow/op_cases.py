@@ -482,6 +482,11 @@ for corners, centers in [(False, False), (True, False), (False, True)]:
             sizes([11, 4]),
         )
 good(
+    "resize to the same size",
+    lambda x: tf.image.resize(x, [4, 5]),
+    np.where(bools(2, 4, 5, 3), floats(2, 4, 5, 3), np.float32(-np.inf)),
+)
+good(
     "resize bytes",
     lambda x: tf.image.resize(x, tf.shape(x)[1:3] * 2),
     integers(1, 3, 4, 3, dtype=np.uint8),
