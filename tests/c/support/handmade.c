@@ -217,6 +217,7 @@ int handmade_expect(tg_executable *executable, array *const *inputs, int count, 
     int64_t launches = tg_counter_read(TG_COUNTER_LAUNCHES);
     array *result = NULL;
     CHECK_OK(handmade_call(executable, inputs, count, &result));
+    CHECK(result);
     for (int64_t i = 0; i < result->length; i++) {
         CHECK_CLOSE(result->elements[i], expected, 0);
     }
