@@ -101,17 +101,20 @@ static void infer_types(rewriting *job, const tg_flow *flow) {
 static void fall_back(tg_status cause) {
     static atomic_bool warned;
     tg_counter_add(TG_COUNTER_FALLBACKS, 1);
-    tg_log_warn_once(&warned, "part of a graph runs without Tegula: %s", tg_status_message(cause));
+    tg_log_warn_once(&warned,
+                     "part of a graph runs without Tegula, and without TensorFlow's own fusions, "
+                     "which TEGULA_DISABLE=1 gives back: %s",
+                     tg_status_message(cause));
     tg_status_free(cause);
 }
 
 static void build_graph(tg_graph *graph, void *group) {
-    tg_cluster_build(graph, &((const tg_group *)group)->cluster);
+    tg_cluster_build(graph, &((const tg_flow_group *)group)->cluster);
 }
 
 // Only the code is kept, in the runtime's cache. An op's kernel builds its own executable around
 // it, so a graph that is never run, or is dropped, leaves none behind.
-static tg_status compile(tg_arena *arena, tg_group *const *groups, int count) {
+static tg_status compile(tg_arena *arena, tg_flow_group *const *groups, int count) {
     tg_executable **executables = TG_NEW(arena, tg_executable *, count);
     TG_TRY(tg_executable_create_all(count, build_graph, (void *const *)groups, executables));
     for (int i = 0; i < count; i++) {
@@ -134,7 +137,7 @@ static void compile_groups(rewriting *job, tg_flow *flow) {
         tg_status own = flow->groups.count > 1 ? compile(flow->arena, group, 1) : status;
         if (own) {
             fall_back(own);
-            tg_group_dissolve(*group, "its cluster did not compile");
+            tg_flow_group_dissolve(*group, "its cluster did not compile");
         }
     }
     tg_flow_drop_empty_groups(flow);

@@ -16,12 +16,18 @@
 // The size of a struct without the padding at its end, which is how TensorFlow states versions.
 #define SIZE_THROUGH(type, last) (offsetof(type, last) + sizeof(((type *)0)->last))
 
-static bool is_on;
+static atomic_bool is_on;
+static bool is_second_copy;
 static atomic_bool is_paused;
 static atomic_int registrations;
 
 static void stay_off(tg_status cause) {
-    tg_log_write(TG_LOG_WARNING, "TensorFlow runs without Tegula: %s", tg_status_message(cause));
+    static atomic_bool warned;
+    tg_log_warn_once(&warned, "%s: %s",
+                     is_second_copy
+                         ? "this copy of Tegula stays off, and leaves TensorFlow to another"
+                         : "TensorFlow runs without Tegula",
+                     tg_status_message(cause));
     tg_counter_add(TG_COUNTER_FALLBACKS, 1);
     tg_status_free(cause);
     is_on = false;
@@ -30,7 +36,7 @@ static void stay_off(tg_status cause) {
 // Registering turns TensorFlow's own fusions off for good, so whatever can fail is tried first.
 static tg_status prepare(const tg_settings *settings) {
     TG_TRY(tg_abi_load());
-    TG_TRY(tg_rivals_check());
+    TG_TRY(tg_rivals_check(&is_second_copy));
     if (!settings->strict) {
         TG_TRY(tg_runtime_probe());
     }
@@ -65,7 +71,7 @@ static void *create_optimizer(void) {
 static void optimize(void *state, const TF_Buffer *graph, const TF_GrapplerItem *item,
                      TF_Buffer *out_graph, TF_Status *status) {
     bool *has_run = state;
-    bool is_wanted = has_run && !*has_run && !is_paused;
+    bool is_wanted = has_run && !*has_run && is_on && !is_paused;
     if (!is_wanted || !tg_grappler_rewrite(graph, item, out_graph)) {
         tg_tf.SetStatus(status, TF_ABORTED, "nothing to do"); // Grappler keeps the graph, silently.
     }
@@ -129,6 +135,18 @@ tg_status tg_plugin_attach(bool *out_is_on) {
     pthread_once(&once, load_into_tensorflow);
     *out_is_on = is_on;
     return NULL;
+}
+
+bool tg_plugin_is_second_copy(void) {
+    return is_second_copy;
+}
+
+void tg_plugin_decline(const char *cause) {
+    const tg_settings *settings = NULL;
+    tg_status_free(tg_settings_get(&settings));
+    if (!settings->disable) {
+        stay_off(tg_status_make(TG_UNAVAILABLE, "%s", cause));
+    }
 }
 
 void tg_plugin_set_enabled(bool is_enabled) {

@@ -1,4 +1,4 @@
-// The plugin's entry points: two that TensorFlow calls, and three for tegula.tensorflow.
+// The plugin's entry points: two that TensorFlow calls, and the rest for tegula.tensorflow.
 #ifndef TG_TENSORFLOW_PLUGIN_H
 #define TG_TENSORFLOW_PLUGIN_H
 
@@ -11,6 +11,12 @@ void TF_InitGraph(TP_OptimizerRegistrationParams *parameters, TF_Status *status)
 // Loads the plugin into TensorFlow, unless it is there. Fails only for a variable that cannot be
 // understood. If the plugin has to stay off it warns, once, unless the user asked for that.
 TG_MUST_USE tg_status tg_plugin_attach(bool *out_is_on);
+
+// Whether it stays off because another copy of Tegula was loaded first.
+bool tg_plugin_is_second_copy(void);
+
+// Stays off, with the one warning, for a cause that the caller has found.
+void tg_plugin_decline(const char *cause);
 
 // For the graphs that TensorFlow optimizes from now on. A plugin starts enabled.
 void tg_plugin_set_enabled(bool is_enabled);

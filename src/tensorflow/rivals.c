@@ -46,24 +46,25 @@ static bool optimizes_cpu(__typeof__(TF_InitGraph) *initialize) {
     return parameters.device_type && strcmp(parameters.device_type, "CPU") == 0;
 }
 
-static bool is_rival(const char *path) {
+static bool is_rival(const char *path, bool *out_is_copy) {
     void *library = path[0] ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!library) {
         return false;
     }
     __typeof__(TF_InitGraph) *initialize = (__typeof__(initialize))dlsym(library, "TF_InitGraph");
+    bool is_other_plugin = initialize && initialize != TF_InitGraph;
     // Another copy of this plugin names the CPU only the first time that it is asked.
-    bool answer = initialize && initialize != TF_InitGraph &&
-                  (dlsym(library, "tg_plugin_attach") || optimizes_cpu(initialize));
+    *out_is_copy = is_other_plugin && dlsym(library, "tg_plugin_attach");
+    bool answer = *out_is_copy || (is_other_plugin && optimizes_cpu(initialize));
     dlclose(library);
     return answer;
 }
 
-tg_status tg_rivals_check(void) {
+tg_status tg_rivals_check(bool *out_is_copy) {
     library_search search = {0};
     dl_iterate_phdr(visit_library, &search);
     TG_FOR_EACH (path, &search.paths) {
-        if (!search.status && is_rival(*path)) {
+        if (!search.status && is_rival(*path, out_is_copy)) {
             search.status = tg_status_make(
                 TG_FAILED_PRECONDITION,
                 "the plugin %s already optimizes graphs for the CPU, and TensorFlow allows only "

@@ -8,10 +8,6 @@ enum {
     MAX_VARINT_BYTES = 10,
 };
 
-tg_bytes tg_bytes_of_string(const char *string) {
-    return (tg_bytes){string, strlen(string)};
-}
-
 tg_bytes tg_bytes_of_text(const tg_text *text) {
     return (tg_bytes){text->items, (size_t)text->count};
 }
@@ -149,5 +145,5 @@ void tg_wire_put_bytes(tg_arena *arena, tg_text *message, int number, tg_bytes b
 }
 
 void tg_wire_put_string(tg_arena *arena, tg_text *message, int number, const char *string) {
-    tg_wire_put_bytes(arena, message, number, tg_bytes_of_string(string));
+    tg_wire_put_bytes(arena, message, number, (tg_bytes){string, strlen(string)});
 }

@@ -15,7 +15,6 @@ typedef struct tg_bytes {
     size_t size;
 } tg_bytes;
 
-tg_bytes tg_bytes_of_string(const char *string);
 tg_bytes tg_bytes_of_text(const tg_text *text);
 bool tg_bytes_are(tg_bytes bytes, const char *string);
 char *tg_bytes_to_string(tg_arena *arena, tg_bytes bytes);

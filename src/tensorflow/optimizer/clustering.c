@@ -58,7 +58,7 @@ bool tg_flow_screen(tg_flow *flow) {
     return has_candidate && is_ours_to_change(flow);
 }
 
-void tg_group_dissolve(tg_group *group, const char *refusal) {
+void tg_flow_group_dissolve(tg_flow_group *group, const char *refusal) {
     TG_FOR_EACH (member, &group->members) {
         (*member)->group = NULL;
         (*member)->refusal = (*member)->refusal ? (*member)->refusal : refusal;
@@ -103,7 +103,7 @@ static void form_groups(tg_flow *flow, tg_cluster_mode mode) {
     }
     TG_FOR_EACH (group, &flow->groups) {
         if ((*group)->has_failed) {
-            tg_group_dissolve(*group, "another op of its cluster is not supported");
+            tg_flow_group_dissolve(*group, "another op of its cluster is not supported");
         }
     }
     tg_flow_drop_empty_groups(flow);
@@ -115,8 +115,8 @@ void tg_flow_cluster(tg_flow *flow, tg_cluster_mode mode) {
     form_groups(flow, mode);
     tg_flow_outline(flow);
     TG_FOR_EACH (group, &flow->groups) {
-        if (mode == TG_CLUSTER_AUTO && !tg_group_pays(flow->arena, *group)) {
-            tg_group_dissolve(*group, "its cluster would be too small to pay");
+        if (mode == TG_CLUSTER_AUTO && !tg_flow_group_pays(flow->arena, *group)) {
+            tg_flow_group_dissolve(*group, "its cluster would be too small to pay");
         }
     }
     tg_flow_drop_empty_groups(flow);

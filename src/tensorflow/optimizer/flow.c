@@ -28,22 +28,24 @@ bool tg_flow_is_back_edge(const tg_flow_tensor *input, const tg_flow_node *user)
 }
 
 bool tg_flow_is_weight(const tg_flow_tensor *tensor) {
-    const tg_flow_node *source = tensor->origin->node;
-    return (source->role == TG_ROLE_READ || source->role == TG_ROLE_CONSTANT) &&
-           !source->may_be_fed;
+    return tensor->origin->node->gives_weight;
 }
 
 bool tg_flow_is_transparent(const tg_flow_node *node) {
     return node->is_copied || node->role == TG_ROLE_NO_OP;
 }
 
-bool tg_flow_may_follow(const tg_flow_node *node, const tg_group *group) {
+bool tg_flow_may_follow(const tg_flow_node *node, const tg_flow_group *group) {
     return tg_flow_is_transparent(node) && node->position.stage == group->position.stage &&
            node->position.site == group->position.site;
 }
 
+bool tg_flow_has_visited(const tg_map *visited, const void *address) {
+    return tg_map_get(visited, (const void *)&address, sizeof address) != NULL;
+}
+
 bool tg_flow_visit(tg_arena *arena, tg_map *visited, const void *address) {
-    if (tg_map_get(visited, (const void *)&address, sizeof address)) {
+    if (tg_flow_has_visited(visited, address)) {
         return false;
     }
     tg_map_put(arena, visited, (const void *)&address, sizeof address, visited);
@@ -138,8 +140,8 @@ static void sort_nodes(tg_flow *flow) {
 }
 
 // Grappler does not list the feeds. A function has none, and fetches only its results. In a
-// session, any preserved node may be one.
-static void mark_endpoints(tg_arena *arena, const tg_map *by_name, const tg_strings *preserved,
+// session, any preserved node may be one. Returns whether this is a session.
+static bool mark_endpoints(tg_arena *arena, const tg_map *by_name, const tg_strings *preserved,
                            const tg_strings *fetched) {
     bool is_session = false;
     TG_FOR_EACH (name, fetched) {
@@ -155,6 +157,7 @@ static void mark_endpoints(tg_arena *arena, const tg_map *by_name, const tg_stri
             node->may_be_fed = is_session;
         }
     }
+    return is_session;
 }
 
 // What leads only to a feed is still in the graph, but will not run, and perhaps could not.
@@ -187,7 +190,10 @@ static bool is_small_constant(tg_arena *arena, const tg_flow_node *node) {
              tg_tensor_def_is_uniform(arena, &tensor, &value)));
 }
 
-static void classify(tg_arena *arena, tg_flow_node *node) {
+static void classify(tg_arena *arena, tg_flow_node *node, bool is_session) {
+    node->gives_weight = node->role == TG_ROLE_READ
+                             ? !is_session
+                             : node->role == TG_ROLE_CONSTANT && !node->may_be_fed;
     node->is_copied = !node->may_be_fed && is_small_constant(arena, node);
     node->follows_input = node->may_be_fed || node->role == TG_ROLE_ENTER ||
                           (node->def->data_input_count == 0 && node->role != TG_ROLE_CONSTANT);
@@ -246,10 +252,10 @@ tg_flow *tg_flow_create(tg_arena *arena, tg_bytes graph_def, const tg_strings *p
     flow->def = tg_graph_def_parse(arena, graph_def);
     tg_map by_name = make_nodes(flow);
     sort_nodes(flow);
-    mark_endpoints(arena, &by_name, preserved, fetched);
+    bool is_session = mark_endpoints(arena, &by_name, preserved, fetched);
     mark_needed(flow);
     TG_FOR_EACH (node, &flow->nodes) {
-        classify(arena, *node);
+        classify(arena, *node, is_session);
     }
     find_origins(flow);
     return flow;

@@ -15,7 +15,7 @@ typedef TG_LIST(tg_flow_node *) tg_flow_nodes;
 typedef const struct tg_condition *tg_condition;
 
 // Where and when a node runs. Interned.
-typedef const struct tg_site *tg_site;
+typedef const struct tg_flow_site *tg_flow_site;
 
 typedef struct tg_flow_tensor {
     tg_flow_node *node;
@@ -46,11 +46,11 @@ typedef struct tg_frame {
 // time only for the cluster of that stage and site, which takes part in making it.
 typedef struct tg_position {
     int stage;
-    tg_site site;
+    tg_flow_site site;
 } tg_position;
 
 // Nodes that will be one cluster.
-typedef struct tg_group {
+typedef struct tg_flow_group {
     tg_position position;
     tg_flow_nodes members; // In order.
 
@@ -64,7 +64,7 @@ typedef struct tg_group {
     tg_flow_tensors inputs;
     tg_flow_tensors control_inputs;
     const char *name;
-} tg_group;
+} tg_flow_group;
 
 struct tg_flow_node {
     const tg_node_def *def;
@@ -79,21 +79,22 @@ struct tg_flow_node {
     bool is_fetched;
     bool may_be_fed;
     bool is_needed;
+    bool gives_weight;
     bool is_copied;     // A small constant, which goes into each cluster that reads it.
     bool follows_input; // It depends on more than constants and random numbers.
     tg_frame *frame;    // Of its outputs. NULL outside all loops.
-    tg_site site;
+    tg_flow_site site;
 
     const char *refusal; // Why it is left to TensorFlow, or NULL.
     tg_position position;
-    tg_group *group;
+    tg_flow_group *group;
 };
 
 typedef struct tg_flow {
     tg_arena *arena;
     tg_graph_def def;
     tg_flow_nodes nodes; // Each after its inputs, but for the back edges of loops.
-    TG_LIST(tg_group *) groups;
+    TG_LIST(tg_flow_group *) groups;
 } tg_flow;
 
 // The lists hold the names of nodes.
@@ -107,15 +108,17 @@ bool tg_flow_is_back_edge(const tg_flow_tensor *input, const tg_flow_node *user)
 
 // Whether its buffer cannot change while a reference to it is held. That is not so for a v1
 // reference variable, which is written in place, or for a fed tensor, which may be NumPy's memory.
+// In a session, a resource variable adopts the buffer of either when it is assigned one.
 bool tg_flow_is_weight(const tg_flow_tensor *tensor);
 
 // Whether the node only passes on the order of its control inputs.
 bool tg_flow_is_transparent(const tg_flow_node *node);
 
 // Whether the node is transparent, and a member of the group may be among what it waits for.
-bool tg_flow_may_follow(const tg_flow_node *node, const tg_group *group);
+bool tg_flow_may_follow(const tg_flow_node *node, const tg_flow_group *group);
 
 // Adds an address to a set. False if it was there.
 bool tg_flow_visit(tg_arena *arena, tg_map *visited, const void *address);
+bool tg_flow_has_visited(const tg_map *visited, const void *address);
 
 #endif

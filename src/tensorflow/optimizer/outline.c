@@ -6,7 +6,7 @@
 
 typedef struct outliner {
     tg_arena *arena;
-    tg_group *group;
+    tg_flow_group *group;
     tg_map seen;    // Tensors.
     tg_map symbols; // From TensorFlow's unknown extents to the cluster's.
     int symbol_count;
@@ -43,7 +43,7 @@ static void add_input(outliner *state, tg_flow_tensor *tensor) {
 // The cluster takes over the control inputs of a copied constant, which tie it to its loop or
 // branch, and of a NoOp that may itself have to wait for the cluster.
 static void add_edge(outliner *state, tg_flow_tensor *tensor, tg_flow_tensors *pending) {
-    tg_group *group = state->group;
+    tg_flow_group *group = state->group;
     tg_flow_node *source = tensor->node;
     if (source->group == group || !tg_flow_visit(state->arena, &state->seen, tensor)) {
         return;
@@ -63,7 +63,7 @@ static void add_edge(outliner *state, tg_flow_tensor *tensor, tg_flow_tensors *p
     }
 }
 
-static void find_inputs(tg_arena *arena, tg_group *group) {
+static void find_inputs(tg_arena *arena, tg_flow_group *group) {
     outliner state = {.arena = arena, .group = group};
     tg_flow_tensors pending = {0};
     TG_FOR_EACH (member, &group->members) {
@@ -100,7 +100,7 @@ static void find_outputs(tg_arena *arena, tg_flow_node *node) {
 
 // A session shares the kernels of stateful nodes between its graphs by name, so the name has to
 // stand for the content.
-static void name_group(tg_arena *arena, tg_group *group) {
+static void name_group(tg_arena *arena, tg_flow_group *group) {
     group->encoded = tg_cluster_encode(arena, &group->cluster);
     tg_digest digest = {0};
     tg_hash_bytes(&digest, group->encoded.data, group->encoded.size);

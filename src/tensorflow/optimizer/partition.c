@@ -46,11 +46,11 @@ static void enter_together(const tg_frame *frame) {
     }
 }
 
-static tg_group *find_group(tg_flow *flow, tg_map *groups, tg_position position) {
+static tg_flow_group *find_group(tg_flow *flow, tg_map *groups, tg_position position) {
     intptr_t key[] = {position.stage, (intptr_t)position.site};
-    tg_group *group = tg_map_get(groups, key, sizeof key);
+    tg_flow_group *group = tg_map_get(groups, key, sizeof key);
     if (!group) {
-        group = TG_NEW(flow->arena, tg_group, 1);
+        group = TG_NEW(flow->arena, tg_flow_group, 1);
         group->position = position;
         tg_map_put(flow->arena, groups, key, sizeof key, group);
         TG_PUSH(flow->arena, &flow->groups, group);

@@ -15,7 +15,7 @@ bool tg_flow_screen(tg_flow *flow);
 void tg_flow_cluster(tg_flow *flow, tg_cluster_mode mode);
 
 // Leaves a group's members to TensorFlow after all.
-void tg_group_dissolve(tg_group *group, const char *refusal);
+void tg_flow_group_dissolve(tg_flow_group *group, const char *refusal);
 void tg_flow_drop_empty_groups(tg_flow *flow);
 
 // Logs the clusters, and what was left and why.
@@ -47,12 +47,12 @@ void tg_flow_trim(tg_flow *flow, tg_cluster_mode mode);
 bool tg_flow_try_import(tg_flow *flow);
 
 // A tensor's value in the group's trial, or NULL.
-tg_node *tg_group_value(const tg_group *group, const tg_flow_tensor *tensor);
+tg_node *tg_flow_group_value(const tg_flow_group *group, const tg_flow_tensor *tensor);
 
 // Fills in each group's cluster, inputs and name.
 void tg_flow_outline(tg_flow *flow);
 
 // Whether the group would run faster as a cluster, by enough to be worth compiling.
-bool tg_group_pays(tg_arena *arena, const tg_group *group);
+bool tg_flow_group_pays(tg_arena *arena, const tg_flow_group *group);
 
 #endif

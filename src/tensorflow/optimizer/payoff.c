@@ -47,18 +47,26 @@ static double count_product_flops(const int64_t *sizes, const tg_graph *graph) {
     return flops;
 }
 
-// Whether a tensor is stored, by this node or by a view of it, whether there is a cluster or not.
-static bool leaves_cluster(const tg_flow_tensor *tensor) {
-    TG_FOR_EACH (user, &tensor->node->users) {
-        if (tg_role_is_free((*user)->role) && (*user)->outputs.count > 0 &&
-            (*user)->outputs.items[0]->is_output) {
-            return true;
+// The tensors that are stored with or without a cluster: its outputs, and what they are views of.
+static tg_map find_stored(tg_arena *arena, const tg_flow_group *group) {
+    tg_map stored = {0};
+    for (int i = group->members.count - 1; i >= 0; i--) {
+        const tg_flow_node *node = group->members.items[i];
+        TG_FOR_EACH (output, &node->outputs) {
+            bool is_stored = (*output)->is_output || tg_flow_has_visited(&stored, *output);
+            if (is_stored) {
+                tg_flow_visit(arena, &stored, *output);
+            }
+            if (is_stored && tg_role_is_free(node->role)) {
+                tg_flow_visit(arena, &stored, node->inputs.items[(*output)->port]);
+            }
         }
     }
-    return tensor->is_output;
+    return stored;
 }
 
-static double estimate_saving(const int64_t *sizes, const tg_group *group) {
+static double estimate_saving(tg_arena *arena, const int64_t *sizes, const tg_flow_group *group) {
+    tg_map stored = find_stored(arena, group);
     double saving = -port_time * (group->cluster.inputs.count + group->cluster.outputs.count);
     TG_FOR_EACH (member, &group->members) {
         // What follows from constants and random numbers alone is an initializer, and runs once.
@@ -67,18 +75,19 @@ static double estimate_saving(const int64_t *sizes, const tg_group *group) {
         }
         saving += op_time;
         TG_FOR_EACH (output, &(*member)->outputs) {
-            if ((*output)->is_used && !leaves_cluster(*output)) {
-                saving += element_time * count_elements(sizes, tg_group_value(group, *output), 0);
+            if ((*output)->is_used && !tg_flow_has_visited(&stored, *output)) {
+                saving +=
+                    element_time * count_elements(sizes, tg_flow_group_value(group, *output), 0);
             }
         }
     }
     return saving;
 }
 
-bool tg_group_pays(tg_arena *arena, const tg_group *group) {
+bool tg_flow_group_pays(tg_arena *arena, const tg_flow_group *group) {
     const int64_t *sizes = evaluate_sizes(arena, group->trial->sizes);
     double flops = count_product_flops(sizes, group->trial);
-    double saving = estimate_saving(sizes, group);
+    double saving = estimate_saving(arena, sizes, group);
     if (group->members.items[0]->frame) {
         return flops > 0 || saving >= least_saving_in_loop;
     }

@@ -9,7 +9,7 @@ typedef struct tally {
     int count;
 } tally;
 
-static void report_group(const tg_group *group) {
+static void report_group(const tg_flow_group *group) {
     int weights = 0;
     TG_FOR_EACH (input, &group->cluster.inputs) {
         weights += input->is_weight;

@@ -32,7 +32,7 @@ static void put_inputs(tg_arena *arena, tg_text *node, const tg_flow_tensors *in
     tg_map awaited = {0};
     TG_FOR_EACH (item, inputs) {
         const tg_flow_tensor *tensor = *item;
-        const tg_group *group = tensor->node->group;
+        const tg_flow_group *group = tensor->node->group;
         if (!has_moved(tensor)) {
             put_input(arena, node, (tg_input_def){tensor->node->def->name, tensor->port});
         } else if (tensor->port != TG_CONTROL_PORT) {
@@ -104,7 +104,7 @@ static void put_types(tg_arena *arena, tg_text *node, const char *name,
     put_bytes_attribute(arena, node, name, TG_ATTRIBUTE_LIST, tg_bytes_of_text(&list));
 }
 
-static void add_cluster(tg_arena *arena, tg_pieces *graph, const tg_group *group) {
+static void add_cluster(tg_arena *arena, tg_pieces *graph, const tg_flow_group *group) {
     tg_text node =
         start_node(arena, group->name, TG_CLUSTER_OP, group->members.items[0]->def->device);
     put_inputs(arena, &node, &group->inputs);

@@ -25,7 +25,7 @@ struct tg_condition {
     int events[2 * MAX_EVENTS]; // Ascending.
 };
 
-struct tg_site {
+struct tg_flow_site {
     const char *device;
     tg_condition condition;
 };
@@ -152,14 +152,14 @@ static tg_condition find_condition(analysis *state, tg_flow_node *node) {
     }
 }
 
-static tg_site find_site(analysis *state, const char *device, tg_condition condition) {
+static tg_flow_site find_site(analysis *state, const char *device, tg_condition condition) {
     tg_text key = {0};
     tg_text_append(state->arena, &key, (const void *)&condition, sizeof(tg_condition));
     tg_text_append(state->arena, &key, device, (int64_t)strlen(device));
-    struct tg_site *site = tg_map_get(&state->sites, key.items, (size_t)key.count);
+    struct tg_flow_site *site = tg_map_get(&state->sites, key.items, (size_t)key.count);
     if (!site) {
-        site = TG_NEW(state->arena, struct tg_site, 1);
-        *site = (struct tg_site){device, condition};
+        site = TG_NEW(state->arena, struct tg_flow_site, 1);
+        *site = (struct tg_flow_site){device, condition};
         tg_map_put(state->arena, &state->sites, key.items, (size_t)key.count, site);
     }
     return site;

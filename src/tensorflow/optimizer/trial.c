@@ -21,17 +21,17 @@ static tg_node *make_input(tg_graph *graph, const tg_flow_tensor *tensor) {
                           tg_flow_is_weight(tensor));
 }
 
-static void set_value(tg_group *group, const tg_flow_tensor *tensor, tg_node *value) {
+static void set_value(tg_flow_group *group, const tg_flow_tensor *tensor, tg_node *value) {
     tg_map_put(group->trial->arena, &group->values, (const void *)&tensor, sizeof(void *), value);
 }
 
-tg_node *tg_group_value(const tg_group *group, const tg_flow_tensor *tensor) {
+tg_node *tg_flow_group_value(const tg_flow_group *group, const tg_flow_tensor *tensor) {
     return tg_map_get(&group->values, (const void *)&tensor, sizeof(void *));
 }
 
 // What a refused member makes is an input from here on, as it will be in the next round.
-static tg_node *obtain_value(tg_group *group, const tg_flow_tensor *tensor) {
-    tg_node *value = tg_group_value(group, tensor);
+static tg_node *obtain_value(tg_flow_group *group, const tg_flow_tensor *tensor) {
+    tg_node *value = tg_flow_group_value(group, tensor);
     if (!value) {
         value = tensor->node->is_copied
                     ? tg_import_node(group->importer, tensor->node->def, NULL).items[0]
@@ -75,7 +75,7 @@ static void check_outputs(tg_arena *arena, tg_flow_node *node, const tg_nodes *v
 static void import_member(void *context) {
     const attempt *current = context;
     tg_flow_node *node = current->node;
-    tg_group *group = node->group;
+    tg_flow_group *group = node->group;
     tg_node **inputs = TG_NEW(current->arena, tg_node *, node->def->data_input_count);
     for (int i = 0; i < node->def->data_input_count; i++) {
         inputs[i] = obtain_value(group, node->inputs.items[i]);

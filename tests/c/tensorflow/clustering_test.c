@@ -118,9 +118,9 @@ static tg_flow_node *find(const tg_flow *flow, const char *name) {
 // For each of the names, a letter for its group, or '-' if it was left.
 static const char *groups_of(const tg_flow *flow, const char *names) {
     tg_text letters = {0};
-    TG_LIST(const tg_group *) seen = {0};
+    TG_LIST(const tg_flow_group *) seen = {0};
     for (char *rest = tg_arena_format(flow->arena, "%s", names); rest;) {
-        const tg_group *group = find(flow, strsep(&rest, " "))->group;
+        const tg_flow_group *group = find(flow, strsep(&rest, " "))->group;
         int index = 0;
         while (index < seen.count && seen.items[index] != group) {
             index++;
@@ -135,7 +135,7 @@ static const char *groups_of(const tg_flow *flow, const char *names) {
 
 // With a star after each weight.
 static const char *inputs_of(const tg_flow *flow, const char *member) {
-    const tg_group *group = find(flow, member)->group;
+    const tg_flow_group *group = find(flow, member)->group;
     tg_text text = {0};
     TG_FOR_EACH (input, &group->cluster.inputs) {
         tg_text_format(flow->arena, &text, "%s%s ", input->tensor, input->is_weight ? "*" : "");

@@ -164,7 +164,7 @@ def test_a_compiler_that_breaks_later(tmp_path):
         TEGULA_CC=compiler,
         TEGULA_CACHE_DIR=tmp_path / "cache",
     )
-    assert_one_warning(lines, "compiler", "install gcc or clang")
+    assert_one_warning(lines, "install gcc or clang", "TEGULA_DISABLE=1")
 
 
 def test_strict_raises(tmp_path):
@@ -258,3 +258,21 @@ def test_equal_extents_get_a_faster_variant_at_most_twice():
     """
     lines = run_case(source, TEGULA_CLUSTER="all", TEGULA_LOG="info")
     assert sum("built a faster variant" in line for line in lines) == 2
+
+
+def test_a_tensorflow_without_the_modules_that_the_package_needs():
+    hide = "import sys; sys.modules['tensorflow.python.grappler.tf_optimizer'] = None\n"
+    hide += "del sys.modules['tensorflow.python.grappler'].tf_optimizer\n"
+    assert_one_warning(run_case(hide + STAYS_OFF), "does not know this TensorFlow", "upgrade")
+
+
+def test_a_second_copy_stays_off_and_still_guards_files(tmp_path):
+    for library in (PLUGIN, PLUGIN.with_name("libtegula.so")):
+        shutil.copy(library, tmp_path)
+    source = """
+        import tegula.tensorflow
+        from tensorflow.python.grappler import tf_optimizer
+        assert "TegulaCluster" in run() and hasattr(tf_optimizer.OptimizeGraph, "__wrapped__")
+    """
+    lines = run_case(source, TF_PLUGGABLE_DEVICE_LIBRARY_PATH=tmp_path / PLUGIN.name)
+    assert_one_warning(lines, "this copy of Tegula stays off", str(tmp_path))

@@ -10,6 +10,13 @@ def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
+def make_aligned(like):
+    """TensorFlow shares the memory of a fed array that is aligned."""
+    memory = np.empty(like.size + 16, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    return memory[start : start + like.size].reshape(like.shape)
+
+
 @pytest.fixture
 def session():
     # A deadlock becomes an error.
@@ -68,10 +75,7 @@ def test_a_fed_weight_is_never_kept(session, kind):
     weights, data = normal(48, 64), normal(16, 48)
     weight = tf.constant(weights) if kind == "constant" else tf.Variable(weights).read_value()
     y = tf.constant(data) @ tf.tanh(weight)
-    # TensorFlow shares the memory of an array that is aligned.
-    memory = np.empty(weights.size + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
-    fed = memory[start : start + weights.size].reshape(weights.shape)
+    fed = make_aligned(weights)
     for count in range(3):
         fed[:] = weights + count
         check(session, y, {weight: fed}, data @ np.tanh(fed))
@@ -101,3 +105,24 @@ def test_a_cluster_does_not_wait_for_its_own_output(session):
     run = run_session(session, fetches, {x: normal(3)})
     assert len(run.clusters) == 2
     assert_close(run.result[0], np.exp(np.tanh(normal(3))))
+
+
+def test_a_variable_may_be_assigned_the_same_array_again(session):
+    weights, data = normal(48, 64), normal(16, 48)
+    variable, value = tf.Variable(weights), v1.placeholder(tf.float32, (48, 64))
+    assign, y = variable.assign(value, read_value=False), tf.constant(data) @ tf.tanh(variable)
+    fed = make_aligned(weights)
+    for count in range(3):
+        fed[:] = weights + count
+        session.run(assign, {value: fed})
+        for _ in range(2):
+            check(session, y, {}, data @ np.tanh(fed))
+
+
+def test_a_partial_run_does_not_wait_for_later_feeds(session):
+    x, y = v1.placeholder(tf.float32, (3,)), v1.placeholder(tf.float32, (3,))
+    first, second, a = tf.tanh(x), tf.exp(y), normal(3)
+    handle = session.partial_run_setup([first, second], [x, y])
+    assert_close(session.partial_run(handle, first, {x: a}), np.tanh(a))
+    assert_close(session.partial_run(handle, second, {y: a}), np.exp(a))
+    check(session, [first, second], {x: a, y: a}, [np.tanh(a), np.exp(a)])
