@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -172,6 +173,9 @@ static tg_status judge(const tg_compiler *compiler, tg_compilation *compilation,
                           said[0] ? said : "with no message");
 }
 
+// A compiler that hangs would cost its whole time limit again for every graph.
+static atomic_bool has_timed_out;
+
 // Gives whether the process has ended, and then how it went.
 static bool has_ended(const tg_compiler *compiler, const process *running, tg_status *out_status) {
     int outcome = 0;
@@ -182,6 +186,7 @@ static bool has_ended(const tg_compiler *compiler, const process *running, tg_st
     if (tg_clock_now() < running->deadline) {
         return false;
     }
+    has_timed_out = true;
     kill(-running->id, SIGKILL);
     while (waitpid(running->id, NULL, 0) < 0 && errno == EINTR) {
     }
@@ -238,6 +243,11 @@ static tg_status run_usual_programs(tg_compiler compiler, tg_compilation *compil
 }
 
 tg_status tg_compiler_run(const tg_compiler *compiler, tg_compilation *compilations, int count) {
+    if (has_timed_out && count > 0) {
+        return tg_status_make(TG_RESOURCE_EXHAUSTED,
+                              "the C compiler did not finish in time earlier, "
+                              "and is not run again; set TEGULA_CC to another");
+    }
     tg_status cause = compiler->program ? run_program(compiler, compilations, count)
                                         : run_usual_programs(*compiler, compilations, count);
     if (!cause || tg_status_code(cause) == TG_RESOURCE_EXHAUSTED) {

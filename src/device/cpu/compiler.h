@@ -20,7 +20,8 @@ typedef struct tg_compiler {
     const tg_temporary_folder *folder;
 } tg_compiler;
 
-// Starts the compilations in the order given, and no more after one has failed.
+// Starts the compilations in the order given, and no more after one has failed. Once one has run
+// out of time, this process starts none again.
 TG_MUST_USE tg_status tg_compiler_run(const tg_compiler *compiler, tg_compilation *compilations,
                                       int count);
 

@@ -80,6 +80,7 @@ TEST(a_hung_compiler_is_stopped) {
     tg_compilation compilation = {.source = good_source, .name = "one.so"};
     CHECK_FAILS(compile_all(script(arena, "hung", "sleep 1000"), &compilation, 1, TG_SECOND / 10),
                 TG_RESOURCE_EXHAUSTED, "did not finish within 0.1 seconds");
+    CHECK_FAILS(compile("cc", good_source), TG_RESOURCE_EXHAUSTED, "is not run again");
 }
 
 TEST(the_host_may_ignore_its_children) {
