@@ -23,7 +23,7 @@ typedef struct cut {
 } cut;
 
 static int64_t bytes_of(const tg_value *value) {
-    return value->is_ref ? 0 : tg_shape_elements(&value->shape) * tg_dtype_bytes(value->dtype);
+    return tg_shape_elements(&value->shape) * tg_dtype_bytes(value->dtype);
 }
 
 static tg_values oversized_tiles(tg_arena *arena, const tg_kernel *kernel,
@@ -33,7 +33,7 @@ static tg_values oversized_tiles(tg_arena *arena, const tg_kernel *kernel,
     tg_values tiles = {0};
     TG_FOR_EACH (op, &ops) {
         TG_FOR_EACH (result, &(*op)->results) {
-            if (bytes_of(*result) > target->core_cache_bytes) {
+            if (!(*result)->is_ref && bytes_of(*result) > target->core_cache_bytes) {
                 TG_PUSH(arena, &tiles, *result);
             }
         }

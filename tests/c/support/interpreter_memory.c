@@ -143,7 +143,7 @@ static char *locate_element(machine *m, const tg_op *op, const tg_access *access
         return NULL;
     }
     int64_t coordinates[TG_MAX_RANK];
-    int64_t position[TG_MAX_RANK];
+    int64_t position[TG_MAX_RANK] = {0};
     machine_coordinates(shape, i, coordinates);
     for (int axis = 0; axis < access->ref->shape.rank; axis++) {
         int64_t along = access->axes[axis] == TG_NO_AXIS ? 0 : coordinates[access->axes[axis]];

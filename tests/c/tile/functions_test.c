@@ -97,7 +97,7 @@ static void check_batch(const function *f, float *x) {
         exact[i] = reference(f->math, x[i]);
     }
     for (int k = 0; k < 2 * f->kernel_count; k++) {
-        bool flushes = k % 2 && flushing_bits;
+        bool flushes = k % 2 == 1 && flushing_bits != 0;
         float y[BATCH];
         run(f->kernels[k / 2], x, flushes, y);
         for (int i = 0; i < BATCH; i++) {
