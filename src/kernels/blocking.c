@@ -7,7 +7,7 @@ enum {
     MIN_BLOCK_TILES = 8, // Enough work on a panel to fetch the next one meanwhile.
     FEW_ROWS = 8,
     TALL_RATIO = 3, // Of rows to depth, above which the result's traffic outweighs b's.
-    CACHE_LINE = 64,
+
     USUAL_COLUMNS = 256, // Stands in for an unknown number.
     PROGRAMS_PER_THREAD = 4,
 };
@@ -127,7 +127,7 @@ static tg_size choose_ahead_step(tg_generator *generator, const tg_blocking *blo
     tg_size tiles =
         tg_size_max(one, tg_size_div(blocking->tiles, tg_size_max(one, blocking->blocks)));
     tg_size line =
-        tg_generate_constant(generator, CACHE_LINE / element_bytes / blocking->depth_step);
+        tg_generate_constant(generator, TG_CACHE_LINE / element_bytes / blocking->depth_step);
     return tg_size_min(line,
                        tg_size_ceil_div(tg_generate_constant(generator, blocking->columns), tiles));
 }

@@ -167,6 +167,24 @@ static void multiply_tile(const matmul *kernel, tg_value *row) {
     tg_tile_end(builder, branch, NULL, 0);
 }
 
+// What the epilogue will read and write can arrive while the tile is multiplied.
+static void prefetch_epilogue(const matmul *kernel, tg_value *row) {
+    tg_generator *generator = kernel->generator;
+    const tg_formula *formula = kernel->formula;
+    if (formula->rows.count == 0) {
+        return;
+    }
+    tg_op *loop = tg_generate_begin_loop(
+        generator, row,
+        tg_generate_add(generator, row, tg_tile_index(kernel->builder, kernel->blocking.rows)), 1,
+        NULL);
+    tg_site *site = tg_site_inside(kernel->batch, TG_SCALAR);
+    tg_site_fix(site, &formula->rows, tg_tile_loop_index(loop));
+    tg_site_fix(site, &formula->columns, kernel->column);
+    tg_site_prefetch(site, &formula->rows, &formula->columns, kernel->blocking.columns);
+    tg_generate_end_loop(generator, loop, NULL);
+}
+
 static void run_epilogue(const matmul *kernel, tg_value *row, tg_value *sum) {
     const tg_formula *formula = kernel->formula;
     tg_site *site = tg_site_inside(kernel->batch, sum->shape);
@@ -211,6 +229,9 @@ static void multiply_block(matmul *kernel, tg_value *totals) {
     kernel->column =
         tg_generate_times(generator, tg_tile_loop_index(panels), kernel->blocking.columns);
     kernel->panel = view_panel(kernel, tg_tile_loop_index(panels));
+    if (!totals) {
+        prefetch_epilogue(kernel, row);
+    }
     multiply_tile(kernel, row);
     tg_value *sum = tg_tile_load(
         builder, rows_from(kernel, kernel->sums, tg_tile_index(builder, 0)), kernel->sums->shape);

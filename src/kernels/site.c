@@ -244,6 +244,37 @@ tg_value *tg_site_mask(tg_site *site, tg_value *x, tg_scalar outside) {
     return x;
 }
 
+static void prefetch_place(tg_site *site, const tg_place *place, tg_dtype dtype, purpose use,
+                           const tg_axes *rows, const tg_axes *columns, int64_t count) {
+    const tg_size *steps = place->affine.steps;
+    tg_size column_step = steps[columns->at[columns->count - 1]];
+    if (place->affine.index || !steps[rows->at[rows->count - 1]] || !column_step ||
+        !tg_size_is(column_step, 1)) {
+        return;
+    }
+    tg_access access = access_of(site, place, dtype, use);
+    for (int64_t column = 0; column < count; column += TG_CACHE_LINE / tg_dtype_bytes(dtype)) {
+        tg_value *offset = tg_generate_add(site->generator, access.indices[0],
+                                           tg_tile_index(site->generator->builder, column));
+        tg_tile_prefetch(site->generator->builder, access.ref, &offset);
+    }
+}
+
+void tg_site_prefetch(tg_site *site, const tg_axes *rows, const tg_axes *columns, int64_t count) {
+    const tg_formula *formula = site->generator->formula;
+    TG_FOR_EACH (item, &formula->expressions) {
+        if ((*item)->kind == TG_EXPRESSION_LOAD) {
+            prefetch_place(site, &(*item)->place, (*item)->dtype, FOR_LOAD, rows, columns, count);
+        }
+    }
+    TG_FOR_EACH (result, &formula->results) {
+        if (!result->condition) {
+            prefetch_place(site, &result->place, result->value->dtype, FOR_STORE, rows, columns,
+                           count);
+        }
+    }
+}
+
 void tg_site_finish(tg_site *site) {
     tg_builder *builder = site->generator->builder;
     TG_FOR_EACH (result, &site->generator->formula->results) {

@@ -46,6 +46,10 @@ tg_value *tg_site_evaluate(tg_site *site, const tg_expression *expression);
 // `x` where the site is inside all of its axes, and `outside` elsewhere.
 tg_value *tg_site_mask(tg_site *site, tg_value *x, tg_scalar outside);
 
+// Prefetches, for a site of one point, each place that moves along both `rows` and `columns`, up to
+// `count` elements further along the columns.
+void tg_site_prefetch(tg_site *site, const tg_axes *rows, const tg_axes *columns, int64_t count);
+
 // Stores or checks each of the formula's results.
 void tg_site_finish(tg_site *site);
 
