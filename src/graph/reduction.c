@@ -13,11 +13,11 @@ enum {
 
 // The last kept axis if x's memory runs along it though reduced axes follow, else TG_NO_AXIS.
 static int find_buried_axis(const tg_node *x, uint32_t axis_set) {
-    int axis = x->shape.rank - 1;
-    while (axis >= 0 && tg_axis_is_in(axis_set, axis)) {
-        axis--;
+    int axis = TG_NO_AXIS;
+    for (int i = 0; i < x->shape.rank; i++) {
+        axis = tg_axis_is_in(axis_set, i) ? axis : i;
     }
-    if (x->kind != TG_NODE_VIEW || axis < 0 || axis == x->shape.rank - 1) {
+    if (x->kind != TG_NODE_VIEW || axis == TG_NO_AXIS || axis == x->shape.rank - 1) {
         return TG_NO_AXIS;
     }
     const tg_view *view = x->attributes.view;

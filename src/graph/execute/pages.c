@@ -1,13 +1,15 @@
 // Maps blocks on the boundaries of huge pages, which spare a streaming kernel most TLB misses.
 #include "graph/execute/pages.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/integer.h"
 
 enum {
-    HUGE_PAGE_BYTES = 2 << 20
+    HUGE_PAGE_BYTES = 2 << 20,
+    LARGE_BYTES = 8 << 20,
 };
 
 int64_t tg_pages_round(int64_t bytes) {
@@ -20,12 +22,23 @@ static char *map(int64_t bytes) {
     return pages == MAP_FAILED ? NULL : pages;
 }
 
+// Optimizing and compiling a model leave tens of megabytes free in the heap, which a mapping cannot
+// reuse. Large blocks are mapped rarely, so it costs little to give that back first.
+static void trim_heap(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
 void *tg_pages_map(int64_t bytes) {
     bytes = tg_pages_round(bytes);
     if (bytes < HUGE_PAGE_BYTES) {
         return map(bytes);
     }
 
+    if (bytes >= LARGE_BYTES) {
+        trim_heap();
+    }
     char *roomy = map(bytes + HUGE_PAGE_BYTES);
     if (!roomy) {
         return NULL;
