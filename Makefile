@@ -89,10 +89,10 @@ wheel: .venv/has/requirements/build.txt
 	mkdir -p $(@D) && touch $@
 
 .venv/has-tensorflow: requirements/test.txt | .venv/has-pip
-	$(PIP) install --no-compile --requirement $< 'tensorflow-cpu==$(TENSORFLOW).*'
+	$(PIP) install --requirement $< 'tensorflow-cpu==$(TENSORFLOW).*'
 	touch $@
 
 build/tensorflow-%/has-tensorflow: requirements/test.txt | .venv/has-pip
 	$(PYTHON) -m venv --without-pip $(@D)
-	$(PIP) --python $(@D) install --no-compile --requirement $< 'tensorflow-cpu==$*.*'
+	$(PIP) --python $(@D) install --requirement $< 'tensorflow-cpu==$*.*'
 	touch $@
