@@ -59,6 +59,8 @@ typedef struct worker {
     _Alignas(CACHE_LINE) atomic_uintptr_t mailbox;
     atomic_bool is_asleep;
     sem_t alarm;
+    pthread_t thread;
+    int shunned_cpu; // The one that it may not run on, or -1.
 } worker;
 
 static struct {
@@ -127,9 +129,28 @@ static int64_t spin(spinner *state) {
     return now - state->since;
 }
 
-// Whoever clears `is_asleep` from another thread owes one post of the alarm.
+// Lets a worker run wherever the process may, except on `cpu`.
+static void shun(worker *which, int cpu) {
+    cpu_set_t mask;
+    if (sched_getaffinity(getpid(), sizeof mask, &mask) != 0) {
+        return;
+    }
+    if (cpu >= 0 && CPU_COUNT(&mask) > 1) {
+        CPU_CLR(cpu, &mask);
+    }
+    pthread_setaffinity_np(which->thread, sizeof mask, &mask);
+    which->shunned_cpu = cpu;
+}
+
+// Whoever clears `is_asleep` from another thread owes one post of the alarm. If the framework's
+// threads have not yet left the other cores, the kernel would queue the worker behind its waker,
+// and take milliseconds to move it.
 static void wake(worker *sleeper) {
     if (atomic_load(&sleeper->is_asleep) && atomic_exchange(&sleeper->is_asleep, false)) {
+        int cpu = sched_getcpu();
+        if (cpu != sleeper->shunned_cpu) {
+            shun(sleeper, cpu);
+        }
         sem_post(&sleeper->alarm);
     }
 }
@@ -164,18 +185,12 @@ static share *take_offer(worker *self) {
     }
 }
 
-// A thread inherits the affinity of the one that started it, which may be pinned to one core.
-static void take_process_affinity(void) {
-    cpu_set_t mask;
-    if (sched_getaffinity(getpid(), sizeof mask, &mask) == 0) {
-        sched_setaffinity(0, sizeof mask, &mask);
-    }
-}
-
 static _Noreturn void *serve(void *argument) {
     worker *self = argument;
     pthread_setname_np(pthread_self(), "tegula");
-    take_process_affinity();
+    // A thread inherits the affinity of the one that started it, which may be pinned to one core.
+    self->thread = pthread_self();
+    shun(self, -1);
     for (;;) {
         share *own = take_offer(self);
         tg_cpu_set_float_mode(own->float_mode);
