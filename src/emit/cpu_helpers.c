@@ -36,6 +36,10 @@ typedef struct helper {
     const char *text;
 } helper;
 
+#define LIBRARY_FUNCTIONS                                                                          \
+    " sqrt floor ceil exp exp2 expm1 log log1p tanh erf erfc sin cos tan asin acos atan sinh "     \
+    "cosh "                                                                                        \
+    "asinh acosh atanh cbrt "
 #define UNARY "$V $N($V a) "
 #define BINARY "$V $N($V a, $V b) "
 #define TERNARY "$V $N($V a, $V b, $V c) "
@@ -94,6 +98,10 @@ static const helper helpers[] = {
      "{ return $(select)($(truth)(($U)b < $B), ($V)(($U)a << (($U)b & ($B - 1))), a ^ a); }"},
     {" shr ", TG_KIND_INTEGER, BOTH, ANY_ISA,
      BINARY "{ return $(select)($(truth)(($U)b < $B), a >> (b & ($B - 1)), a >> ($B - 1) >> 1); }"},
+    {" popcount ", TG_KIND_INTEGER, SCALAR, ANY_ISA,
+     UNARY "{ return __builtin_popcountll(($U)a); }"},
+    {" clz ", TG_KIND_INTEGER, SCALAR, ANY_ISA,
+     UNARY "{ return a ? __builtin_clzll(($U)a) - (64 - $B) : $B; }"},
     {" div ", TG_KIND_SIGNED, SCALAR, ANY_ISA,
      BINARY "{ return b == 0 ? -1 : b == -1 ? -a : a / b; }"},
     {" div ", TG_KIND_UNSIGNED, SCALAR, ANY_ISA, BINARY "{ return b == 0 ? -1 : a / b; }"},
@@ -120,11 +128,10 @@ static const helper helpers[] = {
     {" floor ", TG_KIND_FLOAT, VECTOR, AVX2, ROUNDING("vroundp", "9")},
     {" ceil ", TG_KIND_FLOAT, VECTOR, AVX2, ROUNDING("vroundp", "10")},
     {" round ", TG_KIND_FLOAT, SCALAR, ANY_ISA, UNARY "{ return __builtin_rint$f(a); }"},
-    {" sqrt floor ceil exp expm1 log log1p tanh erf erfc sin cos ", TG_KIND_FLOAT, SCALAR, ANY_ISA,
-     UNARY "{ return __builtin_$F$f(a); }"},
+    {LIBRARY_FUNCTIONS, TG_KIND_FLOAT, SCALAR, ANY_ISA, UNARY "{ return __builtin_$F$f(a); }"},
     {" pow atan2 ", TG_KIND_FLOAT, SCALAR, ANY_ISA, BINARY "{ return __builtin_$F$f(a, b); }"},
-    {" sqrt round floor ceil exp expm1 log log1p tanh erf erfc sin cos ", TG_KIND_FLOAT, VECTOR,
-     ANY_ISA, UNARY "{ for (int i = 0; i < LANES; i++) a[i] = $[](a[i]); return a; }"},
+    {" round popcount clz" LIBRARY_FUNCTIONS, TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     UNARY "{ for (int i = 0; i < LANES; i++) a[i] = $[](a[i]); return a; }"},
     {" div rem pow atan2 ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
      BINARY "{ for (int i = 0; i < LANES; i++) a[i] = $[](a[i], b[i]); return a; }"},
 

@@ -22,7 +22,10 @@ static double (*const library_functions[TG_MATH_COUNT])(double) = {
     [TG_ABS] = fabs,    [TG_FLOOR] = floor, [TG_CEIL] = ceil,         [TG_ROUND] = nearbyint,
     [TG_SQRT] = sqrt,   [TG_EXP] = exp,     [TG_EXPM1] = expm1,       [TG_LOG] = log,
     [TG_LOG1P] = log1p, [TG_TANH] = tanh,   [TG_LOGISTIC] = logistic, [TG_ERF] = erf,
-    [TG_ERFC] = erfc,   [TG_SIN] = sin,     [TG_COS] = cos,
+    [TG_ERFC] = erfc,   [TG_SIN] = sin,     [TG_COS] = cos,           [TG_EXP2] = exp2,
+    [TG_TAN] = tan,     [TG_ASIN] = asin,   [TG_ACOS] = acos,         [TG_ATAN] = atan,
+    [TG_SINH] = sinh,   [TG_COSH] = cosh,   [TG_ASINH] = asinh,       [TG_ACOSH] = acosh,
+    [TG_ATANH] = atanh, [TG_CBRT] = cbrt,
 };
 
 static double evaluate_real(tg_math math, tg_dtype dtype, double a, double b, double c) {
@@ -80,6 +83,7 @@ static uint64_t shift_right(tg_dtype dtype, uint64_t a, uint64_t count) {
 
 // On operands extended to 64 bits. The caller wraps the result.
 static uint64_t evaluate_bits(tg_math math, tg_dtype dtype, uint64_t a, uint64_t b) {
+    int unused_bits = 64 - 8 * tg_dtype_bytes(dtype);
     switch (math) {
     case TG_ADD:
         return a + b;
@@ -109,6 +113,10 @@ static uint64_t evaluate_bits(tg_math math, tg_dtype dtype, uint64_t a, uint64_t
         return a ^ b;
     case TG_NOT:
         return dtype == TG_BOOL ? !a : ~a;
+    case TG_POPCOUNT:
+        return (uint64_t)__builtin_popcountll(a << unused_bits);
+    case TG_CLZ:
+        return (uint64_t)(a ? __builtin_clzll(a << unused_bits) : 64 - unused_bits);
     case TG_SHL:
         return b < 64 ? a << b : 0;
     default:

@@ -11,7 +11,8 @@
 // integer over -1 is itself with remainder 0. MIN and MAX give NaN if either operand is NaN, and
 // either zero for zeros of both signs. FMA rounds once where the machine can, else twice. A shift
 // count is unsigned, and one past the width shifts everything out; SHR keeps a signed type's sign.
-// ROUND goes to the even neighbour. SIGN keeps NaN and zeros. Only NE is true of NaN.
+// ROUND goes to the even neighbour. SIGN keeps NaN and zeros. Only NE is true of NaN. CLZ counts
+// the zeros before the first one, so it gives the width for 0.
 #define TG_MATH_FUNCTIONS(X)                                                                       \
     X(ADD, "add", 2, NUMBER, false, 1)                                                             \
     X(SUB, "sub", 2, NUMBER, false, 1)                                                             \
@@ -30,6 +31,8 @@
     X(NOT, "not", 1, BITS, false, 1)                                                               \
     X(SHL, "shl", 2, INTEGER, false, 1)                                                            \
     X(SHR, "shr", 2, INTEGER, false, 1)                                                            \
+    X(POPCOUNT, "popcount", 1, INTEGER, false, 16)                                                 \
+    X(CLZ, "clz", 1, INTEGER, false, 16)                                                           \
     X(EQ, "eq", 2, ANY, true, 1)                                                                   \
     X(NE, "ne", 2, ANY, true, 1)                                                                   \
     X(LT, "lt", 2, NUMBER, true, 1)                                                                \
@@ -41,6 +44,7 @@
     X(SQRT, "sqrt", 1, FLOAT, false, 8)                                                            \
     X(RSQRT, "rsqrt", 1, FLOAT, false, 16)                                                         \
     X(EXP, "exp", 1, FLOAT, false, 16)                                                             \
+    X(EXP2, "exp2", 1, FLOAT, false, 16)                                                           \
     X(EXPM1, "expm1", 1, FLOAT, false, 24)                                                         \
     X(LOG, "log", 1, FLOAT, false, 24)                                                             \
     X(LOG1P, "log1p", 1, FLOAT, false, 32)                                                         \
@@ -50,6 +54,16 @@
     X(ERFC, "erfc", 1, FLOAT, false, 32)                                                           \
     X(SIN, "sin", 1, FLOAT, false, 32)                                                             \
     X(COS, "cos", 1, FLOAT, false, 32)                                                             \
+    X(TAN, "tan", 1, FLOAT, false, 64)                                                             \
+    X(ASIN, "asin", 1, FLOAT, false, 64)                                                           \
+    X(ACOS, "acos", 1, FLOAT, false, 64)                                                           \
+    X(ATAN, "atan", 1, FLOAT, false, 64)                                                           \
+    X(SINH, "sinh", 1, FLOAT, false, 64)                                                           \
+    X(COSH, "cosh", 1, FLOAT, false, 64)                                                           \
+    X(ASINH, "asinh", 1, FLOAT, false, 64)                                                         \
+    X(ACOSH, "acosh", 1, FLOAT, false, 64)                                                         \
+    X(ATANH, "atanh", 1, FLOAT, false, 64)                                                         \
+    X(CBRT, "cbrt", 1, FLOAT, false, 64)                                                           \
     X(POW, "pow", 2, FLOAT, false, 64)                                                             \
     X(ATAN2, "atan2", 2, FLOAT, false, 64)
 
