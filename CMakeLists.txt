@@ -53,8 +53,9 @@ endfunction()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB_RECURSE tensorflow_sources CONFIGURE_DEPENDS src/tensorflow/*.c)
+file(GLOB_RECURSE xla_sources CONFIGURE_DEPENDS src/xla/*.c)
 file(GLOB_RECURSE python_sources CONFIGURE_DEPENDS src/python/*.c)
-list(REMOVE_ITEM core_sources ${tensorflow_sources} ${python_sources})
+list(REMOVE_ITEM core_sources ${tensorflow_sources} ${xla_sources} ${python_sources})
 
 add_library(tegula_objects OBJECT ${core_sources})
 add_library(tegula SHARED $<TARGET_OBJECTS:tegula_objects>)
@@ -68,9 +69,13 @@ target_link_libraries(tegula_tensorflow PRIVATE tegula ${system_libraries})
 tegula_limit_exports(tegula_tensorflow)
 install(TARGETS tegula_tensorflow DESTINATION tegula)
 
+# JAX takes its handlers from Python, so the handler is part of the extension.
+add_library(tegula_xla_objects OBJECT ${xla_sources})
+set_target_properties(tegula_xla_objects PROPERTIES C_VISIBILITY_PRESET hidden)
+
 if(TEGULA_PYTHON)
     find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-    add_library(tegula_python MODULE ${python_sources})
+    add_library(tegula_python MODULE ${python_sources} $<TARGET_OBJECTS:tegula_xla_objects>)
     set_target_properties(tegula_python PROPERTIES
         PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so C_VISIBILITY_PRESET hidden)
     target_compile_definitions(tegula_python PRIVATE

@@ -1,8 +1,11 @@
 // `tegula._native`: what the Python package asks of libtegula, through the stable ABI.
 #include <Python.h>
 
+#include "base/settings.h"
 #include "discover/host.h"
 #include "trace/counters.h"
+#include "xla/call.h"
+#include "xla/handler.h"
 
 // Consumes the status, and gives NULL for the caller to return.
 static PyObject *raise_status(tg_status status) {
@@ -40,10 +43,63 @@ static PyObject *get_version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
     return PyUnicode_FromString(TG_VERSION);
 }
 
+static PyObject *read_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    const tg_settings *settings = NULL;
+    tg_status status = tg_settings_get(&settings);
+    if (status) {
+        PyErr_Format(PyExc_ValueError, "%s", tg_status_message(status));
+        tg_status_free(status);
+        return NULL;
+    }
+    return Py_BuildValue("{sNsN}", "disable", PyBool_FromLong(settings->disable), "strict",
+                         PyBool_FromLong(settings->strict));
+}
+
+static PyObject *fall_back(PyObject *Py_UNUSED(module), PyObject *message) {
+    static atomic_bool warned;
+    PyObject *bytes = PyUnicode_AsEncodedString(message, "utf-8", "replace");
+    if (!bytes) {
+        return NULL;
+    }
+    tg_log_warn_once(&warned, "%s", PyBytes_AsString(bytes));
+    tg_counter_add(TG_COUNTER_FALLBACKS, 1);
+    Py_DECREF(bytes);
+    Py_RETURN_NONE;
+}
+
+static PyObject *compile_kernel(PyObject *Py_UNUSED(module), PyObject *string) {
+    Py_ssize_t size = 0;
+    const char *text = PyUnicode_AsUTF8AndSize(string, &size);
+    if (!text) {
+        return NULL;
+    }
+    PyThreadState *thread = PyEval_SaveThread();
+    tg_xla_call *call = NULL;
+    tg_status status = tg_xla_call_create(text, (size_t)size, &call);
+    tg_xla_call_destroy(call);
+    PyEval_RestoreThread(thread);
+    if (status) {
+        return raise_status(status);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *describe_handler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    return Py_BuildValue("(ii)NNN", TG_XLA_API_MAJOR, TG_XLA_API_MINOR,
+                         PyCapsule_New((void *)tg_xla_handle, NULL, NULL),
+                         PyCapsule_New(&tg_xla_state_id, NULL, NULL),
+                         PyCapsule_New((void *)&tg_xla_state_info, NULL, NULL));
+}
+
 static PyMethodDef functions[] = {
+    {"compile", compile_kernel, METH_O, "Loads the kernel of a custom call into the process."},
     {"devices", list_devices, METH_NOARGS, "The id, name, driver and memory of each device."},
+    {"fall_back", fall_back, METH_O, "Counts a fallback, and warns of the first."},
+    {"settings", read_settings, METH_NOARGS, "The switches that the environment sets."},
     {"stats", read_counters, METH_NOARGS, "The process's counters, by name."},
     {"version", get_version, METH_NOARGS, "The version of the library."},
+    {"xla_handler", describe_handler, METH_NOARGS,
+     "Its API version, and capsules of the handler and of its state's type id and type info."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -2,8 +2,8 @@
 # They link archives, so each takes only the parts that it uses.
 include_directories(.)
 
-add_library(tegula_archive STATIC
-    $<TARGET_OBJECTS:tegula_objects> $<TARGET_OBJECTS:tegula_tensorflow_objects>)
+add_library(tegula_archive STATIC $<TARGET_OBJECTS:tegula_objects>
+    $<TARGET_OBJECTS:tegula_tensorflow_objects> $<TARGET_OBJECTS:tegula_xla_objects>)
 target_link_libraries(tegula_archive PUBLIC ${system_libraries})
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)

@@ -1,0 +1,22 @@
+// One custom call in a compiled XLA program: a kernel, and what its operands must be.
+//
+// The first operands are integer scalars, the kernel's arguments. The other operands, and then the
+// results, are its buffers. Exported programs rely on this order.
+#ifndef TG_XLA_CALL_H
+#define TG_XLA_CALL_H
+
+#include "base/status.h"
+#include "xla/abi.h"
+
+// It never changes, so any number of threads may run it at once.
+typedef struct tg_xla_call tg_xla_call;
+
+// Parses tile IR and loads the kernel, compiling it if no cache has it.
+TG_MUST_USE tg_status tg_xla_call_create(const char *text, size_t size, tg_xla_call **out_call);
+void tg_xla_call_destroy(tg_xla_call *call);
+
+// Launches the kernel, unless the arrays are not the ones that it declares.
+TG_MUST_USE tg_status tg_xla_call_run(const tg_xla_call *call, const XLA_FFI_Args *operands,
+                                      const XLA_FFI_Rets *results);
+
+#endif

@@ -1,0 +1,80 @@
+"""Runs JAX code with and without Tegula, and tells which of the two ran its kernels.
+
+Importing this module turns Tegula on. Tegula reads its variables once, so a test that needs others
+uses `run_script`.
+"""
+
+import contextlib
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import tegula
+import tegula.jax
+
+
+@contextlib.contextmanager
+def counting():
+    """Gives a dict that, after the block, holds how much each counter grew."""
+    grown = {}
+    before = tegula.stats()
+    try:
+        yield grown
+    finally:
+        grown.update({name: count - before[name] for name, count in tegula.stats().items()})
+
+
+def to_numpy(result):
+    """Waits for a tree of arrays, and converts it."""
+    result = jax.block_until_ready(result)
+    jax.effects_barrier()
+    return jax.tree.map(np.asarray, result)
+
+
+def run(function, *arguments, **options):
+    """Calls `function`, asserts that Tegula ran its kernels, and returns NumPy arrays."""
+    with counting() as grown:
+        result = to_numpy(function(*arguments, **options))
+    assert grown["fallbacks"] == 0, "Tegula fell back"
+    assert grown["launches"] > 0, "Tegula launched no kernel"
+    return result
+
+
+@contextlib.contextmanager
+def stock():
+    """Runs the block on stock JAX, and checks that it did. This empties JAX's caches, twice."""
+    tegula.jax.disable()
+    try:
+        with counting() as grown:
+            yield
+    finally:
+        tegula.jax.enable()
+    assert grown["launches"] == 0, "Tegula ran while it was disabled"
+
+
+def run_script(source, **variables):
+    """Runs Python in a new process, which must succeed. It starts with Tegula's defaults, but for
+    the tests' kernel cache, and can import this module."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name == "TEGULA_CACHE_DIR" or not name.startswith("TEGULA_")
+    }
+    folders = [Path(__file__).parent, *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(each) for each in folders if each)
+    environment.update({name: str(value) for name, value in variables.items()})
+    process = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(source)],
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+    assert process.returncode == 0, process.stdout + process.stderr
+    return process
