@@ -1,6 +1,11 @@
-"""Writes the text form of tile IR, which docs/tile-ir.md defines. The C core checks its types."""
+"""Writes the text form of tile IR, which docs/tile-ir.md defines. The C core checks its types.
+
+The IR has no empty tiles. Here they exist, but are never written: an op that makes or stores one
+is left out, and so is their place among the values of a loop or branch.
+"""
 
 import math
+import struct
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn, TypeAlias
@@ -11,8 +16,33 @@ Shape: TypeAlias = tuple[int, ...]
 # A number takes the dtype of the tiles beside it.
 Operand: TypeAlias = "Tile | bool | int | float"
 Index: TypeAlias = "Tile | int"
+# A file and a line of the user's program.
+Place: TypeAlias = tuple[str, int]
 
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
+
+
+def is_float(dtype: str) -> bool:
+    return "f" in dtype
+
+
+def bit_width(dtype: str) -> int:
+    return 8 if dtype == "bool" else int(dtype.lstrip("biuf"))
+
+
+def limits(dtype: str) -> tuple[float, float]:
+    """Return the least and the greatest value."""
+    if is_float(dtype):
+        return -math.inf, math.inf
+    count = 2 if dtype == "bool" else 1 << bit_width(dtype)
+    return (-count // 2, count // 2 - 1) if dtype[0] == "i" else (0, count - 1)
+
+
+def identity(function: str, dtype: str) -> float:
+    """Return what reducing no elements gives."""
+    least, greatest = limits(dtype)
+    ones = -1 if dtype[0] == "i" else greatest
+    return {"mul": 1, "min": greatest, "max": least, "and": ones}.get(function, 0)
 
 
 def _operator(function: str, *, swaps: bool = False) -> Callable[["Tile", Operand], "Tile"]:
@@ -43,6 +73,14 @@ class Tile:
     __lt__, __gt__ = _operator("lt"), _operator("lt", swaps=True)
     __le__, __ge__ = _operator("le"), _operator("le", swaps=True)
     equals, differs = _operator("eq"), _operator("ne")
+    min, max = _operator("min"), _operator("max")
+
+    @property
+    def is_empty(self) -> bool:
+        return 0 in self.shape
+
+    def __abs__(self) -> "Tile":
+        return self.writer.math("abs", self)
 
     def __neg__(self) -> "Tile":
         return self.writer.math("neg", self)
@@ -68,6 +106,14 @@ class Tile:
     def reshape(self, shape: Sequence[int]) -> "Tile":
         return self._change("reshape", self.dtype, tuple(shape))
 
+    def spread(self, axes: Sequence[int], shape: Sequence[int]) -> "Tile":
+        """Broadcast to `shape`, of which axis `axes[i]` is this tile's axis i."""
+        if not self.shape:
+            return self.broadcast(shape)
+        extents = dict(zip(axes, self.shape, strict=True))
+        ordered = self.transpose(sorted(range(len(axes)), key=axes.__getitem__))
+        return ordered.reshape([extents.get(i, 1) for i in range(len(shape))]).broadcast(shape)
+
     def transpose(self, axes: Sequence[int]) -> "Tile":
         if list(axes) == sorted(axes):
             return self
@@ -78,10 +124,20 @@ class Tile:
         lists = _list("starts", starts) + _list("steps", steps)
         return self.writer.tile(f"slice {self.name}{lists}", self.dtype, shape)
 
+    def part(self, axis: int, start: int, extent: int, step: int = 1) -> "Tile":
+        """Slice along one axis."""
+        if (start, extent, step) == (0, self.shape[axis], 1):
+            return self
+        starts, steps, shape = [0] * len(self.shape), [1] * len(self.shape), list(self.shape)
+        starts[axis], steps[axis], shape[axis] = start, step, extent
+        return self.slice(starts, steps, shape)
+
     def reduce(self, function: str, axes: Sequence[int]) -> "Tile":
         if not axes:
             return self
         shape = [extent for axis, extent in enumerate(self.shape) if axis not in axes]
+        if self.is_empty:
+            return self.writer.full(identity(function, self.dtype), self.dtype, shape)
         text = f"reduce {function} {self.name}{_list('over', axes)}"
         return self.writer.tile(text, self.dtype, shape)
 
@@ -121,7 +177,7 @@ def _list(key: str, integers: Iterable[int]) -> str:
 
 
 def _names(values: Iterable[Tile | Memory]) -> str:
-    return ", ".join(value.name for value in values)
+    return ", ".join(value.name for value in values if value.name)
 
 
 def _type(dtype: str, shape: Sequence[Index]) -> str:
@@ -141,8 +197,8 @@ def _literal(number: bool | int | float, dtype: str) -> str:
         return "true" if number else "false"
     if dtype[0] in "iu":
         return str(int(number))
-    if math.isnan(number) and math.copysign(1, number) < 0:
-        return "nan_0xfff8000000000000"
+    if math.isnan(number):
+        return f"nan_0x{struct.pack('>d', number).hex()}"
     return repr(float(number))
 
 
@@ -157,7 +213,8 @@ class Writer:
         self._lines: list[str] = []
         self._depth = 1
         self._value_count = 0
-        self._location = ""
+        # Tells where the ops that can fail come from. Finding out is slow, and seldom needed.
+        self.place: Callable[[], Place | None] = lambda: None
 
     def finish(self) -> str:
         header = [f"tegula tile {VERSION}", f"kernel {_quote(self._name)}"]
@@ -166,7 +223,7 @@ class Writer:
 
     def locate(self, file: str, line: int) -> None:
         """Give this place in the user's program to the checks that follow."""
-        self._location = f" @ {_quote(file)}:{line}"
+        self.place = lambda: (file, line)
 
     # The signature.
 
@@ -195,11 +252,15 @@ class Writer:
 
     def tile(self, text: str, dtype: str, shape: Sequence[int]) -> Tile:
         result = self._new_tile(dtype, shape)
-        self._write(f"{result.name} = {text} : {_type(dtype, shape)}")
+        if not result.is_empty:
+            self._write(f"{result.name} = {text} : {_type(dtype, shape)}")
         return result
 
     def constant(self, number: bool | int | float, dtype: str) -> Tile:
         return self.tile(f"constant {_literal(number, dtype)}", dtype, ())
+
+    def full(self, number: bool | int | float, dtype: str, shape: Sequence[int]) -> Tile:
+        return self.constant(number, dtype).broadcast(shape)
 
     def index(self, index: Index) -> Tile:
         return index.cast("i64") if isinstance(index, Tile) else self.constant(index, "i64")
@@ -217,11 +278,16 @@ class Writer:
         return self.tile(f"{function} {_names(tiles)}", result, shape)
 
     def concatenate(self, pieces: Sequence[Tile], axis: int) -> Tile:
+        pieces = [piece for piece in pieces if not piece.is_empty] or pieces
+        if len(pieces) == 1:
+            return pieces[0]
         shape = list(pieces[0].shape)
         shape[axis] = sum(piece.shape[axis] for piece in pieces)
         return self.tile(f"concatenate {axis} {_names(pieces)}", pieces[0].dtype, shape)
 
     def dot(self, a: Tile, b: Tile, addend: Tile) -> Tile:
+        if a.is_empty:
+            return addend
         return self.tile(f"dot {_names([a, b, addend])}", addend.dtype, addend.shape)
 
     # Control flow.
@@ -275,6 +341,12 @@ class Writer:
     def scratch(self, dtype: str, shape: Sequence[int]) -> Memory:
         return self._memory("scratch", dtype, shape)
 
+    def spill(self, value: Tile) -> Memory:
+        """Return new scratch that holds the value, to be read at run-time positions."""
+        memory = self.scratch(value.dtype, value.shape)
+        self.store(Access.window(memory), value)
+        return memory
+
     def view_slice(
         self,
         memory: Memory,
@@ -296,7 +368,8 @@ class Writer:
         return self.tile(f"load {self._access(access, skipped)}", access.memory.dtype, shape)
 
     def store(self, access: Access, value: Tile) -> None:
-        self._write(f"store {self._access(access, value)}")
+        if not value.is_empty:
+            self._write(f"store {self._access(access, value)}")
 
     def atomic(self, function: str, access: Access, value: Tile) -> Tile:
         text = f"atomic {function} {self._access(access, value)}"
@@ -312,15 +385,21 @@ class Writer:
         self._write(f"signal {_names([semaphore, self._operand(amount, 'i32')])}")
 
     def wait(self, semaphore: Memory, amount: Operand) -> None:
-        self._write(f"wait {_names([semaphore, self._operand(amount, 'i32')])}{self._location}")
+        self._write(f"wait {_names([semaphore, self._operand(amount, 'i32')])}{self._location()}")
 
     # Reports. Each "{}" in a message stands for the next value.
 
     def check(self, condition: Tile, message: str, *values: Tile) -> None:
-        self._write(f"check {_quote(message)} {_names([condition, *values])}{self._location}")
+        if not any(value.is_empty for value in (condition, *values)):
+            self._write(f"check {_quote(message)} {_names([condition, *values])}{self._location()}")
 
     def print(self, message: str, *values: Tile) -> None:
-        self._write(f"print {_quote(message)} {_names(values)}")
+        if not any(value.is_empty for value in values):
+            self._write(f"print {_quote(message)} {_names(values)}")
+
+    def _location(self) -> str:
+        place = self.place()
+        return f" @ {_quote(place[0])}:{place[1]}" if place else ""
 
     def _write(self, line: str) -> None:
         self._lines.append("  " * self._depth + line)
@@ -330,7 +409,7 @@ class Writer:
         return f"%{self._value_count}"
 
     def _new_tile(self, dtype: str, shape: Sequence[int]) -> Tile:
-        return Tile(self, self._new_name(), dtype, tuple(shape))
+        return Tile(self, "" if 0 in shape else self._new_name(), dtype, tuple(shape))
 
     def _like(self, tiles: Sequence[Tile]) -> list[Tile]:
         return [self._new_tile(tile.dtype, tile.shape) for tile in tiles]
@@ -352,11 +431,12 @@ class Writer:
         self._write(head)
         self._depth += 1
         yields = build() or []
-        if yields:
-            self._write(f"yield {_names(yields)}")
+        if names := _names(yields):
+            self._write(f"yield {names}")
         self._depth -= 1
         return yields
 
     @staticmethod
     def _assignment(results: Sequence[Tile]) -> str:
-        return f"{_names(results)} = " if results else ""
+        names = _names(results)
+        return f"{names} = " if names else ""

@@ -1,5 +1,6 @@
 """Walks a kernel's jaxpr, and asks a rule to write the tile IR of each primitive."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ import numpy as np
 from jax.extend import core
 
 from tegula.jax import _private
-from tegula.jax._ir import Tile, Writer
+from tegula.jax._ir import Place, Shape, Tile, Writer
 
 _DTYPES = {
     "bool": "bool",
@@ -18,6 +19,8 @@ _DTYPES = {
     **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
 }
+# Each run of equal elements in a constant array becomes code.
+_MOST_RUNS = 4096
 
 
 class UnsupportedError(NotImplementedError):
@@ -25,17 +28,35 @@ class UnsupportedError(NotImplementedError):
 
     def __init__(self, what: str) -> None:
         super().__init__(what)
-        self.place: tuple[str, int] | None = None
+        self.place: Place | None = None
 
     def __str__(self) -> str:
         place = "{}:{}: ".format(*self.place) if self.place else ""
         return f"{place}Tegula cannot compile {self.args[0]}"
 
 
-def dtype_name(dtype: Any) -> str:
-    if name := _DTYPES.get(str(dtype)):
-        return name
+@functools.cache
+def _element(dtype: Any) -> tuple[str, Shape]:
+    """An element of an extended dtype, such as a random key, is an array of a plain one."""
+    plain, shape = _private.physical_element(dtype)
+    if name := _DTYPES.get(str(plain)):
+        return name, shape
     raise UnsupportedError(f"the dtype {dtype}")
+
+
+def dtype_name(dtype: Any) -> str:
+    return _element(dtype)[0]
+
+
+def element_shape(dtype: Any) -> Shape:
+    """Return the axes that a tile of this dtype has after those that JAX shows."""
+    return _element(dtype)[1]
+
+
+def tile_shape(aval: Any) -> Shape:
+    if not all(isinstance(extent, int | np.integer) for extent in aval.shape):
+        raise UnsupportedError(f"a value of the symbolic shape {aval.shape}")
+    return (*map(int, aval.shape), *element_shape(aval.dtype))
 
 
 @dataclass
@@ -59,24 +80,48 @@ class Program:
                 return self.constant(np.asarray(atom.val, atom.aval.dtype))
             return values[atom]
 
-        for equation in jaxpr.eqns:
-            place = _private.source_line(equation)
-            if place:
-                self.writer.locate(*place)
-            try:
+        outer = self.writer.place
+        try:
+            for equation in jaxpr.eqns:
+                self.writer.place = functools.partial(_place, equation, outer)
                 results = Step(self, equation).apply([read(atom) for atom in equation.invars])
-            except UnsupportedError as error:
-                error.place = error.place or place
-                raise
-            values.update(zip(equation.outvars, results, strict=True))
+                values.update(zip(equation.outvars, results, strict=True))
+        except UnsupportedError as error:
+            error.place = error.place or self.writer.place()
+            raise
+        finally:
+            self.writer.place = outer
         return [read(atom) for atom in jaxpr.outvars]
 
     def constant(self, value: Any) -> Tile:
+        if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+            value = jax.random.key_data(value)
         array = np.asarray(value)
-        if array.size != 1:
-            raise UnsupportedError("a constant array")
-        scalar = self.writer.constant(array.item(), dtype_name(array.dtype))
-        return scalar.broadcast(array.shape)
+        dtype = dtype_name(array.dtype)
+        if not array.shape:
+            return self.writer.constant(array.item(), dtype)
+        return _constant_array(self.writer, array, dtype)
+
+
+def _place(equation: Any, outer: Callable[[], Place | None]) -> Place | None:
+    return _private.source_line(equation) or outer()
+
+
+def _constant_array(writer: Writer, array: np.ndarray[Any, Any], dtype: str) -> Tile:
+    """The IR's constants are scalars, so an array is joined from its runs of equal elements."""
+    if not array.size:
+        return writer.full(0, dtype, array.shape)
+    bits = array.view(f"u{array.itemsize}")
+    for axis in range(bits.ndim):
+        if (bits == (first := bits.take([0], axis))).all():
+            bits = first
+    flat = bits.ravel()
+    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+    if len(starts) > _MOST_RUNS:
+        raise UnsupportedError(f"a constant array of {array.size} elements: make it an input")
+    runs = zip(flat[starts].view(array.dtype), np.diff(starts, append=flat.size), strict=True)
+    pieces = [writer.full(number.item(), dtype, [int(length)]) for number, length in runs]
+    return writer.concatenate(pieces, 0).reshape(bits.shape).broadcast(array.shape)
 
 
 @dataclass(frozen=True)
@@ -95,8 +140,8 @@ class Step:
         return dtype_name(self.equation.outvars[0].aval.dtype)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.equation.outvars[0].aval.shape)
+    def shape(self) -> Shape:
+        return tile_shape(self.equation.outvars[0].aval)
 
     def apply(self, operands: Sequence[Any]) -> Sequence[Any]:
         primitive = self.equation.primitive
