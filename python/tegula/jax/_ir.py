@@ -5,6 +5,7 @@ is left out, and so is their place among the values of a loop or branch.
 """
 
 import math
+import re
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -22,12 +23,24 @@ Place: TypeAlias = tuple[str, int]
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
 
 
+class UnsupportedError(NotImplementedError):
+    """The kernel uses something that Tegula cannot compile."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(what)
+        self.place: Place | None = None
+
+    def __str__(self) -> str:
+        place = "{}:{}: ".format(*self.place) if self.place else ""
+        return f"{place}Tegula cannot compile {self.args[0]}"
+
+
 def is_float(dtype: str) -> bool:
     return "f" in dtype
 
 
 def bit_width(dtype: str) -> int:
-    return 8 if dtype == "bool" else int(dtype.lstrip("biuf"))
+    return 8 if dtype == "bool" else int(re.findall(r"\d+", dtype)[0])
 
 
 def limits(dtype: str) -> tuple[float, float]:
@@ -95,16 +108,16 @@ class Tile:
         return self.writer.math("select", self, if_true, if_false)
 
     def cast(self, dtype: str) -> "Tile":
-        return self._change("cast", dtype, self.shape)
+        return self if dtype == self.dtype else self.writer.cast(self, dtype)
 
     def bitcast(self, dtype: str) -> "Tile":
-        return self._change("bitcast", dtype, self.shape)
+        return self if dtype == self.dtype else self.writer.bitcast(self, dtype)
 
     def broadcast(self, shape: Sequence[int]) -> "Tile":
-        return self._change("broadcast", self.dtype, tuple(shape))
+        return self._with_shape("broadcast", tuple(shape))
 
     def reshape(self, shape: Sequence[int]) -> "Tile":
-        return self._change("reshape", self.dtype, tuple(shape))
+        return self._with_shape("reshape", tuple(shape))
 
     def spread(self, axes: Sequence[int], shape: Sequence[int]) -> "Tile":
         """Broadcast to `shape`, of which axis `axes[i]` is this tile's axis i."""
@@ -133,18 +146,12 @@ class Tile:
         return self.slice(starts, steps, shape)
 
     def reduce(self, function: str, axes: Sequence[int]) -> "Tile":
-        if not axes:
-            return self
-        shape = [extent for axis, extent in enumerate(self.shape) if axis not in axes]
-        if self.is_empty:
-            return self.writer.full(identity(function, self.dtype), self.dtype, shape)
-        text = f"reduce {function} {self.name}{_list('over', axes)}"
-        return self.writer.tile(text, self.dtype, shape)
+        return self.writer.reduce(function, self, axes) if axes else self
 
-    def _change(self, op: str, dtype: str, shape: Shape) -> "Tile":
-        if (dtype, shape) == (self.dtype, self.shape):
+    def _with_shape(self, op: str, shape: Shape) -> "Tile":
+        if shape == self.shape:
             return self
-        return self.writer.tile(f"{op} {self.name}", dtype, shape)
+        return self.writer.tile(f"{op} {self.name}", self.dtype, shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,6 +232,10 @@ class Writer:
         """Give this place in the user's program to the checks that follow."""
         self.place = lambda: (file, line)
 
+    def spell(self, dtype: str) -> str:
+        """Return the dtype that the text gives for this one."""
+        return dtype
+
     # The signature.
 
     def argument(self, *, is_size: bool) -> Tile:
@@ -244,7 +255,7 @@ class Writer:
     ) -> Memory:
         """Declare the next buffer. `alias` is the number of an earlier one that it may overlap."""
         group = "" if alias is None else f" alias {alias}"
-        self._buffers.append(f"{'writes' if is_written else 'reads'} {dtype}{group}")
+        self._buffers.append(f"{'writes' if is_written else 'reads'} {self.spell(dtype)}{group}")
         extents = _names(extent for extent in shape if isinstance(extent, Tile))
         return self._memory(f"buffer {len(self._buffers) - 1} {extents}", dtype, shape)
 
@@ -253,7 +264,7 @@ class Writer:
     def tile(self, text: str, dtype: str, shape: Sequence[int]) -> Tile:
         result = self._new_tile(dtype, shape)
         if not result.is_empty:
-            self._write(f"{result.name} = {text} : {_type(dtype, shape)}")
+            self._write(f"{result.name} = {text} : {_type(self.spell(dtype), shape)}")
         return result
 
     def constant(self, number: bool | int | float, dtype: str) -> Tile:
@@ -276,6 +287,18 @@ class Writer:
         shape = max((x.shape for x in tiles), key=len)
         result = "bool" if function in _COMPARISONS else dtype
         return self.tile(f"{function} {_names(tiles)}", result, shape)
+
+    def cast(self, x: Tile, dtype: str) -> Tile:
+        return self.tile(f"cast {x.name}", dtype, x.shape)
+
+    def bitcast(self, x: Tile, dtype: str) -> Tile:
+        return self.tile(f"bitcast {x.name}", dtype, x.shape)
+
+    def reduce(self, function: str, x: Tile, axes: Sequence[int]) -> Tile:
+        shape = [extent for axis, extent in enumerate(x.shape) if axis not in axes]
+        if x.is_empty:
+            return self.full(identity(function, x.dtype), x.dtype, shape)
+        return self.tile(f"reduce {function} {x.name}{_list('over', axes)}", x.dtype, shape)
 
     def concatenate(self, pieces: Sequence[Tile], axis: int) -> Tile:
         pieces = [piece for piece in pieces if not piece.is_empty] or pieces
@@ -419,7 +442,7 @@ class Writer:
 
     def _memory(self, text: str, dtype: str, shape: Sequence[Index]) -> Memory:
         result = Memory(self._new_name(), dtype, tuple(shape))
-        self._write(f"{result.name} = {text} : ref {_type(dtype, shape)}")
+        self._write(f"{result.name} = {text} : ref {_type(self.spell(dtype), shape)}")
         return result
 
     def _access(self, access: Access, value: Operand) -> str:

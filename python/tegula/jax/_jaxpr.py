@@ -9,8 +9,9 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from tegula.jax import _private
+from tegula.jax import _narrow, _private
 from tegula.jax._ir import Place, Shape, Tile, Writer
+from tegula.jax._ir import UnsupportedError as UnsupportedError
 
 _DTYPES = {
     "bool": "bool",
@@ -18,21 +19,10 @@ _DTYPES = {
     **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
     **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
+    **{str(dtype): name for name, dtype in _narrow.DTYPES.items()},
 }
 # Each run of equal elements in a constant array becomes code.
 _MOST_RUNS = 4096
-
-
-class UnsupportedError(NotImplementedError):
-    """The kernel uses something that Tegula cannot compile."""
-
-    def __init__(self, what: str) -> None:
-        super().__init__(what)
-        self.place: Place | None = None
-
-    def __str__(self) -> str:
-        place = "{}:{}: ".format(*self.place) if self.place else ""
-        return f"{place}Tegula cannot compile {self.args[0]}"
 
 
 @functools.cache
