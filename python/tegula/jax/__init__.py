@@ -6,7 +6,6 @@ import threading
 from types import ModuleType
 
 import jax
-
 from tegula import _native
 from tegula.jax import _ffi
 

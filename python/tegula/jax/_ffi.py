@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-
 from tegula import _native
 
 TARGET = "tegula_kernel"

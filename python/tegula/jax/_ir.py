@@ -220,6 +220,7 @@ class Writer:
         self._lines: list[str] = []
         self._depth = 1
         self._value_count = 0
+        self._constants: dict[Tile, bool | int | float] = {}
         # Tells where the ops that can fail come from. Finding out is slow, and seldom needed.
         self.place: Callable[[], Place | None] = lambda: None
 
@@ -268,7 +269,13 @@ class Writer:
         return result
 
     def constant(self, number: bool | int | float, dtype: str) -> Tile:
-        return self.tile(f"constant {_literal(number, dtype)}", dtype, ())
+        result = self.tile(f"constant {_literal(number, dtype)}", dtype, ())
+        self._constants[result] = number
+        return result
+
+    def known(self, tile: Tile) -> bool | int | float | None:
+        """Return the number that a tile is, if it was written as a constant."""
+        return self._constants.get(tile)
 
     def full(self, number: bool | int | float, dtype: str, shape: Sequence[int]) -> Tile:
         return self.constant(number, dtype).broadcast(shape)

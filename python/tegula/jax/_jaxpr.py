@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 from jax.extend import core
 
+import jax
 from tegula.jax import _narrow, _private
 from tegula.jax._ir import Place, Shape, Tile, Writer
 from tegula.jax._ir import UnsupportedError as UnsupportedError
@@ -58,6 +58,15 @@ class Program:
     ids: list[Tile] = field(default_factory=list)
     extents: list[Tile] = field(default_factory=list)
     axis_names: dict[Any, int] = field(default_factory=dict)
+    # The symbolic dimensions that the kernel takes as its last arguments.
+    dimensions: list[Any] = field(default_factory=list)
+
+    def size(self, dimension: Any) -> Tile | int:
+        """Return the value of a dimension, which may be symbolic."""
+        if not _private.is_symbolic(dimension):
+            return int(dimension)
+        self.dimensions.append(dimension)
+        return self.writer.argument(is_size=_private.is_surely_a_size(dimension))
 
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
         """Write the ops of an open or closed jaxpr, and return its results."""

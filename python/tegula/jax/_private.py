@@ -6,11 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from jax._src import core, dtypes, source_info_util
+from jax._src import core, debugging, dtypes, source_info_util
+from jax._src.interpreters import mlir, partial_eval
 from jax._src.lax import lax, special
-from jax._src.pallas import utils
+from jax._src.pallas import core as pallas_core
+from jax._src.pallas import pallas_call, utils
 from jax._src.random import core as random_core
 from jax._src.random import philox2x32, philox4x32, threefry2x32, threefry4x32
+from jax._src.state import types as state_types
 
 # The equations that Tegula traces belong to the user's line that they expand.
 source_info_util.register_exclusion(os.path.dirname(__file__) + os.sep)
@@ -56,3 +59,69 @@ SPECIAL_FUNCTIONS: dict[str, Callable[..., Any]] = {
         for name in ("igamma", "igammac", "igamma_grad_a", "regularized_incomplete_beta")
     },
 }
+
+
+def definition_line(jaxpr: Any) -> tuple[str, int]:
+    """Return where the function that was traced to a jaxpr is defined."""
+    return jaxpr.debug_info.func_filename or "<unknown>", jaxpr.debug_info.func_lineno or 0
+
+
+def close_over(jaxpr: Any) -> Any:
+    """Return a jaxpr that takes what this one captures as its first parameters."""
+    return partial_eval.convert_constvars_jaxpr(jaxpr)
+
+
+def is_dropped(variable: Any) -> bool:
+    return isinstance(variable, core.DropVar)
+
+
+def writes(equation: Any, ref: Any) -> bool:
+    kinds = (state_types.WriteEffect, state_types.AccumEffect)
+    return any(isinstance(x, kinds) and x.input is ref for x in equation.effects)
+
+
+def is_semaphore(dtype: Any) -> bool:
+    return isinstance(dtype, pallas_core.AbstractSemaphoreTy)
+
+
+def is_symbolic(dimension: Any) -> bool:
+    return core.is_symbolic_dim(dimension)
+
+
+def is_surely_a_size(dimension: Any) -> bool:
+    try:
+        return bool(dimension >= 0)
+    except core.InconclusiveDimensionOperation:
+        return False
+
+
+def evaluate_dimensions(ctx: Any, dimensions: list[Any]) -> tuple[Any, ...]:
+    """Return the MLIR values of symbolic dimensions."""
+    return mlir.eval_dynamic_shape(ctx, tuple(dimensions)) if dimensions else ()
+
+
+def has_side_effects(compiler_params: Any) -> bool:
+    stated = getattr(compiler_params, "has_side_effects", False)
+    return getattr(stated, "value", stated) not in (False, "pure")
+
+
+stock_pallas_call_lowering = pallas_call._pallas_call_lowering
+merge_print_arguments = debugging.merge_callback_args
+
+
+def are_debug_checks_on() -> bool:
+    return pallas_core.debug_checks_enabled()
+
+
+def checkify_errors(tree: Any, leaves: Any) -> list[tuple[Any, str, Any, Any]]:
+    """Return whether each check has failed, and its format with the arguments and keywords."""
+    error = tree.unflatten(leaves)
+    if len(error._pred) != len(error._metadata):
+        raise NotImplementedError("checks that checkify has merged")
+    errors = []
+    for (effect, has_failed), metadata in zip(
+        error._pred.items(), error._metadata.values(), strict=True
+    ):
+        failure = metadata.unflatten(error._payload[effect])
+        errors.append((has_failed, failure.fmt_string, failure.args, failure.kwargs))
+    return errors

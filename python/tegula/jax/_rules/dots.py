@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from jax import lax
-
 from tegula.jax import _private
 from tegula.jax._ir import Tile
 from tegula.jax._jaxpr import Step, dtype_name, rule

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax import lax
-
 from tegula.jax._ir import Tile, bit_width, is_float, limits
 from tegula.jax._jaxpr import Step, element_shape, rule
 

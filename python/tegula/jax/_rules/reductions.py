@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-from jax import lax
 from jax.extend import core
 
+import jax
+from jax import lax
 from tegula.jax._ir import Tile
 from tegula.jax._jaxpr import Step, rule
 from tegula.jax._rules.elementwise import function_for

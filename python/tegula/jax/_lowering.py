@@ -1,0 +1,88 @@
+"""The lowering rule of pallas_call, which takes the calls that are lowered for the CPU."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jax.experimental import pallas
+from jax.interpreters import mlir
+
+from tegula.jax import _ffi, _grid, _private
+from tegula.jax._jaxpr import UnsupportedError
+
+
+def install() -> None:
+    mlir.register_lowering(pallas.pallas_call_p, _lower)
+
+
+def uninstall() -> None:
+    mlir.register_lowering(pallas.pallas_call_p, _private.stock_pallas_call_lowering)
+
+
+def choose(
+    ctx: Any,
+    jaxpr: Any,
+    interpret: Any,
+    compiled: Callable[[], Sequence[Any]],
+    stock: Callable[[], Sequence[Any]],
+) -> Sequence[Any]:
+    """Lower the kernel `jaxpr` with `compiled`, unless it is JAX's to run or must fall back."""
+    is_simulated = type(interpret).__name__ in ("InterpretParams", "InterpretGPUParams")
+    if is_simulated or tuple(ctx.module_context.platforms) != ("cpu",):
+        return stock()
+    try:
+        return compiled()
+    except Exception as cause:  # Not even a fault of ours may stop what the interpreter can run.
+        error = _locate(cause, jaxpr)
+        if not interpret or _ffi.is_strict():
+            raise error from None if error is cause else cause
+        _ffi.fall_back(str(error))
+    return stock()
+
+
+def emit(
+    ctx: Any, call: _grid.Call, bounds: Sequence[Any], operands: Sequence[Any]
+) -> Sequence[Any]:
+    """Compile a translated kernel, and return all of the custom call's results."""
+    arguments = [*bounds, *_private.evaluate_dimensions(ctx, call.dimensions)]
+    buffers = [operands[number] for number in call.operands]
+    return _ffi.call(
+        ctx, call.text, arguments, buffers, call.results, call.aliases, call.has_side_effect
+    )
+
+
+def _lower(ctx: Any, *operands: Any, **parameters: Any) -> Sequence[Any]:
+    return choose(
+        ctx,
+        parameters["jaxpr"],
+        parameters["interpret"],
+        lambda: _compile(ctx, operands, **parameters),
+        lambda: _private.stock_pallas_call_lowering(ctx, *operands, **parameters),
+    )
+
+
+def _compile(
+    ctx: Any,
+    operands: Sequence[Any],
+    *,
+    jaxpr: Any,
+    grid_mapping: Any,
+    input_output_aliases: Sequence[tuple[int, int]],
+    compiler_params: Any,
+    debug: bool,
+    **_: Any,
+) -> Sequence[Any]:
+    bounds = grid_mapping.num_dynamic_grid_bounds
+    # A pinned array wraps its aval.
+    avals = [getattr(x, "inner_aval", x) for x in (*ctx.avals_in[bounds:], *ctx.avals_out)]
+    call = _grid.translate(jaxpr, grid_mapping, dict(input_output_aliases), compiler_params, avals)
+    if debug:
+        print(f"The kernel {jaxpr.debug_info.func_src_info}:\n{jaxpr}\n\n{call.text}")
+    return emit(ctx, call, operands[:bounds], operands[bounds:])[: len(ctx.avals_out)]
+
+
+def _locate(cause: Exception, jaxpr: Any) -> UnsupportedError:
+    error = (
+        cause if isinstance(cause, UnsupportedError) else UnsupportedError(f"this kernel: {cause}")
+    )
+    error.place = error.place or _private.definition_line(jaxpr)
+    return error

@@ -1,0 +1,171 @@
+"""Refs as rules meet them: with the chain of transforms that JAX puts on each use."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from tegula.jax import _private
+from tegula.jax._ir import Index, Memory, Operand, Shape, Tile, Writer
+from tegula.jax._jaxpr import Program, UnsupportedError, dtype_name, tile_shape
+from tegula.jax._views import Ref, Selection, Span, stored
+
+__all__ = ["Ref", "Span"]
+
+Transform = TypeVar("Transform", bound=Callable[[Any, Any], Any])
+Allocation = TypeVar("Allocation", bound=Callable[[Program, Any], Any])
+_TRANSFORMS: dict[str, Callable[[Any, Any], Any]] = {}
+_ALLOCATIONS: dict[str, tuple[Callable[[Program, Any], Any], bool]] = {}
+
+
+def transform(*classes: str) -> Callable[[Transform], Transform]:
+    """Register `function(ref, transform) -> Ref` for JAX's transforms of these class names."""
+
+    def register(function: Transform) -> Transform:
+        _TRANSFORMS.update(dict.fromkeys(classes, function))
+        return function
+
+    return register
+
+
+def allocation(*classes: str, is_zeroed: bool = False) -> Callable[[Allocation], Allocation]:
+    """Register `function(program, aval) -> Ref` for avals, or dtypes, of these class names."""
+
+    def register(function: Allocation) -> Allocation:
+        _ALLOCATIONS.update(dict.fromkeys(classes, (function, is_zeroed)))
+        return function
+
+    return register
+
+
+def view(ref: Any, transforms: Sequence[Any] | None = ()) -> Ref:
+    """Apply transforms, unflattened over tiles, to a Ref or to a TransformedRef of one."""
+    if hasattr(ref, "transforms"):
+        return view(ref.ref, [*ref.transforms, *(transforms or ())])
+    for change in transforms or ():
+        kind = type(change).__name__
+        if kind not in _TRANSFORMS:
+            raise UnsupportedError(f"the ref transform {kind}")
+        ref = _TRANSFORMS[kind](ref, change)
+    if not isinstance(ref, Ref):
+        raise UnsupportedError(f"a {type(ref).__name__} in place of a ref")
+    return ref
+
+
+def resolve(ref: Any, transforms: Sequence[Any] | None = ()) -> Memory:
+    """Return a window as a ref of the IR, having checked that all of it is in range."""
+    return view(ref, transforms).memory()
+
+
+def select(ref: Ref, mask: Tile | None = None) -> Selection:
+    """Return all of a ref's elements, or those that a mask broadcast over them leaves on."""
+    shape = ref.static_shape
+    return Selection.whole(ref.writer, shape, None if mask is None else _spread(mask, shape))
+
+
+def read(
+    ref: Any,
+    transforms: Sequence[Any] | None = (),
+    mask: Tile | None = None,
+    other: Tile | None = None,
+) -> Tile:
+    source = view(ref, transforms)
+    selection = select(source, mask)
+    skipped: Operand = 0 if other is None else _spread(other.cast(source.dtype), selection.shape)
+    return source.load(selection, skipped)
+
+
+def write(
+    ref: Any, transforms: Sequence[Any] | None, value: Tile, mask: Tile | None = None
+) -> None:
+    target = view(ref, transforms)
+    selection = select(target, mask)
+    target.store(selection, _spread(value, selection.shape).broadcast(selection.shape))
+
+
+def copy(source: Ref, destination: Ref) -> None:
+    """Copy between views of one shape and dtype that do not overlap."""
+    if source.is_window and destination.is_window:
+        source.writer.copy(source.memory(), destination.memory())
+    else:
+        write(destination, (), read(source))
+
+
+def scratch(writer: Writer, dtype: str, shape: Sequence[int], name: str = "scratch") -> Ref:
+    return stored(writer, name, writer.scratch(dtype, shape))
+
+
+def holding(value: Tile, name: str = "scratch") -> Ref:
+    return stored(value.writer, name, value.writer.spill(value))
+
+
+def allocate(program: Program, aval: Any, name: str = "scratch", when: Tile | None = None) -> Any:
+    """Make scratch for a ref's aval. Semaphores are i32 cells, zeroed now or only `when`."""
+    kinds = [type(aval).__name__, type(getattr(aval, "dtype", None)).__name__]
+    if kind := next((kind for kind in kinds if kind in _ALLOCATIONS), None):
+        make, is_zeroed = _ALLOCATIONS[kind]
+        ref = make(program, aval)
+    else:
+        ref = scratch(program.writer, dtype_name(aval.dtype), tile_shape(aval), name)
+        is_zeroed = _private.is_semaphore(aval.dtype)
+    if is_zeroed:
+        clear(ref, when)
+    return ref
+
+
+def clear(ref: Ref, when: Tile | None = None) -> None:
+    write(ref, (), ref.writer.constant(0, ref.dtype), mask=when)
+
+
+def names(jaxpr: Any) -> list[str]:
+    """Return what the user calls each of a function's parameters, for messages."""
+    known = jaxpr.debug_info.arg_names or ()
+    if len(known) != len(jaxpr.invars):
+        known = [""] * len(jaxpr.invars)
+    return [name.replace("{}", "") or f"ref {number}" for number, name in enumerate(known)]
+
+
+def _spread(tile: Tile, shape: Shape) -> Tile:
+    """Broadcast as NumPy does, but leave a scalar as it is."""
+    if not tile.shape:
+        return tile
+    return tile.spread(range(len(shape) - len(tile.shape), len(shape)), shape)
+
+
+def _index(writer: Writer, index: Any) -> Index:
+    if isinstance(index, Ref) or hasattr(index, "transforms"):
+        index = read(index)
+    if not isinstance(index, Tile):
+        if _private.is_symbolic(index):
+            raise UnsupportedError("a slice of symbolic size")
+        return int(index)
+    known = writer.known(index)
+    return writer.index(index) if known is None else int(known)
+
+
+@transform("NDIndexer")
+def _indexer(ref: Ref, indexer: Any) -> Ref:
+    def convert(index: Any, extent: Index, stated: Any) -> Span | Index:
+        if hasattr(index, "stride"):
+            size = extent if index.size is stated else _index(ref.writer, index.size)
+            return Span(_index(ref.writer, index.start), size, index.stride)
+        point = _index(ref.writer, index)
+        if isinstance(point, Tile):
+            return _spread(point, indexer.int_indexer_shape)
+        # Only a constant counts from the end. A computed index below zero is a fault.
+        return point + extent if point < 0 else point
+
+    return ref.at(list(map(convert, indexer.indices, ref.shape, indexer.shape)))
+
+
+@transform("ReshapeTransform")
+def _reshape(ref: Ref, change: Any) -> Ref:
+    return ref.reshape(change.shape)
+
+
+@transform("TransposeTransform")
+def _transpose(ref: Ref, change: Any) -> Ref:
+    return ref.transpose([*change.permutation, *range(len(change.permutation), len(ref.shape))])
+
+
+@transform("BitcastTransform")
+def _bitcast(ref: Ref, change: Any) -> Ref:
+    return ref.bitcast(dtype_name(change.dtype))

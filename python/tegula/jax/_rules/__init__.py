@@ -1,0 +1,16 @@
+"""The rules that translate primitives. Importing a module registers its rules."""
+
+from tegula.jax._rules import (  # noqa: F401
+    control,
+    conversions,
+    dots,
+    elementwise,
+    indexing,
+    memory,
+    printing,
+    random,
+    reductions,
+    shapes,
+    sorting,
+    special,
+)

@@ -1,0 +1,483 @@
+"""What a ref is while a kernel is written: memory, or a view of another ref.
+
+A view writes no op when it is made. An access to it becomes an access to its parent, so only the
+elements that are touched, and not masked off, have to be in range.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from tegula.jax._ir import Access, Index, Memory, Operand, Shape, Tile, Writer, bit_width
+from tegula.jax._jaxpr import UnsupportedError
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where the elements of an access lie on one axis of a ref.
+
+    That is `start`, a scalar or an i64 tile of the access's shape, plus `step` times their own
+    coordinate along `axis`, unless that is -1.
+    """
+
+    start: Index
+    axis: int = -1
+    step: int = 1
+
+    def moved(self, start: Index, step: int = 1) -> "Position":
+        """Return `start + self * step`."""
+        scaled = self.start if step == 1 or _is(self.start, 0) else self.start * step
+        total = scaled if _is(start, 0) else start if _is(scaled, 0) else start + scaled
+        return Position(total, self.axis if step else -1, self.step * step or 1)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The elements that an access of this shape touches."""
+
+    writer: Writer
+    shape: Shape
+    positions: Sequence[Position]
+    mask: Tile | None = None
+
+    @staticmethod
+    def whole(writer: Writer, shape: Shape, mask: Tile | None = None) -> "Selection":
+        return Selection(writer, shape, [Position(0, axis) for axis in range(len(shape))], mask)
+
+    def at(self, positions: Sequence[Position]) -> "Selection":
+        return replace(self, positions=positions)
+
+    def where(self, condition: Tile) -> "Selection":
+        return replace(self, mask=condition if self.mask is None else self.mask & condition)
+
+    def spell_out(self, position: Position) -> Tile:
+        """Return each element's position as a tile, or as a scalar if they all have one."""
+        if position.axis < 0:
+            return self.writer.index(position.start)
+        coordinate = Position(self.writer.iota("i64", self.shape, position.axis))
+        return self.writer.index(coordinate.moved(position.start, position.step).start)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A slice of one axis."""
+
+    start: Index
+    size: Index
+    step: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Ref(ABC):
+    """An extent is a tile where only a run can tell it. The name is for messages."""
+
+    writer: Writer
+    name: str
+    dtype: str
+    shape: tuple[Index, ...]
+
+    @abstractmethod
+    def load(self, selection: Selection, skipped: Operand = 0) -> Tile: ...
+
+    @abstractmethod
+    def store(self, selection: Selection, value: Tile) -> None: ...
+
+    def atomic(self, function: str, selection: Selection, value: Tile) -> Tile:
+        raise UnsupportedError("an atomic on a ref that was bitcast")
+
+    def memory(self) -> Memory:
+        """Return all of it as a ref of the IR, having checked its range. Needs `is_window`."""
+        raise UnsupportedError(f"this use of a gathered or rearranged view of {self.name}")
+
+    @property
+    def is_window(self) -> bool:
+        return False
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it is a window whose elements all exist, one after another."""
+        return False
+
+    @property
+    def static_shape(self) -> Shape:
+        if any(isinstance(extent, Tile) for extent in self.shape):
+            raise UnsupportedError(f"this use of {self.name}, whose size is not static")
+        return tuple(extent for extent in self.shape if isinstance(extent, int))
+
+    def at(self, indices: Sequence[Span | Index]) -> "Ref":
+        """Index as NumPy does. Tiles that are not scalars must have one shape."""
+        wholes = [Span(0, extent) for extent in self.shape[len(indices) :]]
+        indices = [*indices, *wholes]
+        gathered = max((x.shape for x in indices if isinstance(x, Tile)), key=len, default=())
+        points = [axis for axis, index in enumerate(indices) if not isinstance(index, Span)]
+        are_adjacent = bool(points) and points[-1] - points[0] == len(points) - 1
+        first = points[0] if are_adjacent else 0
+        sizes = [index.size for index in indices if isinstance(index, Span)]
+        shape = (*sizes[:first], *gathered, *sizes[first:])
+        gathered_axes = slice(first, first + len(gathered))
+        return _Indexed(self.writer, self.name, self.dtype, shape, self, indices, gathered_axes)
+
+    def transpose(self, axes: Sequence[int]) -> "Ref":
+        if list(axes) == sorted(axes):
+            return self
+        shape = tuple(self.shape[axis] for axis in axes)
+        return _Transposed(self.writer, self.name, self.dtype, shape, self, list(axes))
+
+    def reshape(self, shape: Sequence[int]) -> "Ref":
+        if math.prod(shape) != math.prod(self.static_shape):
+            raise UnsupportedError(f"a reshape of {self.name} from {self.shape} to {shape}")
+        if self.is_dense:
+            memory = self.writer.view_as(self.memory(), self.dtype, shape)
+            return stored(self.writer, self.name, memory)
+        return _Reshaped(self.writer, self.name, self.dtype, tuple(shape), self)
+
+    def bitcast(self, dtype: str) -> "Ref":
+        """As on a TPU, a wide element packs narrow ones from successive rows, lowest bits first."""
+        if dtype == self.dtype:
+            return self
+        if "bool" in (dtype, self.dtype):
+            raise UnsupportedError("a bitcast of a ref to or from bool")
+        if bit_width(dtype) == bit_width(self.dtype):
+            return _Retyped(self.writer, self.name, dtype, self.shape, self)
+        *leading, rows, columns = self.static_shape
+        shape = (*leading, rows * bit_width(self.dtype) // bit_width(dtype), columns)
+        kind = _Packed if bit_width(dtype) > bit_width(self.dtype) else _Unpacked
+        return kind(self.writer, self.name, dtype, shape, self)
+
+    def with_overhang(self) -> "Ref":
+        """Return the same view, but one that skips what is out of range instead of failing.
+
+        Its `memory` may overhang only at the end.
+        """
+        return self
+
+    def shift(self, starts: Sequence[Index], shape: Sequence[Index]) -> "Ref":
+        """Return a window that may overhang on any side. What overhangs is skipped."""
+        return _Shifted(self.writer, self.name, self.dtype, tuple(shape), self, starts)
+
+
+def stored(writer: Writer, name: str, memory: Memory, *, is_dense: bool = True) -> Ref:
+    is_static = not any(isinstance(extent, Tile) for extent in memory.shape)
+    return _Stored(writer, name, memory.dtype, memory.shape, memory, is_dense and is_static)
+
+
+def is_contiguous(sizes: Sequence[Index], extents: Sequence[Index]) -> bool:
+    """Whether a window is single positions, then a part of one axis, then whole axes."""
+    if not all(isinstance(extent, int) for extent in (*sizes, *extents)):
+        return False
+    first = next((axis for axis, size in enumerate(sizes) if size != 1), len(sizes))
+    return list(sizes[first + 1 :]) == list(extents[first + 1 :])
+
+
+@dataclass(frozen=True, eq=False)
+class _Stored(Ref):
+    storage: Memory
+    has_no_gaps: bool
+
+    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
+        return self.writer.load(self._access(selection), selection.shape, skipped)
+
+    def store(self, selection: Selection, value: Tile) -> None:
+        self.writer.store(self._access(selection), value)
+
+    def atomic(self, function: str, selection: Selection, value: Tile) -> Tile:
+        return self.writer.atomic(function, self._access(selection), value)
+
+    def memory(self) -> Memory:
+        return self.storage
+
+    @property
+    def is_window(self) -> bool:
+        return True
+
+    @property
+    def is_dense(self) -> bool:
+        return self.has_no_gaps
+
+    def _access(self, selection: Selection) -> Access:
+        """Only a view has steps. It cannot start below zero, as a masked access may."""
+        spans = [Span(0, extent) for extent in self.shape]
+        positions = list(selection.positions)
+        for axis, position in enumerate(positions):
+            if position.axis < 0 or position.step == 1:
+                continue
+            if selection.mask is None and _is_scalar(position.start):
+                spans[axis] = Span(position.start, selection.shape[position.axis], position.step)
+                positions[axis] = Position(0, position.axis)
+            else:
+                positions[axis] = Position(selection.spell_out(position))
+        has_steps = any(span.step != 1 for span in spans)
+        memory = _view_slice(self.writer, self.storage, spans) if has_steps else self.storage
+        starts, axes = [x.start for x in positions], [x.axis for x in positions]
+        return Access(memory, starts, axes, selection.mask)
+
+
+@dataclass(frozen=True, eq=False)
+class _Moved(Ref):
+    """The elements of its parent, in other places."""
+
+    parent: Ref
+
+    @abstractmethod
+    def in_parent(self, selection: Selection) -> Selection: ...
+
+    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
+        return self.parent.load(self.in_parent(selection), skipped)
+
+    def store(self, selection: Selection, value: Tile) -> None:
+        self.parent.store(self.in_parent(selection), value)
+
+    def atomic(self, function: str, selection: Selection, value: Tile) -> Tile:
+        return self.parent.atomic(function, self.in_parent(selection), value)
+
+    def with_overhang(self) -> Ref:
+        return replace(self, parent=self.parent.with_overhang())
+
+
+@dataclass(frozen=True, eq=False)
+class _Indexed(_Moved):
+    indices: Sequence[Span | Index]
+    gathered_axes: slice
+    may_overhang: bool = False
+
+    def with_overhang(self) -> Ref:
+        return replace(self, parent=self.parent.with_overhang(), may_overhang=True)
+
+    def in_parent(self, selection: Selection) -> Selection:
+        sliced = list(selection.positions)
+        gathered = selection.at(sliced[self.gathered_axes])
+        del sliced[self.gathered_axes]
+        positions = []
+        for axis, index in enumerate(self.indices):
+            if isinstance(index, Span):
+                position = sliced.pop(0).moved(index.start, index.step)
+            else:
+                position = Position(_take(index, gathered))
+            positions.append(position)
+            if self._surely_fits(axis) or 0 in selection.shape:
+                continue
+            if self.may_overhang:
+                point = selection.spell_out(position)
+                selection = selection.where((point >= 0) & (point < self.parent.shape[axis]))
+            else:
+                self._check_access(axis, position, selection)
+        return selection.at(positions)
+
+    def memory(self) -> Memory:
+        if not self.is_window:
+            return super().memory()
+        for axis, index in enumerate(self.indices):
+            if not (self.may_overhang or self._surely_fits(axis)):
+                self._check(axis, index)
+        return _view_slice(self.writer, self.parent.memory(), self.indices)
+
+    @property
+    def is_window(self) -> bool:
+        slices = (x.step > 0 if isinstance(x, Span) else _is_scalar(x) for x in self.indices)
+        return self.parent.is_window and all(slices)
+
+    @property
+    def is_dense(self) -> bool:
+        spans = [x if isinstance(x, Span) else Span(x, 1) for x in self.indices]
+        return (
+            self.is_window
+            and not self.may_overhang
+            and self.parent.is_dense
+            and all(span.step == 1 for span in spans)
+            and is_contiguous([span.size for span in spans], self.parent.shape)
+        )
+
+    def _surely_fits(self, axis: int) -> bool:
+        index, extent = self.indices[axis], self.parent.shape[axis]
+        match index if isinstance(index, Span) else Span(index, 1), extent:
+            case Span(int(start), int(size), step), int(extent):
+                return 0 <= start < extent - (size - 1) * step
+            case Span(0, size, 1), _:
+                return size is extent
+        return False
+
+    def _check_access(self, axis: int, position: Position, selection: Selection) -> None:
+        if selection.mask is not None or not _is_scalar(position.start):
+            self._check(axis, selection.spell_out(position), selection.mask)
+        elif position.axis < 0:
+            self._check(axis, position.start)
+        else:
+            self._check(axis, Span(position.start, selection.shape[position.axis], position.step))
+
+    def _check(self, axis: int, index: Span | Index, mask: Tile | None = None) -> None:
+        extent = self.writer.index(self.parent.shape[axis])
+        problem = f"is out of range for axis {axis} of {self.name}, whose extent is {{}}"
+        if isinstance(index, Span):
+            start, size = self.writer.index(index.start), self.writer.index(index.size)
+            fits = (start >= 0) & (start < extent - (size - 1) * index.step)
+            if not isinstance(index.size, int) or index.size == 0:
+                fits = (fits & (size > 0)) | size.equals(0)
+            stride = "" if index.step == 1 else f", stride={index.step}"
+            self.writer.check(
+                fits, f"the slice ds({{}}, {{}}{stride}) {problem}", start, size, extent
+            )
+            return
+        point = self.writer.index(index)
+        fits = (point >= 0) & (point < extent)
+        self.writer.check(
+            fits if mask is None else fits | ~mask, f"index {{}} {problem}", point, extent
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Shifted(_Moved):
+    starts: Sequence[Index]
+
+    def in_parent(self, selection: Selection) -> Selection:
+        pairs = list(zip(selection.positions, self.starts, strict=True))
+        selection = selection.at([position.moved(start) for position, start in pairs])
+        for position in selection.positions:
+            if position.step != 1:
+                selection = selection.where(selection.spell_out(position) >= 0)
+        return selection
+
+
+@dataclass(frozen=True, eq=False)
+class _Transposed(_Moved):
+    axes: list[int]
+
+    def in_parent(self, selection: Selection) -> Selection:
+        return selection.at([selection.positions[self.axes.index(x)] for x in sorted(self.axes)])
+
+
+@dataclass(frozen=True, eq=False)
+class _Reshaped(_Moved):
+    def in_parent(self, selection: Selection) -> Selection:
+        shape, parent_shape = self.static_shape, self.parent.static_shape
+        positions = [Position(0)] * len(parent_shape)
+        for axes, parent_axes in _regroup(shape, parent_shape):
+            flat = selection.positions[axes[0]]
+            for axis in axes[1:]:
+                before = selection.spell_out(flat) * shape[axis]
+                flat = selection.positions[axis].moved(before)
+            for axis in reversed(parent_axes[1:]):
+                number = selection.spell_out(flat)
+                positions[axis] = Position(number % parent_shape[axis])
+                flat = Position(number / parent_shape[axis])
+            positions[parent_axes[0]] = flat
+        return selection.at(positions)
+
+
+@dataclass(frozen=True, eq=False)
+class _Retyped(Ref):
+    parent: Ref
+
+    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
+        return _fill(selection, self.parent.load(selection).bitcast(self.dtype), skipped)
+
+    def store(self, selection: Selection, value: Tile) -> None:
+        self.parent.store(selection, value.bitcast(self.parent.dtype))
+
+
+@dataclass(frozen=True, eq=False)
+class _Packed(Ref):
+    """Each element is several of its parent's."""
+
+    parent: Ref
+
+    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
+        packed = self.writer.constant(0, _unsigned(self.dtype))
+        for shift, part in self._parts(selection):
+            packed |= _as_bits(self.parent.load(part)).cast(packed.dtype) << shift
+        return _fill(selection, packed.bitcast(self.dtype), skipped)
+
+    def store(self, selection: Selection, value: Tile) -> None:
+        for shift, part in self._parts(selection):
+            self.parent.store(part, _from_bits(_as_bits(value) >> shift, self.parent.dtype))
+
+    def _parts(self, selection: Selection) -> Iterator[tuple[int, Selection]]:
+        *leading, row, column = selection.positions
+        width = bit_width(self.parent.dtype)
+        count = bit_width(self.dtype) // width
+        for part in range(count):
+            yield part * width, selection.at([*leading, row.moved(part, count), column])
+
+
+@dataclass(frozen=True, eq=False)
+class _Unpacked(Ref):
+    """Each element is a part of one of its parent's."""
+
+    parent: Ref
+
+    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
+        wholes, shifts = self._wholes(selection)
+        value = _from_bits(_as_bits(self.parent.load(wholes)) >> shifts, self.dtype)
+        return _fill(selection, value, skipped)
+
+    def store(self, selection: Selection, value: Tile) -> None:
+        wholes, shifts = self._wholes(selection)
+        width = bit_width(self.dtype)
+        # One part at a time, so that no two elements of a store share a whole.
+        for shift in range(0, bit_width(self.parent.dtype), width):
+            chosen = wholes.where(shifts.equals(shift))
+            old = _as_bits(self.parent.load(chosen))
+            change = _from_bits(old >> shift, _unsigned(self.dtype)) ^ _as_bits(value)
+            new = old ^ (change.cast(old.dtype) << shift)
+            self.parent.store(chosen, new.bitcast(self.parent.dtype))
+
+    def _wholes(self, selection: Selection) -> tuple[Selection, Tile]:
+        *leading, row, column = selection.positions
+        count = bit_width(self.parent.dtype) // bit_width(self.dtype)
+        rows = selection.spell_out(row)
+        shifts = (rows % count * bit_width(self.dtype)).cast(_unsigned(self.parent.dtype))
+        return selection.at([*leading, Position(rows / count), column]), shifts
+
+
+def _is(index: Index, number: int) -> bool:
+    return isinstance(index, int) and index == number
+
+
+def _is_scalar(index: Index) -> bool:
+    return isinstance(index, int) or not index.shape
+
+
+def _unsigned(dtype: str) -> str:
+    return f"u{bit_width(dtype)}"
+
+
+def _as_bits(value: Tile) -> Tile:
+    return value.bitcast(_unsigned(value.dtype))
+
+
+def _from_bits(bits: Tile, dtype: str) -> Tile:
+    return bits.cast(_unsigned(dtype)).bitcast(dtype)
+
+
+def _fill(selection: Selection, value: Tile, skipped: Operand) -> Tile:
+    return value if selection.mask is None else selection.mask.select(value, skipped)
+
+
+def _view_slice(writer: Writer, memory: Memory, indices: Sequence[Span | Index]) -> Memory:
+    starts = [x.start if isinstance(x, Span) else x for x in indices]
+    sizes = [x.size if isinstance(x, Span) else None for x in indices]
+    steps = [x.step if isinstance(x, Span) else 1 for x in indices]
+    return writer.view_slice(memory, starts, sizes, steps)
+
+
+def _take(table: Index, selection: Selection) -> Index:
+    """Return the selected elements of an array of indices."""
+    if isinstance(table, int) or not table.shape:
+        return table
+    axes = [x.axis for x in selection.positions if _is(x.start, 0) and x.step == 1 and x.axis >= 0]
+    if axes == sorted(set(axes)) and tuple(selection.shape[x] for x in axes) == table.shape:
+        return table.spread(axes, selection.shape)
+    return stored(table.writer, "", table.writer.spill(table)).load(selection)
+
+
+def _regroup(a: Shape, b: Shape) -> Iterator[tuple[list[int], list[int]]]:
+    """Pair the shortest runs of axes that hold as many elements, leaving out axes of extent 1."""
+    if 0 in a:
+        return
+    a_axes, b_axes = ([axis for axis, extent in enumerate(x) if extent != 1] for x in (a, b))
+    while a_axes:
+        a_run, b_run = [a_axes.pop(0)], [b_axes.pop(0)]
+        while excess := math.prod(a[x] for x in a_run) - math.prod(b[x] for x in b_run):
+            run, rest = (b_run, b_axes) if excess > 0 else (a_run, a_axes)
+            run.append(rest.pop(0))
+        yield a_run, b_run
