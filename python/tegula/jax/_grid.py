@@ -7,8 +7,9 @@ from typing import Any
 
 from tegula.jax import _aliasing, _blocks, _private, _refs, _rules  # noqa: F401 (registers rules)
 from tegula.jax._aliasing import Input, Sharing
-from tegula.jax._ir import Tile, Writer, limits
+from tegula.jax._ir import Tile, limits
 from tegula.jax._jaxpr import Program, UnsupportedError, dtype_name, element_shape
+from tegula.jax._narrow import NarrowWriter
 from tegula.jax._views import Ref, stored
 
 
@@ -43,7 +44,7 @@ def translate(
 
     call = _connect(inputs, avals)
     call.has_side_effect = prints or _private.has_side_effects(compiler_params)
-    program = Program(Writer(jaxpr.debug_info.func_name))
+    program = Program(NarrowWriter(jaxpr.debug_info.func_name))
     ids, is_first_step = _write_grid(program, grid, parallel)
     names = _refs.names(jaxpr)
     arrays = _write_buffers(program, call, avals, names)

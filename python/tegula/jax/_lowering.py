@@ -6,7 +6,7 @@ from typing import Any
 from jax.experimental import pallas
 from jax.interpreters import mlir
 
-from tegula.jax import _ffi, _grid, _private
+from tegula.jax import _ffi, _grid, _packing, _private
 from tegula.jax._jaxpr import UnsupportedError
 
 
@@ -44,10 +44,12 @@ def emit(
 ) -> Sequence[Any]:
     """Compile a translated kernel, and return all of the custom call's results."""
     arguments = [*bounds, *_private.evaluate_dimensions(ctx, call.dimensions)]
-    buffers = [operands[number] for number in call.operands]
-    return _ffi.call(
-        ctx, call.text, arguments, buffers, call.results, call.aliases, call.has_side_effect
+    buffers = [_packing.unpack(operands[number]) for number in call.operands]
+    avals = list(map(_packing.unpacked, call.results))
+    results = _ffi.call(
+        ctx, call.text, arguments, buffers, avals, call.aliases, call.has_side_effect
     )
+    return list(map(_packing.pack, results, call.results))
 
 
 def _lower(ctx: Any, *operands: Any, **parameters: Any) -> Sequence[Any]:
