@@ -14,9 +14,6 @@ from typing import NoReturn, TypeAlias
 VERSION = 1
 
 Shape: TypeAlias = tuple[int, ...]
-# A number takes the dtype of the tiles beside it.
-Operand: TypeAlias = "Tile | bool | int | float"
-Index: TypeAlias = "Tile | int"
 # A file and a line of the user's program.
 Place: TypeAlias = tuple[str, int]
 
@@ -58,8 +55,8 @@ def identity(function: str, dtype: str) -> float:
     return {"mul": 1, "min": greatest, "max": least, "and": ones}.get(function, 0)
 
 
-def _operator(function: str, *, swaps: bool = False) -> Callable[["Tile", Operand], "Tile"]:
-    def apply(tile: "Tile", other: Operand) -> "Tile":
+def _operator(function: str, *, swaps: bool = False) -> Callable[["Tile", "Operand"], "Tile"]:
+    def apply(tile: "Tile", other: "Operand") -> "Tile":
         return tile.writer.math(function, *((other, tile) if swaps else (tile, other)))
 
     return apply
@@ -104,7 +101,7 @@ class Tile:
     def __bool__(self) -> NoReturn:
         raise TypeError("a tile has no value until its kernel runs")
 
-    def select(self, if_true: Operand, if_false: Operand) -> "Tile":
+    def select(self, if_true: "Operand", if_false: "Operand") -> "Tile":
         return self.writer.math("select", self, if_true, if_false)
 
     def cast(self, dtype: str) -> "Tile":
@@ -152,6 +149,11 @@ class Tile:
         if shape == self.shape:
             return self
         return self.writer.tile(f"{op} {self.name}", self.dtype, shape)
+
+
+# A number takes the dtype of the tiles beside it.
+Operand: TypeAlias = Tile | bool | int | float
+Index: TypeAlias = Tile | int
 
 
 @dataclass(frozen=True, eq=False)
@@ -381,7 +383,7 @@ class Writer:
         self,
         memory: Memory,
         starts: Sequence[Index],
-        extents: Sequence["Index | None"],
+        extents: Sequence[Index | None],
         steps: Sequence[int] = (),
     ) -> Memory:
         """An axis whose extent is None is dropped."""
