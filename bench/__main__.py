@@ -8,11 +8,13 @@ from pathlib import Path
 
 from bench import report
 from bench.contest import LEAST_ROUNDS
-from bench.contestants import CONTESTANTS
+from bench.contestants import CONTESTANTS, KERNEL_CONTESTANTS, contestants_of
 from bench.environments import progress
 from bench.report import Record
 from bench.suites import SUITES, Job, Suite
 from bench.workloads import DEFAULT_FOLDER, WORKLOADS, Files
+
+DEFAULT_SUITES = ["inference", "matmul", "pallas"]
 
 Results = dict[str, dict[str, Record]]  # By suite, then by workload.
 
@@ -26,9 +28,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
             flag[1:3], flag, nargs="+", choices=choices, default=default, metavar="NAME", help=text
         )
 
-    names("--suites", [*SUITES], ["inference", "matmul"], "by default inference and matmul")
+    names("--suites", [*SUITES], DEFAULT_SUITES, f"by default {', '.join(DEFAULT_SUITES)}")
     names("--workloads", [*WORKLOADS], None, "only these of the suites' workloads")
-    names("--contestants", [*CONTESTANTS, "stock"], None, "instead of the suites' own")
+    everyone = [*(CONTESTANTS | KERNEL_CONTESTANTS), "stock"]
+    names("--contestants", everyone, None, "instead of the suites' own")
     parser.add_argument("--rounds", type=int, default=LEAST_ROUNDS, help="at least %(default)s")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every measurement")
     parser.add_argument("--resume", action="store_true", help="keep what FILE has, bar failures")
@@ -48,10 +51,11 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     return options
 
 
-def choose_contestants(suite: Suite, asked: list[str] | None) -> list[str]:
-    """In the order of CONTESTANTS. NumPy runs only where the suite has it."""
+def choose_contestants(suite: Suite, workload: str, asked: list[str] | None) -> list[str]:
+    """In the order of their table. NumPy runs only where the suite has it."""
     chosen = set(asked or suite.contestants) - ({"numpy"} - set(suite.contestants))
-    return [n for n, c in CONTESTANTS.items() if n in chosen or (c.stock and "stock" in chosen)]
+    table = contestants_of(workload)
+    return [n for n, c in table.items() if n in chosen or (c.stock and "stock" in chosen)]
 
 
 def save(path: Path, results: Results) -> None:
@@ -62,28 +66,33 @@ def save(path: Path, results: Results) -> None:
 
 def run_suite(name: str, options: argparse.Namespace, results: Results) -> dict[str, Record]:
     suite, records = SUITES[name], results.setdefault(name, {})
-    contestants = choose_contestants(suite, options.contestants)
-    chosen = [w for w in suite.workloads if not options.workloads or w in options.workloads]
+    asked = [w for w in suite.workloads if not options.workloads or w in options.workloads]
+    fields = {w: choose_contestants(suite, w, options.contestants) for w in asked}
+    chosen = [workload for workload in asked if fields[workload]]
     for workload in chosen:
         if workload in records and not report.failures(records[workload]):
             continue
         progress(f"{name}: {workload}")
         files = Files(options.folder.resolve(), workload)
-        job = Job(suite.workloads[workload], files, contestants, options.rounds)
+        job = Job(suite.workloads[workload], files, fields[workload], options.rounds)
         records[workload] = suite.measure(job)
         if options.json:
             save(options.json, results)
     return {workload: records[workload] for workload in chosen}
 
 
-def main(arguments: Sequence[str]) -> None:
+def main(arguments: Sequence[str]) -> int:
+    """Return 1 if Tegula failed a workload. A peer's failure is only reported."""
     options = parse(arguments)
     resumed = options.resume and options.json.exists()
     results: Results = json.loads(options.json.read_text()) if resumed else {}
+    has_failed = False
     for name in options.suites:
         if records := run_suite(name, options, results):
             print(f"## {name}\n\n{SUITES[name].render(records)}{report.notes(records)}", flush=True)
+            has_failed |= report.has_tegula_failed(records)
+    return int(has_failed)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    sys.exit(main(sys.argv[1:]))

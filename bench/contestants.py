@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from bench.workloads import KERNELS
+
 # The packages of each environment that the benchmark sets up itself.
 ENVIRONMENTS = {
     "onednn": ("tensorflow-cpu==2.21.*",),
@@ -10,6 +12,8 @@ ENVIRONMENTS = {
     "export": ("tensorflow-cpu==2.21.*", "tf2onnx==1.17.*"),
     "onnxruntime": ("onnxruntime==1.32.*",),
     "openvino": ("openvino==2026.5.*",),
+    "jax": ("jax==0.10.*", "absl-py"),
+    "torch": ("torch==2.13.*", "numpy"),
 }
 
 
@@ -20,9 +24,11 @@ class Contestant:
     variables: Mapping[str, str] = field(default_factory=dict)
     stock: bool = False
     reads_onnx: bool = False
+    borrows_tegula: bool = False  # From the environment that the benchmark runs in.
 
 
 _NO_ONEDNN = {"TF_ENABLE_ONEDNN_OPTS": "0"}
+_TEGULA_ON = {"TEGULA_DISABLE": "0", "TEGULA_STRICT": "1"}
 
 # Outputs are checked against the first in this order that runs.
 CONTESTANTS = {
@@ -34,5 +40,17 @@ CONTESTANTS = {
     "zentf": Contestant("zentf", "zentf", {"TF_ENABLE_ZENDNN_OPTS": "1", **_NO_ONEDNN}),
     "onnxruntime": Contestant("onnxruntime", "onnxruntime", reads_onnx=True),
     "openvino": Contestant("openvino", "openvino", reads_onnx=True),
-    "tegula": Contestant("tegula", variables={"TEGULA_DISABLE": "0", "TEGULA_STRICT": "1"}),
+    "tegula": Contestant("tegula", variables=_TEGULA_ON),
 }
+
+# Those of the kernel workloads, in the same kind of order.
+KERNEL_CONTESTANTS = {
+    "jax": Contestant("jax", "jax", stock=True),
+    "torch": Contestant("torch", "torch"),
+    "tegula": Contestant("tegula_jax", "jax", _TEGULA_ON, borrows_tegula=True),
+    "interpreter": Contestant("pallas", "jax", stock=True),
+}
+
+
+def contestants_of(workload: str) -> dict[str, Contestant]:
+    return KERNEL_CONTESTANTS if workload in KERNELS else CONTESTANTS

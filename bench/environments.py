@@ -1,6 +1,7 @@
 """Sets up what contestants need (packages, weights, ONNX files) and starts their processes."""
 
 import functools
+import importlib.util
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bench.contestants import ENVIRONMENTS
-from bench.workloads import ROOT, Files
+from bench.workloads import NETWORKS, ROOT, Files
 
 # Runs a command in a network namespace that has only loopback.
 ISOLATE = ["unshare", "-rn", "sh", "-c", 'ip link set lo up 2>/dev/null; exec "$@"', "sh"]
@@ -80,6 +81,18 @@ def python(folder: Path, environment: str | None) -> list[str]:
     return [*_isolation(), interpreter]
 
 
+def lend_tegula(folder: Path) -> str:
+    """A folder for PYTHONPATH that has this environment's Tegula, and none of its other packages."""
+    spec = importlib.util.find_spec("tegula")
+    if not spec or not spec.origin:
+        raise ContestantError("Tegula is not installed")
+    link = folder / "lent" / "tegula"
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(Path(spec.origin).parent)
+    return str(link.parent)
+
+
 def _make(files: Files, module: str, environment: str | None) -> None:
     what = f"{module} {files.workload}"
     command = [*python(files.folder, environment), "-m", module, str(files.folder), files.workload]
@@ -89,7 +102,7 @@ def _make(files: Files, module: str, environment: str | None) -> None:
 
 
 def ensure_weights(files: Files) -> None:
-    if not files.weights.exists():
+    if files.workload in NETWORKS and not files.weights.exists():
         files.onnx.unlink(missing_ok=True)
         _make(files, "bench.prepare", None)
 

@@ -9,7 +9,7 @@ import onnx
 import tf2onnx
 
 from bench.prepare import load_network
-from bench.workloads import WORKLOADS, Files
+from bench.workloads import NETWORKS, Files
 
 
 def replace_erfc(graph: Any) -> None:
@@ -28,7 +28,7 @@ def replace_erfc(graph: Any) -> None:
 
 
 def main(files: Files) -> None:
-    function = load_network(files).function(WORKLOADS[files.workload].batch)
+    function = load_network(files).function(NETWORKS[files.workload].batch)
     model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=17)
     replace_erfc(model.graph)
     partial = files.onnx.with_suffix(".partial.onnx")

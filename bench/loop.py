@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from bench import environments
+from bench.contestants import contestants_of
 from bench.worker import Worker
 from bench.workloads import DEFAULT_FOLDER, WORKLOADS, Files
 
@@ -23,7 +24,9 @@ def main() -> None:
     files = Files(options.folder.resolve(), options.workload)
     batch = WORKLOADS[options.workload].batch
     environments.ensure_weights(files)
-    worker = Worker(files, "tensorflow" if options.stock else "tegula", batch)
+    contestants = contestants_of(options.workload)
+    stock = next(contestant for contestant in contestants.values() if contestant.stock)
+    worker = Worker(files, (stock if options.stock else contestants["tegula"]).runner, batch)
     with tempfile.NamedTemporaryFile(suffix=".npy") as output:
         print(f"first call: {worker.start(batch, output.name)['first_call_seconds']:.1f} s")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import networks
-from bench.workloads import WORKLOADS, Array, Files
+from bench.workloads import NETWORKS, Array, Files
 
 
 def save(path: Path, arrays: list[Array]) -> None:
@@ -19,7 +19,7 @@ def save(path: Path, arrays: list[Array]) -> None:
 
 def load_network(files: Files) -> networks.Network:
     """The workload's network with the saved weights, read one at a time to spare memory."""
-    workload = WORKLOADS[files.workload]
+    workload = NETWORKS[files.workload]
     network = networks.build(workload, workload.size)
     with np.load(files.weights) as archive:
         for weight, name in zip(network.model.weights, archive.files, strict=True):
@@ -28,7 +28,7 @@ def load_network(files: Files) -> networks.Network:
 
 
 def main(files: Files) -> None:
-    workload = WORKLOADS[files.workload]
+    workload = NETWORKS[files.workload]
     network = networks.build(workload, workload.size)
     save(files.inputs, networks.enliven(network, workload.batch))
     save(files.weights, network.model.get_weights())

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bench import environments
-from bench.contestants import CONTESTANTS
+from bench.contestants import contestants_of
 from bench.workloads import ROOT, Array, Files
 
 
@@ -21,7 +21,7 @@ class Process:
     def __init__(
         self, files: Files, name: str, batch: int | None, cache: Path | None = None
     ) -> None:
-        contestant = CONTESTANTS[name]
+        contestant = contestants_of(files.workload)[name]
         command = environments.python(files.folder, contestant.environment)
         command += ["-m", "bench.worker", str(files.folder), files.workload]
         command += [contestant.runner, json.dumps(batch)]
@@ -30,6 +30,8 @@ class Process:
             environments.ensure_onnx(files)
 
         variables = environments.variables(contestant.variables)
+        if contestant.borrows_tegula:
+            variables["PYTHONPATH"] = environments.lend_tegula(files.folder)
         if cache:
             variables["TEGULA_CACHE_DIR"] = str(cache)
         self.name = name

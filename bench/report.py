@@ -5,7 +5,7 @@ from statistics import geometric_mean, median
 from typing import Any
 
 from bench.contest import Entry, ratio
-from bench.contestants import CONTESTANTS
+from bench.contestants import CONTESTANTS, KERNEL_CONTESTANTS
 from bench.workloads import MATMUL
 
 Record = dict[str, Any]
@@ -41,6 +41,12 @@ def _entries(value: Any, path: str = "") -> Iterator[tuple[str, Entry]]:
 def failures(records: dict[str, Record]) -> list[str]:
     failed = (f"{path}: {e['failure']}" for path, e in _entries(records) if "failure" in e)
     return list(dict.fromkeys(failed))
+
+
+def has_tegula_failed(records: dict[str, Record]) -> bool:
+    """Whatever is not named after a peer, such as `static`, is Tegula in some setting."""
+    peers = {*CONTESTANTS, *KERNEL_CONTESTANTS} - {"tegula"}
+    return any("failure" in e and path.split()[-1] not in peers for path, e in _entries(records))
 
 
 def notes(records: dict[str, Record]) -> str:
@@ -185,3 +191,62 @@ def startup(records: dict[str, Record]) -> str:
     header = ["Model", "Batch sizes that compile", "Batch", "Static ms", "Unknown ms", "Ratio"]
     rows = [row for w, r in records.items() if "batches" in r for row in _unknown_batch_rows(w, r)]
     return text + (_table("Tegula with an unknown batch size:", header, rows) if rows else "")
+
+
+def _kernel_speedup(entries: Entries) -> float | None:
+    """Over the faster peer. A peer that is missing might have been the faster."""
+    ratios = [time_ratio(entries, peer, "tegula") for peer in ("jax", "torch")]
+    return min(filter(None, ratios)) if all(ratios) else None
+
+
+def _interpreter_milliseconds(entries: Entries) -> str:
+    if "failure" in entries.get("interpreter", {}):
+        return "failed"
+    return _field(entries, "interpreter", "second_call_seconds", ".0f", 1e-3)
+
+
+def pallas(records: dict[str, Record]) -> str:
+    runs = {workload: record["entries"] for workload, record in records.items()}
+    speedups = {
+        w: [time_ratio(e, "jax", "tegula"), time_ratio(e, "torch", "tegula"), _kernel_speedup(e)]
+        for w, e in runs.items()
+    }
+    speedups["Geometric mean"] = [_mean(list(c)) for c in zip(*speedups.values(), strict=True)]
+    timed = ["jax", "torch", "tegula"]
+    times = (
+        [w, *(_milliseconds(e, name) for name in timed), _interpreter_milliseconds(e)]
+        for w, e in runs.items()
+    )
+    facts = (
+        [w, _field(e, "tegula", "error", ".0e"), _field(e, "tegula", "first_call_seconds", ".2f")]
+        for w, e in runs.items()
+    )
+    return (
+        _table("Milliseconds a call:", ["Workload", *timed, "interpreter"], times)
+        + _table(
+            "Tegula's speed over:",
+            ["Workload", "jax", "torch", "The faster"],
+            ([w, *(_cell(value, ".2f") for value in row)] for w, row in speedups.items()),
+        )
+        + _table("Tegula's answers:", ["Workload", "Relative L2 error", "First call s"], facts)
+    )
+
+
+def _first_call_seconds(starts: list[Entries], name: str) -> str:
+    if any("failure" in start[name] for start in starts):
+        return "failed"
+    return f"{median(start[name]['first_call_seconds'] for start in starts):.2f}"
+
+
+def pallas_startup(records: dict[str, Record]) -> str:
+    names = list(next(iter(records.values()))["starts"][0])
+    rows = ([w, *(_first_call_seconds(r["starts"], n) for n in names)] for w, r in records.items())
+    text = _table("Seconds of the first call in a new process:", ["Workload", *names], rows)
+
+    entries = records.get("small_add", {}).get("entries", {})
+    plain, ours = (entries.get(name, {}).get("seconds") for name in ("jax", "tegula"))
+    if plain and ours:
+        more = median(a - b for a, b in zip(ours, plain, strict=True))
+        row = [f"{1e6 * median(plain):.1f}", f"{1e6 * median(ours):.1f}", f"{1e6 * more:+.1f}"]
+        text += _table("Microseconds a call of small_add:", ["jnp.add", "tegula", "More"], [row])
+    return text

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from bench.peak import core_count
 from bench.workloads import Array, Files
 
 Call = Callable[[], Array]
@@ -108,6 +109,56 @@ def _openvino(files: Files, batch: int | None) -> Runner:
     )
 
 
+def _jitted(function: Callable[..., Any]) -> Runner:
+    import jax
+    import numpy as np
+
+    jitted = jax.jit(function)
+
+    def bind(inputs: list[Array]) -> Call:
+        arrays = jax.block_until_ready(jax.device_put(inputs, jax.devices("cpu")[0]))
+        return lambda: np.asarray(jitted(*arrays))
+
+    return Runner(f"JAX {jax.__version__}", bind)
+
+
+def _jax(files: Files, batch: int | None) -> Runner:
+    from bench.kernels_jax import PLAIN
+
+    return _jitted(PLAIN[files.workload])
+
+
+def _pallas(files: Files, batch: int | None) -> Runner:
+    from bench.kernels_jax import PALLAS
+
+    return _jitted(PALLAS[files.workload])
+
+
+def _tegula_jax(files: Files, batch: int | None) -> Runner:
+    stock = _pallas(files, batch)
+    start = time.perf_counter()
+    import tegula.jax
+
+    seconds = time.perf_counter() - start
+    return Runner(f"Tegula {tegula.__version__}, {stock.version}", stock.bind, seconds)
+
+
+def _torch(files: Files, batch: int | None) -> Runner:
+    import torch
+
+    from bench.kernels_torch import KERNELS
+
+    torch.set_grad_enabled(False)
+    torch.set_num_threads(core_count())  # Its default leaves out hyperthreads, unlike the others'.
+    kernel = KERNELS[files.workload]
+
+    def bind(inputs: list[Array]) -> Call:
+        tensors = [torch.tensor(array) for array in inputs]
+        return lambda: kernel(*tensors).numpy()
+
+    return Runner(f"PyTorch {torch.__version__}", bind)
+
+
 # Each takes the batch size, or None to leave it unknown.
 RUNNERS: dict[str, Callable[[Files, int | None], Runner]] = {
     "tensorflow": _tensorflow,
@@ -117,4 +168,8 @@ RUNNERS: dict[str, Callable[[Files, int | None], Runner]] = {
     "numpy": _numpy,
     "onnxruntime": _onnxruntime,
     "openvino": _openvino,
+    "jax": _jax,
+    "pallas": _pallas,
+    "tegula_jax": _tegula_jax,
+    "torch": _torch,
 }

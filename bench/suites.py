@@ -1,20 +1,20 @@
 """What each suite measures of one workload. The result is a record, ready for JSON."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from bench import environments, report, workloads
 from bench.contest import Contest, Entry
-from bench.contestants import CONTESTANTS
+from bench.contestants import CONTESTANTS, KERNEL_CONTESTANTS
 from bench.environments import ContestantError
 from bench.peak import Peak
 from bench.process import Process
 from bench.report import Record
-from bench.workloads import Files, Workload
+from bench.workloads import Files, Kernel, Workload
 
 STARTS = 3
 LARGEST_BATCH = 33
@@ -23,7 +23,7 @@ COMPARED_BATCHES = (1, 8)
 
 @dataclass(frozen=True)
 class Job:
-    workload: Workload
+    workload: Workload | Kernel
     files: Files
     contestants: list[str]
     rounds: int
@@ -96,9 +96,28 @@ def _startup(job: Job) -> Record:
     return record
 
 
+def _without_interpreter(job: Job) -> Job:
+    return replace(job, contestants=[name for name in job.contestants if name != "interpreter"])
+
+
+def _kernel_speed(job: Job) -> Record:
+    """The interpreter can take ten seconds a call, so only its second call is timed."""
+    with closing(Contest(job.workload.batch)) as contest:
+        _enter_all(contest, _without_interpreter(job))
+        contest.take_turns(job.rounds)
+        if "interpreter" in job.contestants:
+            contest.enter("interpreter", partial(Process, job.files, "interpreter", contest.batch))
+    return {"entries": contest.entries}
+
+
+def _kernel_startup(job: Job) -> Record:
+    job = _without_interpreter(job)
+    return {"starts": [_first_calls(job) for _ in range(STARTS)], **_kernel_speed(job)}
+
+
 @dataclass(frozen=True)
 class Suite:
-    workloads: dict[str, Workload]
+    workloads: Mapping[str, Workload | Kernel]
     contestants: list[str]
     measure: Callable[[Job], Record]
     render: Callable[[dict[str, Record]], str]
@@ -111,4 +130,8 @@ SUITES = {
     "matmul": Suite(workloads.MATMUL, ["numpy", "default", "tegula"], _speed, report.matmul),
     "models": Suite(workloads.MODELS, ["default", "tegula"], _generality, report.models),
     "startup": Suite(workloads.STARTUP, ["default", "tegula"], _startup, report.startup),
+    "pallas": Suite(workloads.PALLAS, [*KERNEL_CONTESTANTS], _kernel_speed, report.pallas),
+    "pallas_startup": Suite(
+        workloads.PALLAS_STARTUP, ["jax", "tegula"], _kernel_startup, report.pallas_startup
+    ),
 }

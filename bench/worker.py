@@ -39,7 +39,7 @@ def _counter(name: str) -> int:
 class Worker:
     def __init__(self, files: Files, runner: str, batch: int | None) -> None:
         self.files = files
-        self.is_tegula = runner == "tegula"
+        self.is_tegula = runner.startswith("tegula")
         self.runner = RUNNERS[runner](files, batch)
         self.call: Call
 
@@ -48,10 +48,17 @@ class Worker:
         self.call = self.runner.bind(self.files.load_inputs(batch))
         seconds = self.runner.extra_start_seconds + _seconds(self.call)
         launches = _counter("launches") if self.is_tegula else None
-        np.save(output_path, self.call())
+        start = time.perf_counter()
+        output = self.call()
+        second_seconds = time.perf_counter() - start
+        np.save(output_path, output)
         if self.is_tegula and _counter("launches") == launches:
             raise RuntimeError("Tegula launched no kernel")
-        return {"version": self.runner.version, "first_call_seconds": seconds}
+        return {
+            "version": self.runner.version,
+            "first_call_seconds": seconds,
+            "second_call_seconds": second_seconds,
+        }
 
     def time(self, duration: float) -> float:
         """The median seconds of a call over one round."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,27 @@ class Workload:
     recurrent: bool = False
 
 
-def _by_name(*workloads: Workload) -> dict[str, Workload]:
+@dataclass(frozen=True)
+class Kernel:
+    """A single operation. bench/kernels_jax.py and kernels_torch.py have it under this name."""
+
+    name: str
+    shapes: tuple[tuple[int, ...], ...]  # Of the inputs that are drawn from a normal distribution.
+    first_scale: float = 1.0
+    group_sizes: tuple[int, ...] = ()  # The last input, if there are any.
+    batch: int = 1
+
+    def inputs(self) -> list[Array]:
+        random = np.random.default_rng(0)
+        arrays: list[Array] = [random.standard_normal(shape, np.float32) for shape in self.shapes]
+        arrays[0] *= self.first_scale
+        return [*arrays, np.array(self.group_sizes, np.int32)] if self.group_sizes else arrays
+
+
+_Named = TypeVar("_Named", Workload, Kernel)
+
+
+def _by_name(*workloads: _Named) -> dict[str, _Named]:
     return {workload.name: workload for workload in workloads}
 
 
@@ -64,7 +84,26 @@ MODELS = _by_name(
 
 STARTUP = _by_name(INFERENCE["resnet50"], Workload("densenet201", "DenseNet201", 224, 64))
 
-WORKLOADS = INFERENCE | MATMUL | MODELS | STARTUP
+NETWORKS = INFERENCE | MATMUL | MODELS | STARTUP
+
+NORM_EPSILON = 1e-5
+
+# Inputs are laid out as the Pallas kernel takes them. Splash attention leaves scaling to its caller.
+PALLAS = _by_name(
+    Kernel("blocked_matmul", ((1024, 1024),) * 2),
+    Kernel("softmax", ((4096, 1024),)),
+    Kernel("layer_norm", ((1, 4096, 1024), (1024,), (1024,))),
+    Kernel("rms_norm", ((1, 4096, 1024), (1024,), (1024,))),
+    Kernel("attention", ((1, 1024, 8, 64),) * 3),
+    Kernel("causal", ((8, 1024, 128),) * 3, first_scale=128**-0.5),
+    Kernel("gmm", ((2048, 512), (8, 512, 512)), group_sizes=(512, 128, 0, 384, 256, 130, 382, 256)),
+)
+
+PALLAS_STARTUP = _by_name(Kernel("small_add", ((8, 128),) * 2), PALLAS["causal"])
+
+KERNELS = PALLAS | PALLAS_STARTUP
+
+WORKLOADS: dict[str, Workload | Kernel] = {**NETWORKS, **KERNELS}
 
 ROOT = Path(__file__).resolve().parent.parent
 DEFAULT_FOLDER = ROOT / "build" / "bench"
@@ -94,6 +133,8 @@ class Files:
             return sum(array.nbytes for array in archive.values())
 
     def load_inputs(self, batch: int) -> list[Array]:
+        if self.workload in KERNELS:
+            return KERNELS[self.workload].inputs()
         with np.load(self.inputs) as archive:
             return take_batch(list(archive.values()), batch)
 

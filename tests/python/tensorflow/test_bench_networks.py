@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from bench import flops, networks
-from bench.workloads import WORKLOADS
+from bench.workloads import NETWORKS
 
 
 def three_steps(x):
@@ -74,7 +74,7 @@ def test_a_product_of_unknown_size_is_refused():
 
 
 def test_a_collapsed_network_is_refused():
-    live = networks.build(WORKLOADS["unet_upsampling"], 8)
+    live = networks.build(NETWORKS["unet_upsampling"], 8)
     networks.enliven(live, 2)
     faint = keras.Model(live.model.input, 1 + 1e-4 * live.model.output)
     with pytest.raises(ValueError, match="collapsed"):

@@ -14,7 +14,7 @@ import keras
 
 from bench import flops, networks
 from bench.contest import TOLERANCE
-from bench.workloads import INFERENCE, MODELS, ROOT, WORKLOADS, relative_error, take_batch
+from bench.workloads import INFERENCE, MODELS, NETWORKS, ROOT, relative_error, take_batch
 
 ALL = INFERENCE | MODELS
 
@@ -40,7 +40,7 @@ def pytest_generate_tests(metafunc):
 
 def run_apart(check, name, seed):
     # A small recurrent step may not pay, and would then go untested.
-    clustering = "all" if WORKLOADS[name].recurrent else "auto"
+    clustering = "all" if NETWORKS[name].recurrent else "auto"
     source = f"""
         import sys
         sys.path.insert(0, {str(ROOT)!r})
@@ -54,7 +54,7 @@ def run_apart(check, name, seed):
 
 
 def live_network(name, batch, seed):
-    workload = WORKLOADS[name]
+    workload = NETWORKS[name]
     with support.stock():
         network = networks.build(workload, workload.test_size, seed)
         return network, networks.enliven(network, batch, seed)
@@ -66,7 +66,7 @@ def assert_matches(actual, expected):
 
 
 def check_static_batch(name, seed):
-    batch = max(WORKLOADS[name].batch, 2)
+    batch = max(NETWORKS[name].batch, 2)
     network, examples = live_network(name, batch, seed)
     inputs, function = take_batch(examples, batch), network.function(batch)
     with support.counting() as run:
@@ -74,7 +74,7 @@ def check_static_batch(name, seed):
 
     run.assert_tegula_ran()
     assert_matches(execution.output, support.run_stock(function, *inputs))
-    if not WORKLOADS[name].recurrent:
+    if not NETWORKS[name].recurrent:
         assert execution.share_taken >= 0.95, f"Tegula ran {execution.share_taken:.1%} of the FLOPs"
 
 
