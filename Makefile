@@ -1,5 +1,6 @@
 # Each target does all of its own set-up: it needs only Python 3.11 or later and a C compiler.
-# Tools and TensorFlow go into .venv, and everything else under build/.
+# Tools and TensorFlow go into .venv, and everything else under build/. JAX has an environment of
+# its own, because TensorFlow and Keras import it wherever they find it.
 
 PYTHON ?= python3
 WERROR ?= OFF
@@ -15,7 +16,7 @@ export PATH := $(BIN):$(PATH)
 LIST_C_FILES := find bench include src tests -name '*.[ch]'
 COMPAT_TARGETS := $(OLDER_TENSORFLOWS:%=test-tensorflow-%)
 
-.PHONY: help install demo bench test test-quick test-full test-c test-python lint format wheel
+.PHONY: help install demo bench test test-quick test-full test-c test-python test-jax lint format wheel
 .PHONY: $(COMPAT_TARGETS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -33,16 +34,17 @@ demo: install .venv/has/requirements/demo.txt ## Classify a photograph without a
 bench: install ## Measure Tegula and its peers. Takes ARGS.
 	python -m bench $(ARGS)
 
-test: OLDER_TESTS := -m compat
-test: test-c test-python $(COMPAT_TARGETS) ## Test C, Python, and the basics on older TensorFlows.
+test: OLDER_TESTS := -m compat --ignore tests/python/jax
+test: test-c test-python test-jax $(COMPAT_TARGETS) ## Test C, Python, JAX, and the basics on older TensorFlows.
 
-test-quick: test-c install ## Test C, and the basics on the default TensorFlow.
+test-quick: JAX_TESTS := -m compat
+test-quick: test-c install test-jax ## Test C, and the basics on the default TensorFlow and JAX.
 	python -m pytest -m compat $(ARGS)
 
 test-full: export TEGULA_TEST_FULL := 1
 test-full: FULL := --full
 test-full: OLDER_TESTS := tests/python/tensorflow
-test-full: test-c test-python $(COMPAT_TARGETS) ## Add the long sweeps, and test every TensorFlow.
+test-full: test-c test-python test-jax $(COMPAT_TARGETS) ## Add the long sweeps, and test every TensorFlow.
 
 test-c: .venv/has/requirements/build.txt ## Test C under ASan and UBSan.
 	cmake -S . -B build/sanitize -G Ninja -DTEGULA_SANITIZE=ON -DTEGULA_PYTHON=OFF \
@@ -52,6 +54,10 @@ test-c: .venv/has/requirements/build.txt ## Test C under ASan and UBSan.
 
 test-python: install .venv/has/requirements/demo.txt ## Test Python on the default TensorFlow. Takes ARGS for pytest.
 	python -m pytest $(FULL) $(ARGS)
+
+test-jax: wheel build/jax/has-jax ## Test the Pallas back end. Takes ARGS for pytest.
+	$(PIP) --python build/jax install --no-deps --force-reinstall build/wheel/*.whl
+	build/jax/bin/python -m pytest tests/python/jax $(JAX_TESTS) $(FULL) $(ARGS)
 
 $(COMPAT_TARGETS): test-tensorflow-%: wheel build/tensorflow-%/has-tensorflow
 	$(PIP) --python build/tensorflow-$* install --no-deps --force-reinstall build/wheel/*.whl
@@ -71,7 +77,7 @@ format: .venv/has/requirements/lint.txt ## Format the C and Python sources.
 	ruff check --select I --fix
 	ruff format
 
-# One wheel serves every version of TensorFlow.
+# One wheel serves every version of TensorFlow and JAX.
 wheel: .venv/has/requirements/build.txt
 	rm -rf build/wheel
 	$(PIP) wheel . --no-deps --no-build-isolation --wheel-dir build/wheel \
@@ -92,7 +98,15 @@ wheel: .venv/has/requirements/build.txt
 	$(PIP) install --requirement $< 'tensorflow-cpu==$(TENSORFLOW).*'
 	touch $@
 
+build/jax/has-jax: requirements/test.txt requirements/jax.txt | .venv/has-pip
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(PIP) --python $(@D) install $(^:%=--requirement %)
+	touch $@
+
+# One environment has both frameworks, as some users' do.
+build/tensorflow-2.21/has-tensorflow: requirements/jax.txt
+
 build/tensorflow-%/has-tensorflow: requirements/test.txt | .venv/has-pip
 	$(PYTHON) -m venv --without-pip $(@D)
-	$(PIP) --python $(@D) install --requirement $< 'tensorflow-cpu==$*.*'
+	$(PIP) --python $(@D) install $(^:%=--requirement %) 'tensorflow-cpu==$*.*'
 	touch $@

@@ -1,4 +1,4 @@
-"""Checks the rules of src/ that no compiler knows: layers, names and first comments."""
+"""Checks the rules that no compiler knows: layers, names, first comments and private imports."""
 
 import re
 import sys
@@ -38,6 +38,9 @@ INCLUDE = re.compile(r'#\s*include "([^"/]*)')
 EXTERNAL_FUNCTION = re.compile(r"(?!static|typedef)[A-Za-z_].*?[ *](?!__)(\w*[a-z]\w*)\((?!\*)")
 EXTERNAL_PREFIXES = ("tg_", "TF_Init", "PyInit_")
 
+PRIVATE_JAX = re.compile(r"\bjax\._src\b|\bfrom jax import .*\b_src\b")
+HOME_OF_PRIVATE_JAX = Path("tegula/jax/_private.py")
+
 
 def check_line(layer: str, line: str) -> Iterator[str]:
     allowed = ("tegula", *LAYERS[: LAYERS.index(layer) + 1])
@@ -69,12 +72,21 @@ def check_file(path: Path, text: str) -> Iterator[tuple[int, str]]:
             yield number, fault
 
 
+def check_module(path: Path, text: str) -> Iterator[tuple[int, str]]:
+    """The same for Python. `path` is relative to python/."""
+    for number, line in enumerate(text.splitlines(), start=1):
+        if path != HOME_OF_PRIVATE_JAX and PRIVATE_JAX.search(line):
+            yield number, f"JAX's private names belong in {HOME_OF_PRIVATE_JAX}"
+
+
 def main() -> int:
-    sources = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent.parent / "src"
+    root = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent.parent
+    parts = [(root / "src", "*.[ch]", check_file), (root / "python", "*.py", check_module)]
     faults = [
         f"{path}:{number}: {fault}"
-        for path in sorted(sources.rglob("*.[ch]"))
-        for number, fault in check_file(path.relative_to(sources), path.read_text())
+        for folder, pattern, check in parts
+        for path in sorted(folder.rglob(pattern))
+        for number, fault in check(path.relative_to(folder), path.read_text())
     ]
     for fault in faults:
         print(fault)

@@ -1,7 +1,7 @@
 """Tegula, a tile compiler that makes unchanged models run faster.
 
 Importing this package imports no framework and starts no thread. `import tegula.tensorflow` turns
-the back end on for TensorFlow.
+the back end on for TensorFlow, and `import tegula.jax` for JAX's Pallas kernels.
 """
 
 import dataclasses

@@ -18,7 +18,7 @@ def _make_parser() -> argparse.ArgumentParser:
         "run",
         help="run a Python program with Tegula on",
         usage="tegula run (script | -m module) [argument ...]",
-        description="Run a program as python does, and turn Tegula on when it imports TensorFlow.",
+        description="Run a program as python does, with Tegula on for TensorFlow and JAX.",
     )
     run.add_argument("-m", dest="is_module", action="store_true", help="run a module, not a file")
     run.add_argument("script")

@@ -1,23 +1,26 @@
-"""`tegula run`: runs a program as python would, with a hook on its import of TensorFlow.
+"""`tegula run`: runs a program as python would, with hooks on its imports of frameworks.
 
-Nothing is turned on sooner, so that the variables which a program sets before that import, for
-TensorFlow or for Tegula, still take effect.
+Nothing is turned on sooner, so that the variables which a program sets before such an import, for
+the framework or for Tegula, still take effect.
 """
 
 import builtins
+import contextlib
 import importlib
 import importlib.abc
 import os
 import pkgutil
 import runpy
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType, TracebackType
 
+from tegula import _native
+
 
 class _NotifyingLoader(importlib.abc.Loader):
-    """Stands in for a framework's loader, and imports the back end once the framework has run."""
+    """Stands in for a module's loader, and does the hook's action once the module has run."""
 
     def __init__(self, loader: importlib.abc.Loader, hook: "_ImportHook") -> None:
         self._loader = loader
@@ -36,19 +39,20 @@ class _NotifyingLoader(importlib.abc.Loader):
         self._loader.exec_module(module)
         if self._hook in sys.meta_path:
             sys.meta_path.remove(self._hook)
-        importlib.import_module(f"tegula.{self._hook.framework}")
+        self._hook.action()
 
 
 class _ImportHook(importlib.abc.MetaPathFinder):
-    """Stays until the framework is really imported: a program may first only look for it."""
+    """Stays until the module is really imported: a program may first only look for it."""
 
-    def __init__(self, framework: str) -> None:
-        self.framework = framework
+    def __init__(self, name: str, action: Callable[[], object]) -> None:
+        self.name = name
+        self.action = action
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != self.framework:
+        if name != self.name:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if spec := finder.find_spec(name, path, target):
@@ -56,6 +60,20 @@ class _ImportHook(importlib.abc.MetaPathFinder):
                     spec.loader = _NotifyingLoader(spec.loader, self)
                 return spec
         return None
+
+
+def _serve_exported_programs() -> None:
+    """TensorFlow and Keras import JAX wherever it is installed, so this is brief and silent."""
+    if not _native.settings()["disable"]:
+        with contextlib.suppress(ImportError, AttributeError):
+            importlib.import_module("tegula._xla").register()
+
+
+_AFTER_IMPORT: dict[str, Callable[[], object]] = {
+    "tensorflow": lambda: importlib.import_module("tegula.tensorflow"),
+    "jax": _serve_exported_programs,
+    "jax.experimental.pallas": lambda: importlib.import_module("tegula.jax"),
+}
 
 
 def _set_first_path(folder: str) -> None:
@@ -94,7 +112,7 @@ def _without_own_frames(traceback: TracebackType | None) -> TracebackType | None
 
 def run(program: str, arguments: list[str], *, is_module: bool) -> int:
     """Run a file or a module as `__main__`. Return the exit code, or let its SystemExit pass."""
-    sys.meta_path.insert(0, _ImportHook("tensorflow"))
+    sys.meta_path[:0] = [_ImportHook(name, action) for name, action in _AFTER_IMPORT.items()]
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     sys.argv = ["-m" if is_module else program, *arguments]

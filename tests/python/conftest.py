@@ -1,10 +1,19 @@
-"""Options, markers and the kernel cache that all Python tests share."""
+"""Options, markers and the kernel cache that all Python tests share.
 
+Each framework's tests are in a folder of its name, which is left out where it is not installed.
+"""
+
+import importlib.util
 import os
 import shutil
+import sys
 import tempfile
+from pathlib import Path
 
 import pytest
+
+HERE = Path(__file__).parent
+FRAMEWORK_FOLDERS = (HERE / "jax", HERE / "tensorflow")
 
 
 def pytest_addoption(parser):
@@ -14,7 +23,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: a long test, skipped without --full")
-    config.addinivalue_line("markers", "compat: run on every supported version of TensorFlow")
+    config.addinivalue_line("markers", "compat: run on every supported version of its framework")
 
     # Tegula reads its variables once, so this comes before any test module is imported.
     cache = tempfile.mkdtemp(prefix="tegula-test-cache-")
@@ -24,6 +33,32 @@ def pytest_configure(config):
 
 def pytest_report_header(config):
     return f"seed: {config.getoption('--seed')}"
+
+
+def pytest_ignore_collect(collection_path):
+    if collection_path in FRAMEWORK_FOLDERS:
+        hide_framework_folders()
+        return not importlib.util.find_spec(collection_path.name) or None
+    return None
+
+
+def hide_framework_folders():
+    """With this folder on the path, they would pass for frameworks that are not installed."""
+    sys.path[:] = [folder for folder in sys.path if folder != str(HERE)]
+
+
+def pytest_collectstart(collector):
+    """The frameworks' folders have modules of the same name, `support` among them."""
+    hide_framework_folders()
+    folder = collector.path.parent
+    if isinstance(collector, pytest.Module) and folder in FRAMEWORK_FOLDERS:
+        for name in ("support", collector.path.stem):
+            if name in sys.modules and Path(sys.modules[name].__file__).parent != folder:
+                del sys.modules[name]
+
+
+def pytest_collection_finish():
+    hide_framework_folders()
 
 
 def pytest_runtest_setup(item):

@@ -22,11 +22,14 @@ CHECKER = Path(__file__).parents[2] / "tools" / "check_sources.py"
         ("base/a.c", "int a;\n", "must start with a comment"),
         ("base/a.h", "// Job.\n", "guarded by TG_BASE_A_H"),
         ("other/a.c", "// Job.\n", "not a layer"),
+        ("tegula/jax/_private.py", "from jax._src import core\n", None),
+        ("tegula/jax/_refs.py", "from jax._src import core\n", "private names belong in"),
     ],
 )
 def test_checker(tmp_path, path, text, fault):
-    (tmp_path / path).parent.mkdir()
-    (tmp_path / path).write_text(text)
+    file = tmp_path / ("python" if path.endswith(".py") else "src") / path
+    file.parent.mkdir(parents=True)
+    file.write_text(text)
     result = subprocess.run([sys.executable, CHECKER, tmp_path], capture_output=True, text=True)
     assert result.returncode == (1 if fault else 0), result.stdout + result.stderr
     assert (fault or "") in result.stdout

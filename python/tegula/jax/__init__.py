@@ -6,7 +6,8 @@ import threading
 from types import ModuleType
 
 import jax
-from tegula import _native
+
+from tegula import _native, _xla
 from tegula.jax import _ffi
 
 __all__ = ["disable", "enable"]
@@ -31,7 +32,8 @@ def _attach() -> ModuleType | None:
     if _native.settings()["disable"]:
         return None
     try:
-        _ffi.register()
+        _xla.register()
+        importlib.import_module("tegula.jax._private").allow_in_exports(_xla.TARGET)
         return importlib.import_module("tegula.jax._lowering")
     except (ImportError, AttributeError) as error:
         message = f"Tegula does not know JAX {jax.__version__} ({error})"

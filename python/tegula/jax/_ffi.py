@@ -1,36 +1,11 @@
 """The XLA custom call that runs a kernel. src/xla/ is its other side."""
 
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
-from tegula import _native
 
-TARGET = "tegula_kernel"
-
-
-def register() -> None:
-    """Give XLA the handler, once. Raise ImportError if this XLA might refuse it."""
-    ours, handler, type_id, type_info = _native.xla_handler()
-    # XLA looks at the version only when its CPU back end starts, and then refuses to start.
-    if (theirs := _api_version()) != ours:
-        raise ImportError("its FFI has version {}.{}, not {}.{}".format(*theirs, *ours))
-    jax.ffi.register_ffi_type(f"{TARGET}_state", {"type_id": type_id, "type_info": type_info})
-    jax.ffi.register_ffi_target(TARGET, {"instantiate": handler, "execute": handler})
-
-
-def _api_version() -> tuple[int, ...]:
-    """jaxlib states it nowhere but in its header."""
-    try:
-        header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
-    except OSError as error:
-        raise ImportError(f"its FFI header cannot be read: {error}") from None
-    numbers = re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header)
-    if len(numbers) != 2:
-        raise ImportError("its FFI header states no version")
-    return tuple(map(int, numbers))
+from tegula import _native, _xla
 
 
 def call(
@@ -50,7 +25,7 @@ def call(
     _native.compile(text)
     values = [*arguments, *operands]
     rule = jax.ffi.ffi_lowering(
-        TARGET,
+        _xla.TARGET,
         operand_layouts=[range(value.type.rank)[::-1] for value in values],
         operand_output_aliases={len(arguments) + i: result for i, result in aliases.items()},
         has_side_effect=has_side_effect,

@@ -1,0 +1,34 @@
+"""Gives XLA the handler of src/xla/. This much is cheap, and is all that exported programs need."""
+
+import functools
+import re
+from pathlib import Path
+
+import jax
+
+from tegula import _native
+
+TARGET = "tegula_kernel"
+
+
+@functools.cache
+def register() -> None:
+    """Raise ImportError if this XLA might refuse the handler."""
+    ours, handler, type_id, type_info = _native.xla_handler()
+    # XLA looks at the version only when its CPU back end starts, and then refuses to start.
+    if (theirs := _api_version()) != ours:
+        raise ImportError("its FFI has version {}.{}, not {}.{}".format(*theirs, *ours))
+    jax.ffi.register_ffi_type(f"{TARGET}_state", {"type_id": type_id, "type_info": type_info})
+    jax.ffi.register_ffi_target(TARGET, {"instantiate": handler, "execute": handler})
+
+
+def _api_version() -> tuple[int, ...]:
+    """jaxlib states it nowhere but in its header."""
+    try:
+        header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_bytes()
+    except OSError as error:
+        raise ImportError(f"its FFI header cannot be read: {error}") from None
+    numbers = re.findall(rb"#define XLA_FFI_API_(?:MAJOR|MINOR) (\d+)", header)
+    if len(numbers) != 2:
+        raise ImportError("its FFI header states no version")
+    return tuple(map(int, numbers))
