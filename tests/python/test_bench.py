@@ -108,6 +108,26 @@ def test_geometric_mean_covers_every_workload(second_times, mean):
     assert row.split("|")[-2].strip() == mean
 
 
+@pytest.mark.parametrize(("torch_times", "mean"), [([8], "4.00"), ([], "-")])
+def test_kernels_are_compared_with_the_faster_peer(torch_times, mean):
+    def record(jax_times, torch_times):
+        times = {"jax": jax_times, "torch": torch_times, "tegula": [1]}
+        return {"entries": hold(1, **{name: Scripted([1.0], t) for name, t in times.items()})}
+
+    text = report.pallas({"softmax": record([2], [3]), "gmm": record([9], torch_times)})
+    (row,) = (line for line in text.splitlines() if "Geometric mean" in line)
+    assert row.split("|")[-2].strip() == mean
+
+
+@pytest.mark.parametrize(
+    ("name", "status"), [("tegula", 1), ("tegula, empty cache", 1), ("static", 1), ("torch", 0)]
+)
+def test_only_a_failure_of_tegula_fails_the_run(name, status, monkeypatch):
+    records = {"gmm": {"entries": {name: {"failure": "crashed"}}}}
+    monkeypatch.setattr(command, "run_suite", lambda *_: records)
+    assert command.main(["--suites", "pallas"]) == status
+
+
 def test_a_process_is_stopped_while_it_waits(files):
     with closing(Process(files, "numpy", 1024)) as process:
         _, output = process.start(1024)

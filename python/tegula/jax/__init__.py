@@ -33,6 +33,7 @@ def _attach() -> ModuleType | None:
         return None
     try:
         _xla.register()
+        # The call holds versioned IR, and tests run a stored program of every version.
         importlib.import_module("tegula.jax._private").allow_in_exports(_xla.TARGET)
         return importlib.import_module("tegula.jax._lowering")
     except (ImportError, AttributeError) as error:

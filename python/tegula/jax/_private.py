@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from jax._src import core, debugging, dtypes, source_info_util
+from jax._src.export import _export
 from jax._src.interpreters import mlir, partial_eval
 from jax._src.lax import lax, special
 from jax._src.pallas import core as pallas_core
@@ -23,6 +24,11 @@ def source_line(equation: Any) -> tuple[str, int] | None:
     """Return the line of the user's program that made a jaxpr's equation."""
     frame = source_info_util.user_frame(equation.source_info.traceback)
     return (frame.file_name, frame.start_line) if frame else None
+
+
+def allow_in_exports(target: str) -> None:
+    """Promise jax.export that a custom call will keep its meaning in later versions."""
+    _export._CUSTOM_CALL_TARGETS_GUARANTEED_STABLE.add(target)
 
 
 def physical_element(dtype: Any) -> tuple[Any, tuple[int, ...]]:
