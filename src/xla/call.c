@@ -224,10 +224,10 @@ static tg_status check_writable(const binding *bound, int buffer) {
     for (int64_t i = 0; !is_ours && i < bound->results->size; i++) {
         is_ours = ((const XLA_FFI_Buffer *)bound->results->rets[i])->data == array->data;
     }
-    return is_ours ? NULL
-                   : tg_status_make(TG_INVALID_ARGUMENT,
-                                    "it writes buffer %d, an operand that no result aliases",
-                                    buffer);
+    return is_ours
+               ? NULL
+               : tg_status_make(TG_INVALID_ARGUMENT,
+                                "it writes buffer %d, an operand that no result aliases", buffer);
 }
 
 static tg_status bind(const binding *bound, int64_t *out_arguments, void **out_buffers) {

@@ -52,7 +52,8 @@ static tg_status instantiate_named(XLA_FFI_ExecutionContext *context, const char
         .stage = XLA_FFI_ExecutionStage_INSTANTIATE,
         .attrs = {.size = 1,
                   .types = (int[]){XLA_FFI_AttrType_STRING},
-                  .names = (XLA_FFI_ByteSpan *[]){&(XLA_FFI_ByteSpan){attribute, strlen(attribute)}},
+                  .names =
+                      (XLA_FFI_ByteSpan *[]){&(XLA_FFI_ByteSpan){attribute, strlen(attribute)}},
                   .attrs = (void *[]){&(XLA_FFI_ByteSpan){exact, size}}},
     };
     tg_status status = (tg_status)tg_xla_handle(&frame);
@@ -88,7 +89,11 @@ static tg_status execute(XLA_FFI_ExecutionContext *context, XLA_FFI_Buffer *arra
 
 #define SCALAR(type, pointer) {.dtype = XLA_FFI_DataType_##type, .data = (pointer)}
 #define VECTOR(type, pointer, length)                                                              \
-    {.dtype = XLA_FFI_DataType_##type, .data = (pointer), .rank = 1, .dims = (int64_t[]){length}}
+    {                                                                                              \
+        .dtype = XLA_FFI_DataType_##type, .data = (pointer), .rank = 1, .dims = (int64_t[]) {      \
+            length                                                                                 \
+        }                                                                                          \
+    }
 #define EXECUTE(context, ...)                                                                      \
     execute(context, (XLA_FFI_Buffer[]){__VA_ARGS__},                                              \
             (int)(sizeof((XLA_FFI_Buffer[]){__VA_ARGS__}) / sizeof(XLA_FFI_Buffer)))
@@ -126,8 +131,8 @@ TEST(metadata_is_answered_without_running) {
 static void double_often(void *context, int thread) {
     for (int32_t round = 0; round < 100; round++) {
         int32_t in[] = {thread, round, 3}, out[3];
-        CHECK_OK(EXECUTE(context, SCALAR(S32, &(int32_t){3}), VECTOR(S32, in, 3),
-                         VECTOR(S32, out, 3)));
+        CHECK_OK(
+            EXECUTE(context, SCALAR(S32, &(int32_t){3}), VECTOR(S32, in, 3), VECTOR(S32, out, 3)));
         CHECK(out[0] == 2 * thread && out[1] == 2 * round && out[2] == 6);
     }
 }
@@ -152,8 +157,8 @@ TEST(arguments_have_any_width_and_arrays_may_be_aliased_or_empty) {
     CHECK_OK(EXECUTE(&context, SCALAR(U8, &(uint8_t){2}), VECTOR(S32, x, 2), VECTOR(S32, x, 2)));
     CHECK_OK(EXECUTE(&context, SCALAR(S64, &(int64_t){2}), VECTOR(U4, x, 16), VECTOR(F64, x, 1)));
     CHECK(x[0] == 4 && x[1] == 8);
-    CHECK_OK(EXECUTE(&context, SCALAR(S16, &(int16_t){0}), VECTOR(S32, NULL, 0),
-                     VECTOR(S32, NULL, 0)));
+    CHECK_OK(
+        EXECUTE(&context, SCALAR(S16, &(int16_t){0}), VECTOR(S32, NULL, 0), VECTOR(S32, NULL, 0)));
     tg_xla_state_info.deleter(context.state);
 }
 

@@ -25,7 +25,16 @@ def floats(x):
     anywhere = (jnp.exp, jnp.exp2, jnp.expm1, jnp.sin, jnp.cos, jnp.tan, jnp.sinh, jnp.cosh)
     anywhere += (jnp.tanh, jnp.arcsin, jnp.arccos, jnp.arctan, jnp.arcsinh, jnp.arctanh, jnp.cbrt)
     anywhere += (jnp.abs, jnp.sign, jnp.negative, jax.nn.sigmoid, lax.erf, lax.erfc)
-    above_one = (jnp.log, jnp.log1p, jnp.sqrt, lax.rsqrt, jnp.arccosh, jnp.floor, jnp.ceil, jnp.rint)
+    above_one = (
+        jnp.log,
+        jnp.log1p,
+        jnp.sqrt,
+        lax.rsqrt,
+        jnp.arccosh,
+        jnp.floor,
+        jnp.ceil,
+        jnp.rint,
+    )
     binary = (jnp.minimum, jnp.maximum, jnp.arctan2, jnp.power, jnp.divide, lax.rem)
     results = [f(half) for f in anywhere] + [f(4 * x + 2) for f in above_one]
     results += [f(x + 1, half + 2) for f in binary]
