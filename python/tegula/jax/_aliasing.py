@@ -39,9 +39,9 @@ def plan(
 
     def share(number: int, output: int) -> Sharing:
         source, target = jaxpr.invars[number], jaxpr.invars[count + output]
-        if _is_written(jaxpr.eqns, source):
+        if is_written(jaxpr.eqns, source):
             return Sharing.SEPARATE
-        if not _is_used(jaxpr.eqns, source) or not _is_written(jaxpr.eqns, target):
+        if not _is_used(jaxpr.eqns, source) or not is_written(jaxpr.eqns, target):
             return Sharing.DIRECT
         if not _are_same_blocks(mappings[number], mappings[count + output]):
             return Sharing.SEPARATE
@@ -55,7 +55,7 @@ def plan(
         space = getattr(ref.aval.memory_space, "memory_space", ref.aval.memory_space)
         is_snapshot = not is_triton and str(space) not in _MAIN_MEMORY
         sharing = share(number, output) if is_snapshot and output is not None else Sharing.DIRECT
-        inputs.append(Input(output, sharing, _is_written(jaxpr.eqns, ref), is_snapshot))
+        inputs.append(Input(output, sharing, is_written(jaxpr.eqns, ref), is_snapshot))
     return inputs
 
 
@@ -63,7 +63,7 @@ def _is_used(equations: Sequence[Any], ref: Any) -> bool:
     return any(atom is ref for equation in equations for atom in equation.invars)
 
 
-def _is_written(equations: Sequence[Any], ref: Any) -> bool:
+def is_written(equations: Sequence[Any], ref: Any) -> bool:
     if _private.is_semaphore(ref.aval.dtype):  # Signals and waits declare no effect.
         return _is_used(equations, ref)
     return any(_private.writes(equation, ref) for equation in equations)
@@ -90,7 +90,7 @@ def _may_revisit(mapping: Any, ordered_axes: Sequence[int]) -> bool:
 def _reads_late(jaxpr: Any, source: Any, target: Any) -> bool:
     """Whether one step can use `source` after it has written `target`."""
     for number, equation in enumerate(jaxpr.eqns):
-        if not _is_written([equation], target):
+        if not is_written([equation], target):
             continue
         if _is_used(jaxpr.eqns[number + 1 :], source):
             return True

@@ -35,25 +35,18 @@ def translate(
     """`grid` is JAX's GridMapping, and `avals` are those of the operands and then the outputs."""
     if jaxpr.constvars:
         raise UnsupportedError("a kernel that captures constants")
-    prints = any(type(effect).__name__.endswith("DebugEffect") for effect in jaxpr.effects)
-    parallel = [] if prints else _declared_parallel(grid, compiler_params)
+    parallel = [] if prints(jaxpr) else _declared_parallel(grid, compiler_params)
     inputs = _plan_inputs(jaxpr, grid, aliases, compiler_params, parallel)
-    if _share_state(inputs, avals):
+    if share_state(inputs, avals):
         parallel = []
         inputs = _plan_inputs(jaxpr, grid, aliases, compiler_params, parallel)
 
-    call = _connect(inputs, avals)
-    call.has_side_effect = prints or _private.has_side_effects(compiler_params)
+    call = connect(inputs, avals)
+    call.has_side_effect = prints(jaxpr) or _private.has_side_effects(compiler_params)
     program = Program(NarrowWriter(jaxpr.debug_info.func_name))
-    ids, is_first_step = _write_grid(program, grid, parallel)
+    ids, is_first_step = write_grid(program, grid, parallel)
     names = _refs.names(jaxpr)
-    arrays = _write_buffers(program, call, avals, names)
-    for number in range(len(inputs), len(avals)):
-        if (
-            _private.is_semaphore(avals[number].dtype)
-            and number - len(inputs) not in aliases.values()
-        ):
-            _refs.clear(arrays[number], is_first_step)
+    arrays = write_buffers(program, call, avals, names)
 
     refs = arrays[: grid.num_index_operands]
     arguments = [*(x.cast("i32") for x in ids), *refs]
@@ -67,6 +60,10 @@ def translate(
     program.run(jaxpr, refs)
     call.text, call.dimensions = program.writer.finish(), program.dimensions
     return call
+
+
+def prints(jaxpr: Any) -> bool:
+    return any(type(effect).__name__.endswith("DebugEffect") for effect in jaxpr.effects)
 
 
 def _style(compiler_params: Any) -> str:
@@ -94,14 +91,14 @@ def _plan_inputs(
     return _aliasing.plan(jaxpr, grid, aliases, ordered, is_triton=is_triton)
 
 
-def _share_state(inputs: Sequence[Input], avals: Sequence[Any]) -> bool:
+def share_state(inputs: Sequence[Input], avals: Sequence[Any]) -> bool:
     """Whether programs would share here what each core of a TPU has to itself."""
     return any(x.is_written and x.is_snapshot for x in inputs) or any(
         _private.is_semaphore(aval.dtype) for aval in avals
     )
 
 
-def _connect(inputs: Sequence[Input], avals: Sequence[Any]) -> Call:
+def connect(inputs: Sequence[Input], avals: Sequence[Any]) -> Call:
     call = Call(operands=list(range(len(inputs))), results=list(avals[len(inputs) :]))
     for number, operand in enumerate(inputs):
         if operand.output is not None and operand.sharing is Sharing.SEPARATE:
@@ -116,7 +113,7 @@ def _connect(inputs: Sequence[Input], avals: Sequence[Any]) -> Call:
     return call
 
 
-def _write_grid(program: Program, grid: Any, parallel: Sequence[int]) -> tuple[list[Tile], Tile]:
+def write_grid(program: Program, grid: Any, parallel: Sequence[int]) -> tuple[list[Tile], Tile]:
     """Return the program ids of all axes, and whether this is the first of the ordered steps."""
     writer, ids = program.writer, []
     is_first_step = writer.constant(True, "bool")
@@ -136,10 +133,12 @@ def _write_grid(program: Program, grid: Any, parallel: Sequence[int]) -> tuple[l
             program.ids.append(index)
             program.extents.append(extent)
     program.axis_names = {name: axis for axis, name in enumerate(grid.grid_names or ())}
+    program.is_first_step = is_first_step
+    writer.end_prologue()
     return ids, is_first_step
 
 
-def _write_buffers(
+def write_buffers(
     program: Program, call: Call, avals: Sequence[Any], names: Sequence[str]
 ) -> list[Ref]:
     """Return the whole array of each operand and output."""
@@ -154,6 +153,9 @@ def _write_buffers(
     results = [
         declare(x, is_written=True, alias=sources.get(i)) for i, x in enumerate(call.results)
     ]
+    for number, (aval, memory) in enumerate(zip(call.results, results, strict=True)):
+        if _private.is_semaphore(aval.dtype) and number not in sources:
+            _refs.clear(stored(program.writer, "", memory), program.is_first_step)
     # One buffer serves both sides of an alias, so that the core sees them as the same memory.
     memories = [
         results[call.aliases[number]] if number in call.aliases else operands[number]

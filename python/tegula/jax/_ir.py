@@ -9,13 +9,14 @@ import re
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NoReturn, TypeAlias
+from typing import NoReturn, TypeAlias, TypeVar
 
 VERSION = 1
 
 Shape: TypeAlias = tuple[int, ...]
 # A file and a line of the user's program.
 Place: TypeAlias = tuple[str, int]
+Built = TypeVar("Built")
 
 _COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
 
@@ -221,6 +222,7 @@ class Writer:
         self._buffers: list[str] = []
         self._lines: list[str] = []
         self._depth = 1
+        self._prologue_end = 0
         self._value_count = 0
         self._constants: dict[Tile, bool | int | float] = {}
         # Tells where the ops that can fail come from. Finding out is slow, and seldom needed.
@@ -367,6 +369,20 @@ class Writer:
         self._region("} else {", if_false)
         self._write("}")
         return results
+
+    def end_prologue(self) -> None:
+        """Mark the place, in the outermost region, to which `hoist` writes."""
+        self._prologue_end = len(self._lines) - 1
+
+    def hoist(self, build: Callable[[], Built]) -> Built:
+        """Write ops at the end of the prologue, so that all that follows it can use them."""
+        lines, depth = self._lines, self._depth
+        self._lines, self._depth = [lines[self._prologue_end]], 1
+        result = build()
+        # As one entry, since open branches remember their positions.
+        lines[self._prologue_end] = "\n".join(self._lines)
+        self._lines, self._depth = lines, depth
+        return result
 
     # Memory.
 

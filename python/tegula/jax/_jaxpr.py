@@ -60,6 +60,12 @@ class Program:
     axis_names: dict[Any, int] = field(default_factory=dict)
     # The symbolic dimensions that the kernel takes as its last arguments.
     dimensions: list[Any] = field(default_factory=list)
+    # Whether this is the first step along the ordered axes, and by name the refs that outlast it.
+    is_first_step: Tile | None = None
+    lasting: dict[str, Any] = field(default_factory=dict)
+    # Where cores communicate: how many there are, and what each ref is to each of them.
+    core_count: int = 0
+    counterparts: dict[Any, Sequence[Any]] = field(default_factory=dict)
 
     def size(self, dimension: Any) -> Tile | int:
         """Return the value of a dimension, which may be symbolic."""
@@ -70,27 +76,38 @@ class Program:
 
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
         """Write the ops of an open or closed jaxpr, and return its results."""
+        values = self.bind(jaxpr, arguments)
+        for equation in jaxpr.eqns:
+            self.evaluate(equation, values)
+        return self.read(jaxpr.outvars, values)
+
+    def bind(self, jaxpr: Any, arguments: Sequence[Any]) -> dict[Any, Any]:
+        """Return the values of a jaxpr's variables before its first equation."""
         values = dict(zip(jaxpr.invars, arguments, strict=True))
         if isinstance(jaxpr, core.ClosedJaxpr):
             values.update(zip(jaxpr.constvars, map(self.constant, jaxpr.consts), strict=True))
+        return values
 
-        def read(atom: Any) -> Any:
-            if isinstance(atom, core.Literal):
-                return self.constant(np.asarray(atom.val, atom.aval.dtype))
-            return values[atom]
-
+    def evaluate(self, equation: Any, values: dict[Any, Any]) -> None:
+        """Write an equation's ops, and add its results to `values`."""
         outer = self.writer.place
+        self.writer.place = functools.partial(_place, equation, outer)
         try:
-            for equation in jaxpr.eqns:
-                self.writer.place = functools.partial(_place, equation, outer)
-                results = Step(self, equation).apply([read(atom) for atom in equation.invars])
-                values.update(zip(equation.outvars, results, strict=True))
+            results = Step(self, equation).apply(self.read(equation.invars, values))
         except UnsupportedError as error:
             error.place = error.place or self.writer.place()
             raise
         finally:
             self.writer.place = outer
-        return [read(atom) for atom in jaxpr.outvars]
+        values.update(zip(equation.outvars, results, strict=True))
+
+    def read(self, atoms: Sequence[Any], values: dict[Any, Any]) -> list[Any]:
+        return [
+            self.constant(np.asarray(atom.val, atom.aval.dtype))
+            if isinstance(atom, core.Literal)
+            else values[atom]
+            for atom in atoms
+        ]
 
     def constant(self, value: Any) -> Tile:
         if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):

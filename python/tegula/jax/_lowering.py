@@ -1,4 +1,4 @@
-"""The lowering rule of pallas_call, which takes the calls that are lowered for the CPU."""
+"""The lowering rules of pallas_call and mpmd_map, which take the calls that are lowered for the CPU."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,16 +6,20 @@ from typing import Any
 from jax.experimental import pallas
 from jax.interpreters import mlir
 
-from tegula.jax import _ffi, _grid, _packing, _private
+from tegula.jax import _chip, _ffi, _grid, _mesh, _packing, _private
 from tegula.jax._jaxpr import UnsupportedError
 
 
 def install() -> None:
     mlir.register_lowering(pallas.pallas_call_p, _lower)
+    mlir.register_lowering(_private.mpmd_map_p, _lower_mesh)
+    _chip.install()
 
 
 def uninstall() -> None:
     mlir.register_lowering(pallas.pallas_call_p, _private.stock_pallas_call_lowering)
+    mlir.register_lowering(_private.mpmd_map_p, _private.stock_mpmd_map_lowering)
+    _chip.uninstall()
 
 
 def choose(
@@ -80,6 +84,27 @@ def _compile(
     if debug:
         print(f"The kernel {jaxpr.debug_info.func_src_info}:\n{jaxpr}\n\n{call.text}")
     return emit(ctx, call, operands[:bounds], operands[bounds:])[: len(ctx.avals_out)]
+
+
+def _lower_mesh(ctx: Any, *operands: Any, **parameters: Any) -> Sequence[Any]:
+    def compiled() -> Sequence[Any]:
+        call = _mesh.translate(
+            parameters["jaxprs"],
+            parameters["meshes"],
+            dict(parameters["input_output_aliases"]),
+            parameters["compiler_params"],
+            [*ctx.avals_in, *ctx.avals_out],
+            len(operands),
+        )
+        return emit(ctx, call, (), operands)[: len(ctx.avals_out)]
+
+    return choose(
+        ctx,
+        parameters["jaxprs"][0],
+        parameters["interpret"],
+        compiled,
+        lambda: _private.stock_mpmd_map_lowering(ctx, *operands, **parameters),
+    )
 
 
 def _locate(cause: Exception, jaxpr: Any) -> UnsupportedError:

@@ -111,6 +111,19 @@ def allocate(program: Program, aval: Any, name: str = "scratch", when: Tile | No
     return ref
 
 
+def lasting(program: Program, name: str, dtype: str, shape: Sequence[int]) -> Any:
+    """Return the ref of this name, which starts as zeros and is kept along the ordered axes."""
+
+    def make() -> Ref:
+        ref = scratch(program.writer, dtype, shape, name)
+        clear(ref, program.is_first_step)
+        return ref
+
+    if name not in program.lasting:
+        program.lasting[name] = program.writer.hoist(make)
+    return program.lasting[name]
+
+
 def clear(ref: Ref, when: Tile | None = None) -> None:
     write(ref, (), ref.writer.constant(0, ref.dtype), mask=when)
 

@@ -13,4 +13,9 @@ from tegula.jax._rules import (  # noqa: F401
     shapes,
     sorting,
     special,
+    tpu_copies,
+    tpu_pipeline,
+    tpu_random,
+    tpu_semaphores,
+    tpu_vectors,
 )
