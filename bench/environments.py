@@ -82,7 +82,7 @@ def python(folder: Path, environment: str | None) -> list[str]:
 
 
 def lend_tegula(folder: Path) -> str:
-    """A folder for PYTHONPATH that has this environment's Tegula, and none of its other packages."""
+    """A folder for PYTHONPATH that has this environment's Tegula, and no other package."""
     spec = importlib.util.find_spec("tegula")
     if not spec or not spec.origin:
         raise ContestantError("Tegula is not installed")

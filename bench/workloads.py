@@ -88,7 +88,7 @@ NETWORKS = INFERENCE | MATMUL | MODELS | STARTUP
 
 NORM_EPSILON = 1e-5
 
-# Inputs are laid out as the Pallas kernel takes them. Splash attention leaves scaling to its caller.
+# Inputs are laid out as the Pallas kernel takes them. Splash attention has no scale of its own.
 PALLAS = _by_name(
     Kernel("blocked_matmul", ((1024, 1024),) * 2),
     Kernel("softmax", ((4096, 1024),)),
