@@ -10,14 +10,17 @@ from tegula import _native
 
 TARGET = "tegula_kernel"
 
+# The last version of the FFI that was seen to accept the handler's, and to have the same structs.
+NEWEST_API = (0, 5)
+
 
 @functools.cache
 def register() -> None:
     """Raise ImportError if this XLA might refuse the handler."""
     ours, handler, type_id, type_info = _native.xla_handler()
     # XLA looks at the version only when its CPU back end starts, and then refuses to start.
-    if (theirs := _api_version()) != ours:
-        raise ImportError("its FFI has version {}.{}, not {}.{}".format(*theirs, *ours))
+    if not ours <= (theirs := _api_version()) <= NEWEST_API:
+        raise ImportError("its FFI has version {}.{}".format(*theirs))
     jax.ffi.register_ffi_type(f"{TARGET}_state", {"type_id": type_id, "type_info": type_info})
     jax.ffi.register_ffi_target(TARGET, {"instantiate": handler, "execute": handler})
 

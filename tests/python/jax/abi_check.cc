@@ -5,6 +5,10 @@
 #include "tegula/status.h"
 #include "xla/ffi/api/c_api.h"
 
+#if XLA_FFI_API_MINOR > 3
+using XLA_FFI_Extension_Base = XLA_FFI_InternalExtension;
+#endif
+
 namespace ours {
 #include "xla/abi.h"
 }
@@ -18,7 +22,7 @@ namespace ours {
 #define SAME_SIZE(type) static_assert(sizeof(ours::type) == sizeof(type))
 
 SAME_VALUE(ours::TG_XLA_API_MAJOR, XLA_FFI_API_MAJOR);
-SAME_VALUE(ours::TG_XLA_API_MINOR, XLA_FFI_API_MINOR);
+static_assert(ours::TG_XLA_API_MINOR <= XLA_FFI_API_MINOR);
 
 SAME_NAME(XLA_FFI_Extension_Metadata);
 SAME_NAME(XLA_FFI_ArgType_BUFFER);
