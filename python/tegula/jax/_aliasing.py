@@ -27,7 +27,6 @@ class Input:
     output: int | None
     sharing: Sharing
     is_written: bool
-    is_snapshot: bool
 
 
 def plan(
@@ -52,11 +51,29 @@ def plan(
     inputs = []
     for number, ref in enumerate(jaxpr.invars[:count]):
         output = aliases.get(number)
-        space = getattr(ref.aval.memory_space, "memory_space", ref.aval.memory_space)
-        is_snapshot = not is_triton and str(space) not in _MAIN_MEMORY
+        is_snapshot = not is_triton and _is_buffered(ref)
         sharing = share(number, output) if is_snapshot and output is not None else Sharing.DIRECT
-        inputs.append(Input(output, sharing, is_written(jaxpr.eqns, ref), is_snapshot))
+        inputs.append(Input(output, sharing, is_written(jaxpr.eqns, ref)))
     return inputs
+
+
+def is_private(jaxpr: Any, inputs: Sequence[Any], avals: Sequence[Any]) -> bool:
+    """Whether a kernel changes an operand of which each core of a TPU has its own copy."""
+    return any(_private.is_semaphore(aval.dtype) for aval in avals) or any(
+        _is_buffered(ref) and is_written(jaxpr.eqns, ref) for ref in inputs
+    )
+
+
+def reads_back(jaxpr: Any, number: int) -> bool:
+    """Whether a kernel both writes and reads a block that a TPU would hold whole."""
+    ref = jaxpr.invars[number]
+    is_read = any(_private.reads(equation, ref) for equation in jaxpr.eqns)
+    return is_read and _is_buffered(ref) and is_written(jaxpr.eqns, ref)
+
+
+def _is_buffered(ref: Any) -> bool:
+    space = ref.aval.memory_space
+    return str(getattr(space, "memory_space", space)) not in _MAIN_MEMORY
 
 
 def _is_used(equations: Sequence[Any], ref: Any) -> bool:

@@ -28,6 +28,7 @@ class _Axis:
 class Block:
     ref: Ref
     starts: Sequence[Tile]
+    may_overhang: bool
 
 
 def find(program: Program, mapping: Any, array: Ref, arguments: Sequence[Any]) -> Block:
@@ -45,7 +46,7 @@ def find(program: Program, mapping: Any, array: Ref, arguments: Sequence[Any]) -
     axes += [
         _Axis(writer.index(0), x, True) for x in array.shape[len(axes) :] if isinstance(x, int)
     ]
-    return Block(_cut(array, axes), starts)
+    return Block(_cut(array, axes), starts, not all(axis.is_whole for axis in axes))
 
 
 def stage(block: Block, is_first_step: Tile) -> Ref:
@@ -59,6 +60,14 @@ def stage(block: Block, is_first_step: Tile) -> Ref:
         writer.store(previous, start)
     writer.branch(has_moved, lambda: _refs.copy(ref, copy))
     return copy
+
+
+def complete(block: Block, is_first_step: Tile) -> Ref:
+    """Return the block with memory for its overhang, where a kernel may put a neutral value."""
+    ref = block.ref
+    margin = _refs.scratch(ref.writer, ref.dtype, ref.static_shape)
+    _refs.clear(margin, is_first_step)
+    return ref.backed_by(margin)
 
 
 def _place(array: Ref, axis: int, kind: Any, index: Any) -> _Axis:

@@ -35,14 +35,15 @@ def translate(
     """`grid` is JAX's GridMapping, and `avals` are those of the operands and then the outputs."""
     if jaxpr.constvars:
         raise UnsupportedError("a kernel that captures constants")
-    parallel = [] if prints(jaxpr) else _declared_parallel(grid, compiler_params)
-    inputs = _plan_inputs(jaxpr, grid, aliases, compiler_params, parallel)
-    if share_state(inputs, avals):
-        parallel = []
-        inputs = _plan_inputs(jaxpr, grid, aliases, compiler_params, parallel)
-
+    is_triton = _style(compiler_params) == "triton"
+    snapshots = [] if is_triton else jaxpr.invars[: len(avals) - grid.num_outputs]
+    is_serial = prints(jaxpr) or _aliasing.is_private(jaxpr, snapshots, avals)
+    parallel = [] if is_serial else _declared_parallel(grid, compiler_params)
+    ordered = [axis for axis, x in enumerate(grid.grid) if axis not in parallel and x != 1]
+    inputs = _aliasing.plan(jaxpr, grid, aliases, ordered, is_triton=is_triton)
     call = connect(inputs, avals)
     call.has_side_effect = prints(jaxpr) or _private.has_side_effects(compiler_params)
+
     program = Program(NarrowWriter(jaxpr.debug_info.func_name))
     ids, is_first_step = write_grid(program, grid, parallel)
     names = _refs.names(jaxpr)
@@ -52,8 +53,11 @@ def translate(
     arguments = [*(x.cast("i32") for x in ids), *refs]
     for number, mapping in enumerate(grid.block_mappings, len(refs)):
         block = _blocks.find(program, mapping, arrays[number], arguments)
-        is_staged = number < len(inputs) and inputs[number].sharing is Sharing.STAGED
-        ref = _blocks.stage(block, is_first_step) if is_staged else block.ref
+        ref = block.ref
+        if number < len(inputs) and inputs[number].sharing is Sharing.STAGED:
+            ref = _blocks.stage(block, is_first_step)
+        elif block.may_overhang and not is_triton and _aliasing.reads_back(jaxpr, number):
+            ref = _blocks.complete(block, is_first_step)
         refs.append(_refs.view(ref, mapping.transforms))
     for variable, name in zip(jaxpr.invars[len(refs) :], names[len(refs) :], strict=True):
         refs.append(_refs.allocate(program, variable.aval, name, is_first_step))
@@ -81,21 +85,6 @@ def _declared_parallel(grid: Any, compiler_params: Any) -> list[int]:
     # Inside an ordered axis, a TPU finishes all of a parallel one before it takes the next step.
     count = len(list(itertools.takewhile(lambda word: word.endswith("parallel"), words)))
     return [*grid.vmapped_dims, *own[:count]]
-
-
-def _plan_inputs(
-    jaxpr: Any, grid: Any, aliases: dict[int, int], compiler_params: Any, parallel: Sequence[int]
-) -> list[Input]:
-    ordered = [axis for axis, x in enumerate(grid.grid) if axis not in parallel and x != 1]
-    is_triton = _style(compiler_params) == "triton"
-    return _aliasing.plan(jaxpr, grid, aliases, ordered, is_triton=is_triton)
-
-
-def share_state(inputs: Sequence[Input], avals: Sequence[Any]) -> bool:
-    """Whether programs would share here what each core of a TPU has to itself."""
-    return any(x.is_written and x.is_snapshot for x in inputs) or any(
-        _private.is_semaphore(aval.dtype) for aval in avals
-    )
 
 
 def connect(inputs: Sequence[Input], avals: Sequence[Any]) -> Call:

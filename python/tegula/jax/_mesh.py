@@ -37,14 +37,14 @@ def translate(
     if len(meshes) != 1 or str(mesh.core_type) not in ("tc", "gpu"):
         raise UnsupportedError("a kernel for SparseCores")
     inputs = [
-        Input(aliases.get(number), Sharing.DIRECT, _aliasing.is_written(jaxpr.eqns, x), False)
+        Input(aliases.get(number), Sharing.DIRECT, _aliasing.is_written(jaxpr.eqns, x))
         for number, x in enumerate(jaxpr.invars[:input_count])
     ]
     call = _grid.connect(inputs, avals)
     call.has_side_effect = _grid.prints(jaxpr) or _private.has_side_effects(compiler_params)
     in_step = str(mesh.core_type) == "tc" and _cores.communicate(jaxpr)
     grid = _Grid() if in_step else _Grid(list(mesh.shape.values()), list(mesh.shape))
-    is_parallel = not (_grid.prints(jaxpr) or _grid.share_state(inputs, avals))
+    is_parallel = not (_grid.prints(jaxpr) or _aliasing.is_private(jaxpr, (), avals))
 
     program = Program(NarrowWriter(jaxpr.debug_info.func_name))
     _grid.write_grid(program, grid, range(len(grid.grid)) if is_parallel else ())

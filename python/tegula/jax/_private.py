@@ -83,6 +83,10 @@ def is_dropped(variable: Any) -> bool:
     return isinstance(variable, core.DropVar)
 
 
+def reads(equation: Any, ref: Any) -> bool:
+    return any(isinstance(x, state_types.ReadEffect) and x.input is ref for x in equation.effects)
+
+
 def writes(equation: Any, ref: Any) -> bool:
     kinds = (state_types.WriteEffect, state_types.AccumEffect)
     return any(isinstance(x, kinds) and x.input is ref for x in equation.effects)

@@ -125,7 +125,13 @@ def lasting(program: Program, name: str, dtype: str, shape: Sequence[int]) -> An
 
 
 def clear(ref: Ref, when: Tile | None = None) -> None:
-    write(ref, (), ref.writer.constant(0, ref.dtype), mask=when)
+    def zero() -> None:
+        write(ref, (), ref.writer.constant(0, ref.dtype))
+
+    if when is None:
+        zero()
+    else:
+        ref.writer.branch(when, zero)
 
 
 def names(jaxpr: Any) -> list[str]:
@@ -150,6 +156,8 @@ def _index(writer: Writer, index: Any) -> Index:
         if _private.is_symbolic(index):
             raise UnsupportedError("a slice of symbolic size")
         return int(index)
+    if index.dtype[0] not in "iu":
+        raise UnsupportedError(f"an index of the dtype {index.dtype}")
     known = writer.known(index)
     return writer.index(index) if known is None else int(known)
 

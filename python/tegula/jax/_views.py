@@ -145,6 +145,10 @@ class Ref(ABC):
         kind = _Packed if bit_width(dtype) > bit_width(self.dtype) else _Unpacked
         return kind(self.writer, self.name, dtype, shape, self)
 
+    def backed_by(self, margin: "Ref") -> "Ref":
+        """Return a ref that keeps, in another of its shape, the elements that this one skips."""
+        return _Backed(self.writer, self.name, self.dtype, self.shape, self, margin)
+
     def with_overhang(self) -> "Ref":
         """Return the same view, but one that skips what is out of range instead of failing.
 
@@ -362,6 +366,23 @@ class _Reshaped(_Moved):
                 flat = Position(number / parent_shape[axis])
             positions[parent_axes[0]] = flat
         return selection.at(positions)
+
+
+@dataclass(frozen=True, eq=False)
+class _Backed(Ref):
+    parent: Ref
+    margin: Ref
+
+    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
+        return self.parent.load(selection, self.margin.load(selection, skipped))
+
+    def store(self, selection: Selection, value: Tile) -> None:
+        self.margin.store(selection, value)
+        self.parent.store(selection, value)
+
+    def atomic(self, function: str, selection: Selection, value: Tile) -> Tile:
+        self.margin.atomic(function, selection, value)
+        return self.parent.atomic(function, selection, value)
 
 
 @dataclass(frozen=True, eq=False)
