@@ -196,7 +196,7 @@ def test_other_platforms_are_lowered_as_without_tegula():
             .trace(X)
             .lower(lowering_platforms=tuple(platforms))
             .as_text()
-            .count("custom_call")
+            .count("stablehlo.custom_call")
             for platforms, interpret in cases
         ]
 

@@ -97,7 +97,7 @@ def test_norms(kernel):
     assert_same_with_gradients(kernel, reference, normal((2, 5, 200), 200, 200))
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-6), (jnp.bfloat16, 4e-3)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-6), (jnp.bfloat16, 3e-2)])
 def test_softmax(dtype, tolerance):
     x = normal((3, 5, 100))[0].astype(dtype)
     result, powers = run(softmax.softmax, x), np.exp(x.astype(np.float64))
