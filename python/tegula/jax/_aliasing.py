@@ -5,7 +5,7 @@ which writes to an aliased output do not reach. And no write may reach the calle
 """
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,10 +51,54 @@ def plan(
     inputs = []
     for number, ref in enumerate(jaxpr.invars[:count]):
         output = aliases.get(number)
+        if number < grid.num_index_operands and output is None and is_written(jaxpr.eqns, ref):
+            # Each core of a TPU has its own copy of prefetched scalars.
+            inputs.append(Input(None, Sharing.STAGED, is_written=False))
+            continue
         is_snapshot = not is_triton and _is_buffered(ref)
         sharing = share(number, output) if is_snapshot and output is not None else Sharing.DIRECT
         inputs.append(Input(output, sharing, is_written(jaxpr.eqns, ref)))
     return inputs
+
+
+def shared_snapshots(jaxpr: Any, grid: Any, aliases: dict[int, int]) -> list[Any]:
+    """Return the refs of the inputs whose writes, if any, reach the operand."""
+    first = grid.num_index_operands
+    refs = jaxpr.invars[: first + grid.num_inputs]
+    return [ref for number, ref in enumerate(refs) if number >= first or number in aliases]
+
+
+def scratch_outputs(
+    jaxpr: Any, grid: Any, aliases: dict[int, int], unused: Collection[int]
+) -> list[int]:
+    """Return the parameters that are outputs in name only: one block, which the caller drops."""
+    own = set(range(len(grid.grid))) - set(grid.vmapped_dims)
+    first = grid.num_index_operands + grid.num_inputs
+    return [
+        first + output
+        for output in set(unused) - set(aliases.values())
+        if _is_buffered(jaxpr.invars[first + output])
+        and own <= _ignored_axes(grid, grid.num_inputs + output)
+    ]
+
+
+def shared_axes(jaxpr: Any, grid: Any, scratch: Collection[int]) -> set[int]:
+    """Return the axes along which steps share an output's block, as they can on one TPU core."""
+    axes: set[int] = set()
+    for block in range(grid.num_inputs, len(grid.block_mappings)):
+        number = grid.num_index_operands + block
+        if number not in scratch and _is_buffered(jaxpr.invars[number]):
+            axes |= _ignored_axes(grid, block)
+    return {axis for axis in axes if grid.grid[axis] != 1}
+
+
+def _ignored_axes(grid: Any, block: int) -> set[int]:
+    index_map = grid.block_mappings[block].index_map_jaxpr.jaxpr
+    return {
+        axis
+        for axis, index in enumerate(index_map.invars[: len(grid.grid)])
+        if not _is_used(index_map.eqns, index) and not any(x is index for x in index_map.outvars)
+    }
 
 
 def is_private(jaxpr: Any, inputs: Sequence[Any], avals: Sequence[Any]) -> bool:

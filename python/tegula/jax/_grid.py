@@ -1,7 +1,7 @@
 """Translates a whole pallas_call: its grid, its buffers, and the refs that each step is given."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,15 +30,25 @@ class Call:
 
 
 def translate(
-    jaxpr: Any, grid: Any, aliases: dict[int, int], compiler_params: Any, avals: Sequence[Any]
+    jaxpr: Any,
+    grid: Any,
+    aliases: dict[int, int],
+    compiler_params: Any,
+    avals: Sequence[Any],
+    unused: Collection[int],
 ) -> Call:
-    """`grid` is JAX's GridMapping, and `avals` are those of the operands and then the outputs."""
+    """`grid` is JAX's GridMapping, and `avals` are those of the operands and then the outputs.
+
+    `unused` are the outputs that the caller drops.
+    """
     if jaxpr.constvars:
         raise UnsupportedError("a kernel that captures constants")
     is_triton = _style(compiler_params) == "triton"
-    snapshots = [] if is_triton else jaxpr.invars[: len(avals) - grid.num_outputs]
+    snapshots = [] if is_triton else _aliasing.shared_snapshots(jaxpr, grid, aliases)
     is_serial = prints(jaxpr) or _aliasing.is_private(jaxpr, snapshots, avals)
-    parallel = [] if is_serial else _declared_parallel(grid, compiler_params)
+    scratch = () if is_triton else _aliasing.scratch_outputs(jaxpr, grid, aliases, unused)
+    shared = _aliasing.shared_axes(jaxpr, grid, scratch)
+    parallel = [] if is_serial else _declared_parallel(grid, compiler_params, shared)
     ordered = [axis for axis, x in enumerate(grid.grid) if axis not in parallel and x != 1]
     inputs = _aliasing.plan(jaxpr, grid, aliases, ordered, is_triton=is_triton)
     call = connect(inputs, avals)
@@ -49,13 +59,20 @@ def translate(
     names = _refs.names(jaxpr)
     arrays = write_buffers(program, call, avals, names)
 
-    refs = arrays[: grid.num_index_operands]
+    refs = [
+        _blocks.stage(_blocks.Block(array, (), False), is_first_step)
+        if operand.sharing is Sharing.STAGED
+        else array
+        for array, operand in zip(arrays[: grid.num_index_operands], inputs, strict=False)
+    ]
     arguments = [*(x.cast("i32") for x in ids), *refs]
     for number, mapping in enumerate(grid.block_mappings, len(refs)):
         block = _blocks.find(program, mapping, arrays[number], arguments)
         ref = block.ref
         if number < len(inputs) and inputs[number].sharing is Sharing.STAGED:
             ref = _blocks.stage(block, is_first_step)
+        elif number in scratch:
+            ref = _refs.scratch(program.writer, ref.dtype, ref.static_shape, ref.name)
         elif block.may_overhang and not is_triton and _aliasing.reads_back(jaxpr, number):
             ref = _blocks.complete(block, is_first_step)
         refs.append(_refs.view(ref, mapping.transforms))
@@ -75,7 +92,8 @@ def _style(compiler_params: Any) -> str:
     return type(compiler_params).__module__.removesuffix(".core").rpartition(".")[2]
 
 
-def _declared_parallel(grid: Any, compiler_params: Any) -> list[int]:
+def _declared_parallel(grid: Any, compiler_params: Any, shared: Collection[int]) -> list[int]:
+    """A TPU's `shared` axes stay ordered, whatever it declares."""
     own = [axis for axis in range(len(grid.grid)) if axis not in grid.vmapped_dims]
     stated = getattr(compiler_params, "dimension_semantics", None) or ()
     words = [str(getattr(word, "value", word)) for word in stated]
@@ -84,7 +102,7 @@ def _declared_parallel(grid: Any, compiler_params: Any) -> list[int]:
         return [*grid.vmapped_dims, *(axis for axis, word in pairs if word != "sequential")]
     # Inside an ordered axis, a TPU finishes all of a parallel one before it takes the next step.
     count = len(list(itertools.takewhile(lambda word: word.endswith("parallel"), words)))
-    return [*grid.vmapped_dims, *own[:count]]
+    return [*grid.vmapped_dims, *itertools.takewhile(lambda x: x not in shared, own[:count])]
 
 
 def connect(inputs: Sequence[Input], avals: Sequence[Any]) -> Call:

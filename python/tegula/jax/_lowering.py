@@ -6,7 +6,7 @@ from typing import Any
 from jax.experimental import pallas
 from jax.interpreters import mlir
 
-from tegula.jax import _chip, _ffi, _grid, _mesh, _packing, _private
+from tegula.jax import _chip, _ffi, _grid, _mesh, _packing, _private, _unused
 from tegula.jax._jaxpr import UnsupportedError
 
 
@@ -14,12 +14,14 @@ def install() -> None:
     mlir.register_lowering(pallas.pallas_call_p, _lower)
     mlir.register_lowering(_private.mpmd_map_p, _lower_mesh)
     _chip.install()
+    _unused.install()
 
 
 def uninstall() -> None:
     mlir.register_lowering(pallas.pallas_call_p, _private.stock_pallas_call_lowering)
     mlir.register_lowering(_private.mpmd_map_p, _private.stock_mpmd_map_lowering)
     _chip.uninstall()
+    _unused.uninstall()
 
 
 def choose(
@@ -74,13 +76,15 @@ def _compile(
     grid_mapping: Any,
     input_output_aliases: Sequence[tuple[int, int]],
     compiler_params: Any,
+    out_avals: Sequence[Any],
     debug: bool,
     **_: Any,
 ) -> Sequence[Any]:
     bounds = grid_mapping.num_dynamic_grid_bounds
     # A pinned array wraps its aval.
     avals = [getattr(x, "inner_aval", x) for x in (*ctx.avals_in[bounds:], *ctx.avals_out)]
-    call = _grid.translate(jaxpr, grid_mapping, dict(input_output_aliases), compiler_params, avals)
+    aliases, unused = dict(input_output_aliases), _unused.outputs(out_avals)
+    call = _grid.translate(jaxpr, grid_mapping, aliases, compiler_params, avals, unused)
     if debug:
         print(f"The kernel {jaxpr.debug_info.func_src_info}:\n{jaxpr}\n\n{call.text}")
     return emit(ctx, call, operands[:bounds], operands[bounds:])[: len(ctx.avals_out)]

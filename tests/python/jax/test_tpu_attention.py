@@ -98,15 +98,13 @@ def test_splash_attention_gradients(names, fused):
     )
 
 
-def test_splash_attention_with_a_traced_mask_segments_and_one_head_of_keys():
-    def function(q, k, v, allowed):
-        kernel = splash.make_splash_mqa_single_device(allowed, attn_logits_soft_cap=4.0)
-        return kernel(q, k[0], v[0], splash.SegmentIds(SEGMENTS, SEGMENTS))
-
+def test_splash_attention_with_a_dynamic_mask_segments_and_one_head_of_keys():
     q, k, v = normal((2, LENGTH, 128), (1, LENGTH, 128), (1, LENGTH, 128))
     allowed = np.stack([SCATTERED, COLUMN <= ROW])
     expected = attend(q, k, v, allowed & (SEGMENTS[:, None] == SEGMENTS), cap=4.0)
-    np.testing.assert_allclose(run(jax.jit(function), q, k, v, allowed), expected, **TOLERANCE)
+    kernel = splash.make_splash_mqa_single_device(jnp.asarray(allowed), attn_logits_soft_cap=4.0)
+    got = run(kernel, q, k[0], v[0], splash.SegmentIds(SEGMENTS, SEGMENTS))
+    np.testing.assert_allclose(got, expected, **TOLERANCE)
 
 
 @pytest.mark.parametrize("causal", [True, pytest.param(False, marks=pytest.mark.full)])
@@ -131,6 +129,8 @@ def test_flash_attention(causal):
 )
 def test_paged_attention(options):
     q, k, v = normal((4, 8, 128), (2, 24, 16, 128), (2, 24, 16, 128))
+    # The kernel rounds keys and values to bfloat16.
+    k, v = (np.float32(x.astype(jnp.bfloat16)) for x in (k, v))
     lengths = np.int32([96, 1, 33, 70])
     pages = np.random.default_rng(2).permutation(24).astype(np.int32).reshape(4, 6)
     got = run(

@@ -124,7 +124,7 @@ def test_a_signal_to_another_device_is_refused():
         call(kernel, X, REGULAR), mesh=mesh, in_specs=(), out_specs=jax.P(), check_vma=False
     )
     with pytest.raises(NotImplementedError, match="communication along the axis 'x'"):
-        jax.jit(function).trace().lower(lowering_platforms=["cpu"])
+        jax.jit(function).trace().lower(lowering_platforms=("cpu",))
 
 
 @pytest.mark.parametrize("as_primitive", [False, True])

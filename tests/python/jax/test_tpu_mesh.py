@@ -103,3 +103,25 @@ def test_the_chip_is_described_only_while_tegula_is_on():
         assert not hasattr(jax.devices()[0], "num_cores")
         with pytest.raises(ValueError, match="cpu"):
             pltpu.get_tpu_info()
+
+
+@pytest.mark.parametrize("keeps_both", [False, True])
+def test_an_output_that_a_parallel_axis_shares(keeps_both, capsys):
+    def kernel(x_ref, out_ref, spare_ref):
+        spare_ref[...] = x_ref[...]
+        out_ref[...] = spare_ref[...] + 1
+
+    blocks = pl.BlockSpec((None, 8, 128), lambda i: (i, 0, 0))
+    function = pl.pallas_call(
+        kernel,
+        [X, X[0]],
+        grid=6,
+        in_specs=[blocks],
+        out_specs=[blocks, pl.BlockSpec((8, 128), lambda i: (0, 0))],
+        compiler_params=pltpu.CompilerParams(["parallel"]),
+        debug=True,
+    )
+    got = run(jax.jit(lambda x: function(x)[: 1 + keeps_both]), X)
+    for actual, wanted in zip(got, [X + 1, X[-1]], strict=False):
+        np.testing.assert_array_equal(actual, wanted)
+    assert ("grid ordered" if keeps_both else "grid parallel") in capsys.readouterr().out

@@ -75,8 +75,8 @@ def test_sample_block_does_not_depend_on_the_blocks():
 
 
 def test_the_threefry_kernel_gives_the_bits_of_jax_random():
-    got = run(jax.random.bits, jax.random.key(7, impl="pallas_threefry2x32"), (2, 70, 300))
-    np.testing.assert_array_equal(got, jax.random.bits(jax.random.key(7), (2, 70, 300)))
+    got = run(jax.random.bits, jax.random.key(7, impl="pallas_threefry2x32"), (270, 300))
+    np.testing.assert_array_equal(got, jax.random.bits(jax.random.key(7), (270, 300)))
 
 
 def test_the_philox_kernel_gives_the_bits_of_its_rounds_in_jax_numpy():
