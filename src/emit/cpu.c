@@ -39,7 +39,7 @@ static void emit_report(tg_emitter *emitter, const tg_op *op) {
 static const tg_memory *concatenate(tg_emitter *emitter, const tg_op *op) {
     const tg_value *result = op->results.items[0];
     int axis = op->attributes.number;
-    const tg_memory *whole = tg_cpu_allocate(emitter, result->dtype, &result->shape, false);
+    const tg_memory *whole = tg_cpu_allocate(emitter, result, false);
     tg_memory part = *whole;
     TG_FOR_EACH (piece, &op->operands) {
         tg_cpu_fill(emitter, &part, *piece);
@@ -68,19 +68,16 @@ static const tg_memory *compute_into_memory(tg_emitter *emitter, const tg_op *op
     }
     if (op->code == TG_OP_RESHAPE) {
         const tg_value *operand = op->operands.items[0];
-        const tg_memory *dense = tg_cpu_allocate(emitter, operand->dtype, &operand->shape, false);
-        tg_cpu_fill(emitter, dense, operand);
-        return tg_cpu_reshape(emitter, dense, &result->shape);
+        const tg_memory *dense = tg_cpu_allocate(emitter, result, false);
+        tg_cpu_fill(emitter, tg_cpu_reshape(emitter, dense, &operand->shape), operand);
+        return dense;
     }
-    const tg_memory *memory = tg_cpu_allocate(emitter, result->dtype, &result->shape, true);
-    int transposed = tg_storage_transposed_axis(op, emitter->lanes);
+    const tg_memory *memory = tg_cpu_allocate(emitter, result, true);
     if (op->code == TG_OP_ATOMIC) {
         tg_cpu_nest(emitter, &(tg_nest){.shape = &result->shape,
                                         .lane_axis = TG_NO_AXIS,
                                         .body = update_point,
                                         .context = &(atomic_update){op, memory}});
-    } else if (transposed != TG_NO_AXIS) {
-        tg_cpu_fill_transposed(emitter, memory, result, transposed);
     } else {
         tg_cpu_fill(emitter, memory, result);
     }
@@ -102,6 +99,7 @@ static void define_result(tg_emitter *emitter, const tg_op *op) {
 void tg_cpu_region(tg_emitter *emitter, const tg_region *region) {
     TG_FOR_EACH (item, &region->ops) {
         const tg_op *op = *item;
+        emitter->position++;
         tg_code_fence(emitter->code);
         switch (op->code) {
         case TG_OP_FOR:
@@ -129,6 +127,7 @@ void tg_cpu_region(tg_emitter *emitter, const tg_region *region) {
             define_result(emitter, op);
         }
     }
+    emitter->position++;
 }
 
 static const tg_term *grid_extent(tg_emitter *emitter, const tg_grid_axis *axis) {
@@ -200,6 +199,7 @@ tg_cpu_source tg_emit_cpu(tg_arena *arena, const tg_kernel *kernel, const tg_tar
     };
     tg_cpu_declare_types(&emitter);
     emit_grid(&emitter);
+    emitter.source.workspace_bytes = emitter.workspace.bytes;
     emitter.source.text = tg_arena_format(
         arena,
         "%s\n"

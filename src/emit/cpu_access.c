@@ -1,5 +1,5 @@
 // Reads and writes memory at a point, by the cheapest means that the indices allow: a scalar, a
-// whole vector, a run of its lanes, a strided vector, or a gather.
+// whole vector, a run or a mask of its lanes, a strided vector, or a gather.
 #include "emit/cpu_emitter.h"
 
 // Where the lanes of an access are, and which of them take part.
@@ -145,6 +145,13 @@ static const tg_term *move_vector(tg_emitter *emitter, const place *where, tg_el
         const tg_term *mask = tg_code_define(code, "vbool", "prefix($) & ~prefix($)", high, low);
         if (where->lanes) {
             mask = tg_code_define(code, "vbool", "$ & $", mask, where->lanes);
+        }
+        if (where->offset.form == TG_FORM_LINEAR && tg_sum_is(where->offset.step, 1)) {
+            return tg_code_literal(
+                code, "@($, @($), $)",
+                tg_cpu_helper(emitter, is_store ? "store_masked" : "load_masked", dtype, true),
+                first_address(emitter, where), tg_cpu_helper(emitter, "bits", TG_BOOL, true), mask,
+                value);
         }
         const char *name = tg_cpu_helper(emitter, is_store ? "scatter" : "gather", dtype, true);
         return tg_code_literal(code, "@($, $, $, $)", name, where->memory->pointer,

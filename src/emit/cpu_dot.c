@@ -1,6 +1,7 @@
 // A dot is a microkernel: a block of sums in registers, updated by an outer product for each step
 // of the depth. One that fits a single block takes its sums from registers and leaves them there,
-// so they stay in place across the loops around it.
+// so they stay in place across the loops around it. One of many rows first computes each panel of
+// its right operand into compact memory, which the blocks then stream through.
 #include "base/integer.h"
 #include "emit/cpu_emitter.h"
 
@@ -15,6 +16,7 @@ typedef struct product {
     int row_axis;
     const tg_point *batch;
     const tg_memory *result;
+    const tg_memory *panel; // For some columns of b at a time, or NULL to read b where it is.
 } product;
 
 typedef struct block {
@@ -23,6 +25,7 @@ typedef struct block {
     int64_t rows;
     int64_t columns;
     int64_t vectors; // In a row.
+    const tg_memory *panel;
 } block;
 
 // A point of any of the three operands. If `valid` is not 0, so many lanes run along the last axis.
@@ -57,7 +60,9 @@ static void add_outer_product(tg_emitter *emitter, const product *dot, const blo
     tg_dtype dtype = dot->sum->dtype;
     tg_element *b = TG_NEW(emitter->arena, tg_element, part->vectors);
     for (int64_t j = 0; j < part->vectors; j++) {
-        b[j] = tg_cpu_value(emitter, dot->b, vector_point(emitter, dot, part, k, j));
+        const tg_point *point = vector_point(emitter, dot, part, k, j);
+        b[j] = part->panel ? tg_cpu_read(emitter, part->panel, point)
+                           : tg_cpu_value(emitter, dot->b, point);
     }
     for (int64_t i = 0; i < part->rows; i++) {
         tg_element a = tg_cpu_value(
@@ -115,6 +120,25 @@ static void store_block(tg_emitter *emitter, const product *dot, const block *pa
     }
 }
 
+// Gives memory that has these columns of b at b's own coordinates.
+static const tg_memory *pack_panel(tg_emitter *emitter, const product *dot, const tg_sum *column,
+                                   int64_t columns) {
+    tg_code_writer *code = emitter->code;
+    tg_memory *panel = tg_arena_copy(emitter->arena, dot->panel, 1, sizeof *panel);
+    tg_shape part = dot->b->shape;
+    part.extents[dot->row_axis + 1] = columns;
+    for (int axis = 0; axis < dot->row_axis; axis++) {
+        part.extents[axis] = 1;
+        panel->strides[axis] = tg_sum_constant(code, 0);
+    }
+    panel->pointer = tg_sum_offset(code, tg_cpu_pointer_type(panel->dtype), panel->pointer,
+                                   tg_sum_times(code, column, -1));
+    tg_cpu_fill_part(emitter, panel, dot->b,
+                     matrix_point(emitter, dot, tg_sum_constant(code, 0), column, 0), &part);
+    tg_code_fence(code);
+    return panel;
+}
+
 // All the rows of some columns, in blocks as tall as the registers allow.
 static void multiply_columns(tg_emitter *emitter, const product *dot, const tg_sum *column,
                              int64_t columns) {
@@ -127,6 +151,7 @@ static void multiply_columns(tg_emitter *emitter, const product *dot, const tg_s
         .column = column, .columns = columns, .vectors = tg_ceil_div(columns, emitter->lanes)};
     part.rows =
         tg_min(tg_min(rows, MAX_ROWS), (emitter->target->vector_registers - 1) / part.vectors - 1);
+    part.panel = dot->panel ? pack_panel(emitter, dot, column, columns) : NULL;
     int64_t count = rows / part.rows;
     part.row = tg_cpu_open_range(emitter, count, part.rows);
     store_block(emitter, dot, &part);
@@ -139,11 +164,29 @@ static void multiply_columns(tg_emitter *emitter, const product *dot, const tg_s
     }
 }
 
+static int64_t panel_width(const tg_emitter *emitter) {
+    return (int64_t)emitter->target->vector_registers / 8 * emitter->lanes;
+}
+
+// NULL if b is one stored panel already.
+static const tg_memory *borrow_panel(tg_emitter *emitter, const tg_value *b) {
+    tg_shape shape = b->shape;
+    int64_t *columns = &shape.extents[shape.rank - 1];
+    if (emitter->bindings[b->id].memory && *columns <= panel_width(emitter)) {
+        return NULL;
+    }
+    *columns = tg_min(tg_round_up(*columns, emitter->lanes), panel_width(emitter));
+    for (int axis = 0; axis < shape.rank - 2; axis++) {
+        shape.extents[axis] = 1;
+    }
+    return tg_cpu_borrow(emitter, b->dtype, &shape);
+}
+
 static void multiply_matrix(tg_emitter *emitter, const tg_point *batch, void *context) {
     product *dot = context;
     dot->batch = batch;
     int64_t columns = dot->sum->shape.extents[dot->row_axis + 1];
-    int64_t width = (int64_t)emitter->target->vector_registers / 8 * emitter->lanes;
+    int64_t width = panel_width(emitter);
     int64_t count = columns / width;
     if (count > 0) {
         multiply_columns(emitter, dot, tg_cpu_open_range(emitter, count, width), width);
@@ -162,12 +205,14 @@ void tg_cpu_dot(tg_emitter *emitter, const tg_op *op) {
     if (emitter->storage[result->id].in_registers) {
         const tg_sum *zero = tg_sum_constant(emitter->code, 0);
         int64_t columns = result->shape.extents[1];
-        block whole = {zero, zero, result->shape.extents[0], columns,
-                       tg_ceil_div(columns, emitter->lanes)};
+        block whole = {
+            zero, zero, result->shape.extents[0], columns, tg_ceil_div(columns, emitter->lanes),
+            NULL};
         tg_cpu_bind_registers(emitter, result, multiply_block(emitter, &dot, &whole));
         return;
     }
-    dot.result = tg_cpu_allocate(emitter, result->dtype, &result->shape, true);
+    dot.result = tg_cpu_allocate(emitter, result, true);
+    dot.panel = tg_storage_packs(emitter->storage, op) ? borrow_panel(emitter, dot.b) : NULL;
     tg_shape batches = result->shape;
     batches.rank -= 2;
     tg_cpu_nest(emitter, &(tg_nest){.shape = &batches,

@@ -8,6 +8,7 @@
 #include "emit/cpu.h"
 #include "emit/storage.h"
 #include "emit/sum.h"
+#include "emit/workspace.h"
 
 // A place in a tile: one element, or one for each lane of a vector.
 typedef struct tg_point {
@@ -61,6 +62,8 @@ typedef struct tg_emitter {
     const tg_storage *storage; // By value id.
     tg_binding *bindings;      // Likewise.
     const tg_sum **program_ids;
+    int position; // Of the op being written, as `tg_storage` counts.
+    tg_workspace workspace;
     tg_text helpers;
     tg_map helper_names;
     tg_cpu_source source;
@@ -101,8 +104,10 @@ const tg_sum *tg_cpu_index_of(const tg_emitter *emitter, const tg_value *index);
 // cpu_ref.c: the layout of refs and stored tiles.
 
 const tg_memory *tg_cpu_ref(tg_emitter *emitter, const tg_op *op);
-tg_memory *tg_cpu_allocate(tg_emitter *emitter, tg_dtype dtype, const tg_shape *shape,
-                           bool is_padded);
+// Memory for as long as `value` is used.
+tg_memory *tg_cpu_allocate(tg_emitter *emitter, const tg_value *value, bool is_padded);
+// Padded memory for the present op alone.
+tg_memory *tg_cpu_borrow(tg_emitter *emitter, tg_dtype dtype, const tg_shape *shape);
 // The same dense memory in another shape.
 const tg_memory *tg_cpu_reshape(tg_emitter *emitter, const tg_memory *memory,
                                 const tg_shape *shape);
@@ -135,14 +140,15 @@ const tg_sum *tg_cpu_open_range(tg_emitter *emitter, int64_t count, int64_t step
 void tg_cpu_close_range(tg_emitter *emitter, int64_t count);
 // The point of a tile's register `number`.
 const tg_point *tg_cpu_register_point(tg_emitter *emitter, const tg_shape *shape, int64_t number);
-void tg_cpu_fill(tg_emitter *emitter, const tg_memory *tile, const tg_value *value);
 // Makes `registers` the value's, and copies them to memory if it lives there too.
 void tg_cpu_bind_registers(tg_emitter *emitter, const tg_value *value, const tg_term **registers);
 
-// cpu_transpose.c: fills a tile with a value that is cheap to compute along `axis`.
+// cpu_fill.c: computing a value into memory.
 
-void tg_cpu_fill_transposed(tg_emitter *emitter, const tg_memory *tile, const tg_value *value,
-                            int axis);
+void tg_cpu_fill(tg_emitter *emitter, const tg_memory *tile, const tg_value *value);
+// Only the part of that shape from `origin` on.
+void tg_cpu_fill_part(tg_emitter *emitter, const tg_memory *tile, const tg_value *value,
+                      const tg_point *origin, const tg_shape *part);
 
 // cpu_reduce.c, cpu_dot.c and cpu_control.c: one op each, with its results bound.
 

@@ -26,6 +26,7 @@ enum {
 //   $V  the type, scalar or vector      $T  its element      $N  the helper's own name
 //   $I  signed integers of that width   $U  unsigned ones    $B  an element's bits
 //   $f  "f" for f32                     $p  "s" or "d"       $a  the NEON arrangement
+//   $d  "d" or "q"
 //   $F  the name that was asked for     $(name)  another helper     $[name]  its scalar form
 //   `...`  is repeated for each lane, with commas between and the lane's number for #
 typedef struct helper {
@@ -47,7 +48,9 @@ typedef struct helper {
 #define STORE_PART "void $N($T *p, i64 low, i64 high, $V v) "
 #define IS_WHOLE "__builtin_expect(low <= 0 && high >= LANES, 1)"
 #define EACH_IN_PART "for (i64 i = low > 0 ? low : 0; i < high && i < LANES; i++) "
-#define PART_BITS "unsigned short k = below(high) & ~below(low); "
+#define LOAD_MASKED "$V $N($T *p, unsigned short k, $V v) "
+#define STORE_MASKED "void $N($T *p, unsigned short k, $V v) "
+#define EACH_IN_MASK "for (int i; k && (i = __builtin_ctz(k), 1); k &= k - 1) "
 #define ROUNDING(instruction, mode)                                                                \
     UNARY "{ __asm__(\"" instruction "$p $$" mode ", %0, %0\" : \"+v\"(a)); return a; }"
 
@@ -141,12 +144,9 @@ static const helper helpers[] = {
     {" store ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
      "void $N($T *p, $V v) { __builtin_memcpy(p, &v, sizeof v); }"},
     {" load_part ", TG_KIND_NUMBER, VECTOR, AVX512,
-     LOAD_PART "{ " PART_BITS "__asm__(\"vmovup$p %1, %0%{%2%}\" : \"+v\"(v) : "
-               "\"m\"(*($T(*)[LANES])p), \"Yk\"(k)); return v; }"},
+     LOAD_PART "{ return $(load_masked)(p, below(high) & ~below(low), v); }"},
     {" store_part ", TG_KIND_NUMBER, VECTOR, AVX512,
-     STORE_PART
-     "{ " PART_BITS
-     "__asm__(\"vmovup$p %1, %0%{%2%}\" : \"+m\"(*($T(*)[LANES])p) : \"v\"(v), \"Yk\"(k)); }"},
+     STORE_PART "{ $(store_masked)(p, below(high) & ~below(low), v); }"},
     {" load_part ", TG_KIND_NUMBER, VECTOR, AVX2,
      LOAD_PART
      "{ if (" IS_WHOLE
@@ -158,6 +158,28 @@ static const helper helpers[] = {
     {" store_part ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
      STORE_PART "{ if (" IS_WHOLE ") $(store)(p, v); else " EACH_IN_PART
                 "((volatile $T *)p)[i] = v[i]; }"},
+    // A mask has a bit for each lane.
+    {" bits ", TG_KIND_BOOL, VECTOR, AVX512,
+     "unsigned $N(vbool m) { unsigned short k; __asm__(\"vpmov$d2m %1, %0\" : \"=Yk\"(k) : "
+     "\"v\"(m)); return k; }"},
+    {" bits ", TG_KIND_BOOL, VECTOR, AVX2,
+     "unsigned $N(vbool m) { unsigned k; __asm__(\"vmovmskp$p %1, %0\" : \"=r\"(k) : \"x\"(m)); "
+     "return k; }"},
+    {" bits ", TG_KIND_BOOL, VECTOR, ANY_ISA,
+     "unsigned $N(vbool m) { unsigned k = 0; for (int i = 0; i < LANES; i++) k |= m[i] & 1U << i; "
+     "return k; }"},
+    {" load_masked ", TG_KIND_NUMBER, VECTOR, AVX512,
+     LOAD_MASKED "{ __asm__(\"vmovup$p %1, %0%{%2%}\" : \"+v\"(v) : \"m\"(*($T(*)[LANES])p), "
+                 "\"Yk\"(k)); return v; }"},
+    {" store_masked ", TG_KIND_NUMBER, VECTOR, AVX512,
+     STORE_MASKED
+     "{ __asm__(\"vmovup$p %1, %0%{%2%}\" : \"+m\"(*($T(*)[LANES])p) : \"v\"(v), \"Yk\"(k)); }"},
+    {" load_masked ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     LOAD_MASKED "{ if (k == below(LANES)) return $(load)(p); " EACH_IN_MASK
+                 "v[i] = ((volatile $T *)p)[i]; return v; }"},
+    {" store_masked ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+     STORE_MASKED "{ if (k == below(LANES)) $(store)(p, v); else " EACH_IN_MASK
+                  "((volatile $T *)p)[i] = v[i]; }"},
     {" load_strided ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
      "$V $N($T *p, i64 s, i64 low, i64 high, $V v) { if (s == 1) return $(load_part)(p, low, high, "
      "v); if (" IS_WHOLE ") return s ? ($V){`p[# * s]`} : $(splat)(*p); " EACH_IN_PART
@@ -247,6 +269,8 @@ static const char *placeholder(tg_emitter *emitter, const request *wanted, char 
         return bits == 32 ? "f" : "";
     case 'p':
         return bits == 32 ? "s" : "d";
+    case 'd':
+        return bits == 32 ? "d" : "q";
     case 'a':
         return bits == 32 ? "4s" : "2d";
     default:
@@ -288,8 +312,9 @@ static const char *expand(tg_emitter *emitter, const request *wanted, const char
 static const helper *find_helper(tg_emitter *emitter, const request *wanted) {
     const char *spaced = tg_arena_format(emitter->arena, " %s ", wanted->name);
     const tg_target *target = emitter->target;
-    bool fills_register = !wanted->is_vector ||
-                          tg_dtype_bytes(wanted->dtype) * emitter->lanes == target->vector_bytes;
+    bool fills_register =
+        !wanted->is_vector ||
+        lane_bytes(emitter, wanted->dtype, true) * emitter->lanes == target->vector_bytes;
     for (const helper *row = helpers; row < helpers + TG_COUNT_OF(helpers); row++) {
         if (strstr(row->names, spaced) && tg_dtype_is(wanted->dtype, row->kinds) &&
             (row->forms & (wanted->is_vector ? VECTOR : SCALAR)) &&

@@ -119,24 +119,6 @@ const tg_point *tg_cpu_register_point(tg_emitter *emitter, const tg_shape *shape
     return point;
 }
 
-typedef struct filling {
-    const tg_memory *tile;
-    const tg_value *value;
-} filling;
-
-static void fill_point(tg_emitter *emitter, const tg_point *point, void *context) {
-    const filling *fill = context;
-    tg_cpu_write(emitter, fill->tile, point, tg_cpu_value(emitter, fill->value, point));
-}
-
-void tg_cpu_fill(tg_emitter *emitter, const tg_memory *tile, const tg_value *value) {
-    tg_code_fence(emitter->code);
-    tg_cpu_nest(emitter, &(tg_nest){.shape = &value->shape,
-                                    .lane_axis = tg_storage_lane_axis(&value->shape),
-                                    .body = fill_point,
-                                    .context = &(filling){tile, value}});
-}
-
 void tg_cpu_bind_registers(tg_emitter *emitter, const tg_value *value, const tg_term **registers) {
     tg_binding *binding = &emitter->bindings[value->id];
     if (value->shape.rank == 0) {
@@ -147,7 +129,7 @@ void tg_cpu_bind_registers(tg_emitter *emitter, const tg_value *value, const tg_
     if (!emitter->storage[value->id].in_memory) {
         return;
     }
-    binding->memory = tg_cpu_allocate(emitter, value->dtype, &value->shape, true);
+    binding->memory = tg_cpu_allocate(emitter, value, true);
     for (int64_t i = 0; i < tg_storage_vectors(&value->shape, emitter->lanes); i++) {
         tg_cpu_write(emitter, binding->memory, tg_cpu_register_point(emitter, &value->shape, i),
                      tg_cpu_element(emitter, value->dtype, registers[i], true));

@@ -122,7 +122,7 @@ void tg_cpu_reduce(tg_emitter *emitter, const tg_op *op) {
         reduce.chains = CHAINS;
     }
     if (result->shape.rank > 0) {
-        reduce.result = tg_cpu_allocate(emitter, result->dtype, &result->shape, true);
+        reduce.result = tg_cpu_allocate(emitter, result, true);
     }
 
     int kept_before = reduce.lane_axis -

@@ -33,13 +33,10 @@ static const tg_sum *lay_out_densely(tg_emitter *emitter, tg_memory *memory) {
     return stride;
 }
 
-tg_memory *tg_cpu_allocate(tg_emitter *emitter, tg_dtype dtype, const tg_shape *shape,
-                           bool is_padded) {
+static tg_memory *allocate(tg_emitter *emitter, tg_dtype dtype, const tg_shape *shape,
+                           bool is_padded, int last) {
     tg_code_writer *code = emitter->code;
-    const char *type = tg_cpu_pointer_type(dtype);
-    const tg_term *offset = tg_code_integer(code, emitter->source.workspace_bytes);
-    tg_memory *memory = new_memory(emitter, dtype, shape,
-                                   tg_code_define(code, type, "(@)(workspace + $)", type, offset));
+    tg_memory *memory = new_memory(emitter, dtype, shape, NULL);
     if (is_padded && shape->rank > 0) {
         int axis = tg_storage_lane_axis(shape);
         memory->padded_axis = axis;
@@ -48,9 +45,22 @@ tg_memory *tg_cpu_allocate(tg_emitter *emitter, tg_dtype dtype, const tg_shape *
     }
     // A whole vector may be read from any element.
     int64_t elements = lay_out_densely(emitter, memory)->constant + emitter->lanes;
-    emitter->source.workspace_bytes +=
-        tg_round_up(elements * tg_dtype_bytes(dtype), TG_CPU_WORKSPACE_ALIGNMENT);
+    int64_t bytes = tg_round_up(elements * tg_dtype_bytes(dtype), TG_CPU_WORKSPACE_ALIGNMENT);
+    int64_t offset = tg_workspace_place(emitter->arena, &emitter->workspace, bytes,
+                                        emitter->position, (int)tg_max(last, emitter->position));
+    const char *type = tg_cpu_pointer_type(dtype);
+    memory->pointer =
+        tg_code_define(code, type, "(@)(workspace + $)", type, tg_code_integer(code, offset));
     return memory;
+}
+
+tg_memory *tg_cpu_allocate(tg_emitter *emitter, const tg_value *value, bool is_padded) {
+    return allocate(emitter, value->dtype, &value->shape, is_padded,
+                    emitter->storage[value->id].last);
+}
+
+tg_memory *tg_cpu_borrow(tg_emitter *emitter, tg_dtype dtype, const tg_shape *shape) {
+    return allocate(emitter, dtype, shape, true, emitter->position);
 }
 
 const tg_memory *tg_cpu_reshape(tg_emitter *emitter, const tg_memory *memory,
@@ -157,7 +167,7 @@ const tg_memory *tg_cpu_ref(tg_emitter *emitter, const tg_op *op) {
         return buffer(emitter, op);
     }
     if (op->code == TG_OP_SCRATCH) {
-        return tg_cpu_allocate(emitter, ref->dtype, &ref->shape, false);
+        return tg_cpu_allocate(emitter, ref, false);
     }
     const tg_memory *whole = emitter->bindings[op->operands.items[0]->id].memory;
     if (op->code == TG_OP_VIEW_SLICE) {

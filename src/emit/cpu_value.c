@@ -24,36 +24,11 @@ const tg_sum *tg_cpu_index_of(const tg_emitter *emitter, const tg_value *index) 
     return emitter->bindings[index->id].element.base;
 }
 
-// The axis of the result that each axis of the operand follows. One of extent 1 follows none.
-static void map_axes(const tg_op *op, int *out_followed) {
-    const tg_shape *from = &op->operands.items[0]->shape;
-    const tg_shape *to = &op->results.items[0]->shape;
-    for (int i = 0, next = 0; i < from->rank; i++) {
-        out_followed[i] = TG_NO_AXIS;
-        if (from->extents[i] == 1) {
-            continue;
-        }
-        if (op->code == TG_OP_RESHAPE) {
-            while (to->extents[next] == 1) {
-                next++;
-            }
-            out_followed[i] = next++;
-        } else if (op->code == TG_OP_TRANSPOSE) {
-            for (next = 0; op->attributes.axes[next] != i;) {
-                next++;
-            }
-            out_followed[i] = next;
-        } else {
-            out_followed[i] = i;
-        }
-    }
-}
-
 // Where the operand of a broadcast, reshape, transpose or slice has the result's `point`.
 static const tg_point *source_point(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_code_writer *code = emitter->code;
     int followed[TG_MAX_RANK];
-    map_axes(op, followed);
+    tg_op_follow_axes(op, followed);
     tg_point *source = tg_cpu_point(emitter);
     source->valid = point->valid;
     for (int i = 0; i < op->operands.items[0]->shape.rank; i++) {

@@ -3,6 +3,7 @@
 #include "emit/storage.h"
 
 #include "base/integer.h"
+#include "emit/workspace.h"
 
 enum {
     RECOMPUTED_COST = 3, // A value up to this cost is computed again rather than stored.
@@ -19,12 +20,13 @@ typedef struct use {
     int depth;           // Of the longest chain from a nest down to it.
     bool is_looped;      // At coordinates that are not constants.
     bool is_dot_operand; // Read over and over by a microkernel.
-    bool is_panel; // Likewise, but by many blocks of rows, so that it pays to make it compact.
+    bool is_packed;      // Copied by a dot, a panel at a time.
+    bool is_moved;       // At other coordinates than those of its nest.
 } use;
 
 typedef struct memory_write {
     int position;
-    const tg_value *ref;
+    const tg_op *op;
 } memory_write;
 
 typedef struct loop_span {
@@ -62,25 +64,6 @@ int64_t tg_storage_vectors(const tg_shape *shape, int lanes) {
     return tg_shape_elements(shape) / extent * tg_ceil_div(extent, lanes);
 }
 
-bool tg_storage_keeps_axes(const tg_op *reshape) {
-    const tg_shape *from = &reshape->operands.items[0]->shape;
-    const tg_shape *to = &reshape->results.items[0]->shape;
-    for (int i = 0, j = 0;; i++, j++) {
-        while (i < from->rank && from->extents[i] == 1) {
-            i++;
-        }
-        while (j < to->rank && to->extents[j] == 1) {
-            j++;
-        }
-        if (i == from->rank || j == to->rank) {
-            return true;
-        }
-        if (from->extents[i] != to->extents[j]) {
-            return false;
-        }
-    }
-}
-
 static bool has_unit_stride(const tg_value *ref, int axis) {
     if (ref->op->code != TG_OP_VIEW_STRIDED) {
         return axis == ref->shape.rank - 1;
@@ -109,6 +92,9 @@ static int contiguous_axis(const tg_op *load, int lane_axis) {
 }
 
 int tg_storage_transposed_axis(const tg_op *op, int lanes) {
+    if (op->code != TG_OP_LOAD && op->code != TG_OP_TRANSPOSE) {
+        return TG_NO_AXIS;
+    }
     const tg_shape *shape = &op->results.items[0]->shape;
     int lane_axis = tg_storage_lane_axis(shape);
     int axis = op->code == TG_OP_LOAD ? contiguous_axis(op, lane_axis) : TG_NO_AXIS;
@@ -131,8 +117,8 @@ static bool is_elementwise(const tg_op *op) {
 }
 
 static bool only_moves(const tg_op *op) {
-    return op->code == TG_OP_BROADCAST || op->code == TG_OP_TRANSPOSE || op->code == TG_OP_SLICE ||
-           (op->code == TG_OP_RESHAPE && tg_storage_keeps_axes(op));
+    int followed[TG_MAX_RANK];
+    return tg_op_follow_axes(op, followed);
 }
 
 static bool can_compute_in_place(const tg_op *op) {
@@ -176,9 +162,8 @@ static void number_region(analysis *pass, const tg_region *region) {
     TG_FOR_EACH (item, &region->ops) {
         const tg_op *op = *item;
         int position = ++pass->position;
-        const tg_value *written = tg_op_written_ref(op);
-        if (written) {
-            TG_PUSH(pass->arena, &pass->writes, (memory_write){position, written});
+        if (tg_op_written_ref(op)) {
+            TG_PUSH(pass->arena, &pass->writes, (memory_write){position, op});
         }
         for (int i = 0; i < op->region_count; i++) {
             define(pass, &op->regions[i].parameters, position + 1, 1);
@@ -204,14 +189,37 @@ static void add_use(analysis *pass, const tg_value *value, use added) {
     all->depth = (int)tg_max(all->depth, added.depth);
     all->is_looped |= added.is_looped;
     all->is_dot_operand |= added.is_dot_operand;
-    all->is_panel |= added.is_panel;
+    all->is_packed |= added.is_packed;
+    all->is_moved |= added.is_moved;
+    pass->storage[value->id].last = all->last;
 }
 
 static use use_here(const analysis *pass, bool is_looped) {
     return (use){.nest = pass->position, .last = pass->position, .is_looped = is_looped};
 }
 
-static bool is_overwritten(const analysis *pass, const tg_value *ref, int until) {
+// Whether `store` writes each element just where `load` reads it, and nowhere else.
+static bool writes_back(const tg_op *load, const tg_op *store) {
+    const tg_value *ref = load->operands.items[0];
+    if (store->code != TG_OP_STORE || !tg_op_is_window(store) ||
+        !tg_shape_equal(&tg_op_accessed(load)->shape, &tg_op_accessed(store)->shape)) {
+        return false;
+    }
+    for (int i = 0; i <= ref->shape.rank; i++) {
+        if (load->operands.items[i] != store->operands.items[i] ||
+            (i > 0 && load->attributes.axes[i - 1] != store->attributes.axes[i - 1])) {
+            return false;
+        }
+    }
+    // Strides may show an element twice.
+    while (ref->op->code == TG_OP_VIEW_SLICE) {
+        ref = ref->op->operands.items[0];
+    }
+    return ref->op->code != TG_OP_VIEW_STRIDED;
+}
+
+static bool is_overwritten(const analysis *pass, const tg_op *load) {
+    const use *used = &pass->uses[load->results.items[0]->id];
     int low = 0;
     for (int high = pass->writes.count; low < high;) {
         int middle = low + (high - low) / 2;
@@ -221,8 +229,12 @@ static bool is_overwritten(const analysis *pass, const tg_value *ref, int until)
             high = middle;
         }
     }
-    for (int i = low; i < pass->writes.count && pass->writes.items[i].position <= until; i++) {
-        if (tg_ref_may_alias(pass->kernel, ref, pass->writes.items[i].ref)) {
+    for (int i = low; i < pass->writes.count && pass->writes.items[i].position <= used->last; i++) {
+        const memory_write *write = &pass->writes.items[i];
+        bool is_in_time =
+            write->position == used->last && !used->is_moved && writes_back(load, write->op);
+        if (!is_in_time &&
+            tg_ref_may_alias(pass->kernel, load->operands.items[0], tg_op_written_ref(write->op))) {
             return true;
         }
     }
@@ -243,14 +255,14 @@ static bool needs_memory(const analysis *pass, const tg_op *op) {
     if (!can_compute_in_place(op) || used->depth >= MAX_DEPTH) {
         return true;
     }
-    if (op->code == TG_OP_LOAD && is_overwritten(pass, op->operands.items[0], used->last)) {
+    if (op->code == TG_OP_LOAD && is_overwritten(pass, op)) {
         return true;
     }
     if (used->is_dot_operand) {
-        return op->code != TG_OP_BROADCAST && (used->is_panel || !is_plain_load(op));
+        return op->code != TG_OP_BROADCAST && !is_plain_load(op);
     }
     if (tg_storage_transposed_axis(op, pass->lanes) != TG_NO_AXIS) {
-        return true;
+        return !used->is_packed || used->nest == MANY_NESTS;
     }
     return used->nest == MANY_NESTS && pass->storage[value->id].cost > RECOMPUTED_COST &&
            !only_moves(op) && value->dtype != TG_I64;
@@ -266,7 +278,11 @@ static void visit_value_op(analysis *pass, const tg_op *op) {
             passed.depth++;
             passed.is_looped |= !is_elementwise(op);
             passed.is_dot_operand &= op->code == TG_OP_BROADCAST;
+            passed.is_packed = false;
+            passed.is_moved |= only_moves(op);
         }
+    } else if (value->is_ref) {
+        passed.last = (int)tg_max(passed.last, pass->uses[value->id].last);
     }
     if (op->code == TG_OP_BROADCAST) {
         passed.nest = MANY_NESTS;
@@ -301,6 +317,12 @@ static void give_storage(analysis *pass, const tg_value *value, bool in_register
     storage->in_memory = is_tile(value) && (!in_registers || pass->uses[value->id].is_looped);
 }
 
+bool tg_storage_packs(const tg_storage *storage, const tg_op *dot) {
+    const tg_value *result = dot->results.items[0];
+    return !storage[result->id].in_registers &&
+           result->shape.extents[result->shape.rank - 2] > PANEL_ROWS;
+}
+
 static void visit_dot(analysis *pass, const tg_op *op) {
     const tg_value *result = op->results.items[0];
     const tg_value *sum = op->operands.items[2];
@@ -310,7 +332,8 @@ static void visit_dot(analysis *pass, const tg_op *op) {
     use factor = use_here(pass, true);
     factor.is_dot_operand = true;
     add_use(pass, op->operands.items[0], factor);
-    factor.is_panel = result->shape.extents[result->shape.rank - 2] > PANEL_ROWS;
+    factor.is_packed = tg_storage_packs(pass->storage, op);
+    factor.is_dot_operand = !factor.is_packed;
     add_use(pass, op->operands.items[1], factor);
     add_use(pass, sum, use_here(pass, !in_registers));
 }
@@ -331,6 +354,7 @@ static void visit_control_op(analysis *pass, const tg_op *op) {
     for (int i = 0; i < op->results.count; i++) {
         const tg_value *result = op->results.items[i];
         give_storage(pass, result, fits_registers(pass, result, last->yields.items[i]));
+        pass->storage[result->id].last = (int)tg_max(pass->uses[result->id].last, pass->position);
     }
     bool is_loop = op->code != TG_OP_IF;
     int first = pass->began_at[pass->position];
@@ -370,6 +394,18 @@ static void visit_region(analysis *pass, const tg_region *region) {
     }
 }
 
+static void keep_lasting_scratch(analysis *pass) {
+    bool has_steps = false;
+    TG_FOR_EACH (axis, &pass->kernel->grid) {
+        has_steps |= axis->is_ordered;
+    }
+    TG_FOR_EACH (op, &pass->kernel->body.ops) {
+        if ((*op)->code == TG_OP_SCRATCH && has_steps) {
+            pass->storage[(*op)->results.items[0]->id].last = TG_FOREVER;
+        }
+    }
+}
+
 tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lanes, int registers) {
     analysis pass = {
         .arena = arena,
@@ -383,5 +419,6 @@ tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lane
     };
     number_region(&pass, &kernel->body);
     visit_region(&pass, &kernel->body);
+    keep_lasting_scratch(&pass);
     return pass.storage;
 }

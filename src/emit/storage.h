@@ -13,6 +13,9 @@ typedef struct tg_storage {
     bool in_registers;
     bool in_memory;
     int cost; // Of computing one element at a use, in instructions.
+    // The last position where it, or a view of it, is used. Ops have positions from 1 on, in
+    // program order, and the end of each region takes one more, for its yields.
+    int last;
 } tg_storage;
 
 // Gives the storage of each value, by id. A tile of more than `registers` vectors of `lanes`
@@ -27,7 +30,7 @@ int64_t tg_storage_vectors(const tg_shape *shape, int lanes);
 // axis than its lane axis, and would else be gathered an element at a time, gives that axis.
 int tg_storage_transposed_axis(const tg_op *op, int lanes);
 
-// Whether a reshape only adds and drops axes of extent 1.
-bool tg_storage_keeps_axes(const tg_op *reshape);
+// Whether a dot copies each panel of its right operand, for the many blocks of rows that read it.
+bool tg_storage_packs(const tg_storage *storage, const tg_op *dot);
 
 #endif

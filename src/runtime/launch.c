@@ -1,5 +1,6 @@
 // Spreads a kernel's grid over the pool, and turns its reports into messages.
 #include <inttypes.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -159,12 +160,27 @@ static void run_range(void *context, int64_t begin, int64_t end) {
     }
 }
 
+static int64_t extent_of(const tg_grid_axis *axis, const int64_t *arguments) {
+    return axis->extent == TG_DYNAMIC ? arguments[axis->argument] : axis->extent;
+}
+
+int tg_runtime_threads(const tg_loaded_kernel *kernel, const int64_t *arguments, int most) {
+    // What waking one more thread adds. With n threads a launch takes about cycles / n + n times
+    // this, which is least where n is the root of their ratio.
+    const double cycles_per_thread = 10000;
+    double cycles = kernel->facts.cycles;
+    TG_FOR_EACH (axis, &kernel->facts.grid) {
+        cycles *= (double)tg_max(0, extent_of(axis, arguments));
+    }
+    return (int)fmax(1, fmin(most, sqrt(cycles / cycles_per_thread)));
+}
+
 static tg_status count_points(const tg_loaded_kernel *kernel, const int64_t *arguments,
                               int64_t *out_points) {
     bool overflows = false;
     *out_points = 1;
-    TG_FOR_EACH (axis, &kernel->facts.parallel_axes) {
-        int64_t extent = axis->extent == TG_DYNAMIC ? arguments[axis->argument] : axis->extent;
+    TG_FOR_EACH (axis, &kernel->facts.grid) {
+        int64_t extent = axis->is_ordered ? 1 : extent_of(axis, arguments);
         if (extent <= 0) {
             *out_points = 0;
             return NULL;

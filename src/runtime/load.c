@@ -83,11 +83,12 @@ static tg_site keep_site(const tg_op *op) {
 
 static void keep_facts(void *context) {
     const translation *done = context;
-    tg_launch_facts facts = {.workspace_bytes = done->emitted.workspace_bytes};
+    tg_launch_facts facts = {
+        .cycles = tg_tile_work(done->lowered) * sizeof(float) / done->target->vector_bytes,
+        .workspace_bytes = done->emitted.workspace_bytes,
+    };
     TG_FOR_EACH (axis, &done->lowered->grid) {
-        if (!axis->is_ordered) {
-            TG_PUSH(&kept.arena, &facts.parallel_axes, *axis);
-        }
+        TG_PUSH(&kept.arena, &facts.grid, *axis);
     }
     TG_FOR_EACH (op, &done->emitted.sites) {
         TG_PUSH(&kept.arena, &facts.sites, keep_site(*op));

@@ -14,7 +14,8 @@ typedef struct tg_site {
 } tg_site;
 
 typedef struct tg_launch_facts {
-    TG_LIST(tg_grid_axis) parallel_axes;
+    TG_LIST(tg_grid_axis) grid;
+    double cycles; // Roughly, of one step.
     int64_t workspace_bytes;
     TG_LIST(tg_site) sites;
 } tg_launch_facts;

@@ -24,6 +24,9 @@ TG_MUST_USE tg_status tg_runtime_load(const tg_target *target, const tg_kernel *
 // The `tg_tile_digest` of the kernel that was loaded.
 tg_digest tg_runtime_digest(const tg_loaded_kernel *kernel);
 
+// How many threads, from 1 to `most`, are worth waking for a launch that stands alone.
+int tg_runtime_threads(const tg_loaded_kernel *kernel, const int64_t *arguments, int most);
+
 // Runs the whole grid on at most `threads` threads, the caller's among them, and waits for it.
 // A failed check gives TG_INVALID_ARGUMENT with its location and message.
 TG_MUST_USE tg_status tg_runtime_launch(const tg_loaded_kernel *kernel, void *const *buffers,

@@ -49,6 +49,55 @@ tg_access tg_op_access(const tg_op *op) {
     return access;
 }
 
+const tg_value *tg_op_accessed(const tg_op *access) {
+    return access->code == TG_OP_LOAD ? access->results.items[0] : tg_op_access(access).value;
+}
+
+bool tg_op_is_window(const tg_op *access) {
+    tg_access parts = tg_op_access(access);
+    uint32_t followed = 0;
+    for (int axis = 0; axis < parts.ref->shape.rank; axis++) {
+        if (parts.indices[axis]->shape.rank > 0) {
+            return false;
+        }
+        followed |= parts.axes[axis] == TG_NO_AXIS ? 0 : 1U << parts.axes[axis];
+    }
+    const tg_shape *shape = &tg_op_accessed(access)->shape;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->extents[axis] > 1 && !tg_axis_is_in(followed, axis)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool tg_op_follow_axes(const tg_op *op, int *out_followed) {
+    if (op->code != TG_OP_BROADCAST && op->code != TG_OP_RESHAPE && op->code != TG_OP_TRANSPOSE &&
+        op->code != TG_OP_SLICE) {
+        return false;
+    }
+    const tg_shape *from = &op->operands.items[0]->shape;
+    const tg_shape *to = &op->results.items[0]->shape;
+    for (int i = 0, next = 0; i < from->rank; i++) {
+        out_followed[i] = from->extents[i] == 1 ? TG_NO_AXIS : i;
+        if (from->extents[i] > 1 && op->code == TG_OP_RESHAPE) {
+            while (to->extents[next] == 1) {
+                next++;
+            }
+            if (to->extents[next] != from->extents[i]) {
+                return false;
+            }
+            out_followed[i] = next++;
+        } else if (from->extents[i] > 1 && op->code == TG_OP_TRANSPOSE) {
+            for (next = 0; op->attributes.axes[next] != i;) {
+                next++;
+            }
+            out_followed[i] = next;
+        }
+    }
+    return true;
+}
+
 bool tg_value_is_constant(const tg_value *value, tg_scalar *out_constant) {
     while (value->op->code == TG_OP_BROADCAST) {
         value = value->op->operands.items[0];
@@ -96,4 +145,31 @@ const tg_value *tg_op_written_ref(const tg_op *op) {
         return NULL;
     }
     return op->operands.items[op->code == TG_OP_COPY ? 1 : 0];
+}
+
+bool tg_region_has_effect(const tg_region *region) {
+    TG_FOR_EACH (op, &region->ops) {
+        if (tg_op_has_effect(*op)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool tg_op_has_effect(const tg_op *op) {
+    for (int i = 0; i < op->region_count; i++) {
+        if (tg_region_has_effect(&op->regions[i])) {
+            return true;
+        }
+    }
+    return tg_opcode_describe(op->code)->effect >= TG_EFFECT_WRITE;
+}
+
+void tg_region_flatten(tg_arena *arena, const tg_region *region, tg_op_list *ops) {
+    TG_FOR_EACH (op, &region->ops) {
+        TG_PUSH(arena, ops, *op);
+        for (int i = 0; i < (*op)->region_count; i++) {
+            tg_region_flatten(arena, &(*op)->regions[i], ops);
+        }
+    }
 }

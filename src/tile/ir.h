@@ -102,7 +102,8 @@ typedef enum tg_opcode {
     // position on axis i of ref is index i, plus the element's coordinate along `axes[i]` unless
     // that is TG_NO_AXIS: so scalar indices give a window, and tiles a gather. An element is
     // skipped if its mask is false or a position is out of range. The builder promises that
-    // positions on the axes in `axis_set` are in range, and those are not tested.
+    // positions on the axes in `axis_set` are in range where the mask is true, so they need no
+    // test.
     //
     // Gives the elements, and `value` for those that are skipped.
     TG_OP_LOAD,
@@ -214,7 +215,22 @@ typedef struct tg_access {
     tg_value *mask;   // Or NULL.
 } tg_access;
 
+static inline bool tg_op_is_access(const tg_op *op) {
+    return op->code == TG_OP_LOAD || op->code == TG_OP_STORE || op->code == TG_OP_ATOMIC;
+}
+
 tg_access tg_op_access(const tg_op *op);
+
+// The value that has the shape of an access.
+const tg_value *tg_op_accessed(const tg_op *access);
+
+// Whether an access has only scalar indices, and gives each of its elements another position.
+bool tg_op_is_window(const tg_op *access);
+
+// Whether the op is a broadcast, transpose or slice, or a reshape that only adds and drops axes of
+// extent 1. If so, gives the axis of the result that each axis of the operand follows, which is
+// TG_NO_AXIS for one of extent 1. `out_followed` has TG_MAX_RANK items.
+bool tg_op_follow_axes(const tg_op *op, int *out_followed);
 
 // Whether `value` is a constant scalar, or a broadcast of one. `out_constant` may be NULL.
 bool tg_value_is_constant(const tg_value *value, tg_scalar *out_constant);
@@ -228,5 +244,14 @@ tg_value *tg_ref_dynamic_extent(const tg_value *ref, int axis);
 
 // The ref that `op` itself writes, or NULL. Its regions are not searched.
 const tg_value *tg_op_written_ref(const tg_op *op);
+
+// Whether anything in the region must run even if its results are unused.
+bool tg_region_has_effect(const tg_region *region);
+bool tg_op_has_effect(const tg_op *op);
+
+typedef TG_LIST(const tg_op *) tg_op_list;
+
+// Appends the ops of `region`, each before those of its own regions.
+void tg_region_flatten(tg_arena *arena, const tg_region *region, tg_op_list *ops);
 
 #endif

@@ -7,16 +7,21 @@
 #include "tile/ir.h"
 
 // Runs every pass, and the verifier after each if `verify` is set. The result keeps the kernel's
-// buffers and arguments, though its grid may gain axes, and holds only what emitters must know:
+// buffers and arguments, though its grid may gain parallel axes, and holds only what emitters must
+// know:
 //
 // - no COPY, SIGNAL or WAIT, and no op whose results are unused and that has no effect;
 // - f16 and bf16 values are only moved, selected and bitcast, and the operands of a dot have one
 //   dtype (an atomic may still combine f16 or bf16 by exchange alone);
-// - no SIGN or RSQRT; no EXPM1, LOG1P, EXP, LOG, TANH, LOGISTIC, ERF or ERFC but on f64, where
+// - no SIGN or RSQRT; no EXPM1, LOG1P, EXP, EXP2, LOG, TANH, LOGISTIC, ERF or ERFC but on f64,
+// where
 //   LOGISTIC is gone too. Emitters take what remains from the C library;
 // - casts from floats to integers are only of values that are in range.
 tg_kernel *tg_tile_lower(tg_arena *arena, const tg_kernel *kernel, const tg_target *target,
                          bool verify);
+
+// Roughly the instructions of one step of the grid, if each took one element.
+double tg_tile_work(const tg_kernel *kernel);
 
 // Fails the run, naming the op, unless the kernel is well formed.
 void tg_tile_verify(tg_arena *arena, const tg_kernel *kernel);

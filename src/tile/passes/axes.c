@@ -9,15 +9,6 @@ struct tg_axis_node {
     int64_t units; // Of the family, at its root. 0 until one of its extents is counted.
 };
 
-void tg_region_flatten(tg_arena *arena, const tg_region *region, tg_op_list *ops) {
-    TG_FOR_EACH (op, &region->ops) {
-        TG_PUSH(arena, ops, *op);
-        for (int i = 0; i < (*op)->region_count; i++) {
-            tg_region_flatten(arena, &(*op)->regions[i], ops);
-        }
-    }
-}
-
 int tg_axes_family(const tg_axis_families *families, const tg_value *tile, int axis) {
     struct tg_axis_node *nodes = families->nodes;
     int node = tile->id * TG_MAX_RANK + axis;
@@ -37,10 +28,6 @@ int tg_axes_find(const tg_axis_families *families, int family, const tg_value *v
     return TG_NO_AXIS;
 }
 
-const tg_value *tg_axes_accessed(const tg_op *access) {
-    return access->code == TG_OP_LOAD ? access->results.items[0] : tg_op_access(access).value;
-}
-
 static int64_t common_divisor(int64_t a, int64_t b) {
     return b == 0 ? a : common_divisor(b, a % b);
 }
@@ -51,6 +38,12 @@ static void limit_units(tg_axis_families *f, int family, int64_t units) {
 
 static void bind(tg_axis_families *f, const tg_value *tile, int axis) {
     limit_units(f, tg_axes_family(f, tile, axis), 1);
+}
+
+static void bind_all(tg_axis_families *f, const tg_value *tile) {
+    for (int axis = 0; axis < tile->shape.rank; axis++) {
+        bind(f, tile, axis);
+    }
 }
 
 static void join(tg_axis_families *f, const tg_value *a, int a_axis, const tg_value *b,
@@ -157,9 +150,13 @@ static void relate(tg_axis_families *f, const tg_op *op) {
     case TG_OP_BITCAST:
         join_all(f, results[0], operands, op->operands.count);
         break;
+    case TG_OP_ATOMIC:
+        join_all(f, results[0], operands + 1, op->operands.count - 1);
+        bind_all(f, results[0]);
+        break;
     case TG_OP_LOAD:
     case TG_OP_STORE:
-        join_all(f, tg_axes_accessed(op), operands + 1, op->operands.count - 1);
+        join_all(f, tg_op_accessed(op), operands + 1, op->operands.count - 1);
         break;
     case TG_OP_RESHAPE:
         relate_reshape(f, operands[0], results[0]);
@@ -185,13 +182,31 @@ static void relate(tg_axis_families *f, const tg_op *op) {
     case TG_OP_CHECK:
         // Which element fails first must not depend on the threads.
         join_all(f, operands[0], operands, op->operands.count);
-        for (int axis = 0; axis < operands[0]->shape.rank; axis++) {
-            bind(f, operands[0], axis);
-        }
+        bind_all(f, operands[0]);
         break;
     default:
         if (op->region_count > 0) {
             relate_control(f, op);
+        }
+    }
+}
+
+// Windows that cover the same positions of what the kernel stores must be cut alike. `firsts` has
+// the first store of each such run of positions.
+static void relate_windows(tg_axis_families *f, tg_map *firsts, const tg_op *op) {
+    tg_access access = tg_op_access(op);
+    const tg_value *tile = tg_op_accessed(op);
+    for (int axis = 0; axis < access.ref->shape.rank; axis++) {
+        if (access.axes[axis] == TG_NO_AXIS) {
+            continue;
+        }
+        int64_t key[] = {access.ref->id, axis, access.indices[axis]->id,
+                         tile->shape.extents[access.axes[axis]]};
+        const tg_op *first = tg_map_get(firsts, key, sizeof key);
+        if (first) {
+            join(f, tg_op_accessed(first), first->attributes.axes[axis], tile, access.axes[axis]);
+        } else if (op->code == TG_OP_STORE) {
+            tg_map_put(f->arena, firsts, key, sizeof key, (void *)op);
         }
     }
 }
@@ -209,7 +224,8 @@ static bool is_steady(const tg_axis_families *f, const tg_op *op) {
     if (op->code == TG_OP_PROGRAM_ID) {
         return !f->kernel->grid.items[op->attributes.number].is_ordered;
     }
-    bool steady = op->region_count == 0 && tg_opcode_describe(op->code)->effect == TG_EFFECT_NONE;
+    bool steady =
+        op->region_count == 0 && tg_opcode_describe(op->code)->effect <= TG_EFFECT_ALLOCATE;
     TG_FOR_EACH (operand, &op->operands) {
         steady &= f->is_steady[(*operand)->id];
     }
@@ -228,8 +244,17 @@ tg_axis_families tg_axes_analyse(tg_arena *arena, const tg_kernel *kernel) {
         f.nodes[node].parent = node;
     }
     tg_region_flatten(arena, &kernel->body, &f.ops);
+    tg_map firsts = {0};
     TG_FOR_EACH (op, &f.ops) {
         relate(&f, *op);
+        if ((*op)->code == TG_OP_STORE) {
+            relate_windows(&f, &firsts, *op);
+        }
+    }
+    TG_FOR_EACH (op, &f.ops) {
+        if ((*op)->code == TG_OP_LOAD) {
+            relate_windows(&f, &firsts, *op);
+        }
     }
     TG_FOR_EACH (op, &f.ops) {
         TG_FOR_EACH (result, &(*op)->results) {
@@ -268,7 +293,7 @@ typedef struct share {
 
 static share share_of(const tg_axis_families *f, int family, const tg_op *op) {
     tg_access access = tg_op_access(op);
-    const tg_value *tile = tg_axes_accessed(op);
+    const tg_value *tile = tg_op_accessed(op);
     int cut = tg_axes_find(f, family, tile);
     for (int axis = 0; cut != TG_NO_AXIS && axis < access.ref->shape.rank; axis++) {
         const tg_value *start = access.indices[axis];
@@ -284,30 +309,44 @@ static bool is_same_share(const share *a, const share *b) {
     return a->ref == b->ref && a->axis == b->axis && a->start == b->start && a->extent == b->extent;
 }
 
-static const int *alias_group(const tg_axis_families *f, const tg_op *access) {
-    int number = tg_ref_root(access->operands.items[0])->attributes.number;
-    return &f->kernel->buffers.items[number].alias_group;
+// Equal for refs that may overlap.
+static int64_t memory_of(const tg_axis_families *f, const tg_value *ref) {
+    const tg_op *root = tg_ref_root(ref);
+    return root->code == TG_OP_SCRATCH
+               ? INT64_MIN + root->results.items[0]->id
+               : f->kernel->buffers.items[root->attributes.number].alias_group;
+}
+
+// Each piece has scratch of its own, so there all may also repeat a write that lacks the family.
+static bool is_repeated(const tg_axis_families *f, int family, const tg_op *write) {
+    return tg_ref_root(write->operands.items[0])->code == TG_OP_SCRATCH &&
+           (write->code != TG_OP_STORE ||
+            tg_axes_find(f, family, tg_op_accessed(write)) == TG_NO_AXIS);
 }
 
 static bool memory_permits(const tg_axis_families *f, int family) {
-    tg_map written = {0}; // The share of a store, by alias group.
+    tg_map written = {0}; // The share of a store, by its memory.
     TG_FOR_EACH (item, &f->ops) {
         const tg_op *op = *item;
-        if (op->code == TG_OP_STORE) {
-            share stored = share_of(f, family, op);
+        if (op->code == TG_OP_PRINT) {
+            return false;
+        }
+        if (tg_op_written_ref(op) && !is_repeated(f, family, op)) {
+            share stored = op->code == TG_OP_STORE ? share_of(f, family, op) : (share){0};
             if (!stored.ref) {
                 return false;
             }
-            tg_map_put(f->arena, &written, alias_group(f, op), sizeof(int),
+            int64_t key = memory_of(f, stored.ref);
+            tg_map_put(f->arena, &written, &key, sizeof key,
                        tg_arena_copy(f->arena, &stored, 1, sizeof stored));
-        } else if (tg_op_written_ref(op) || op->code == TG_OP_SCRATCH || op->code == TG_OP_PRINT) {
-            return false;
         }
     }
-    TG_FOR_EACH (op, &f->ops) {
-        if ((*op)->code == TG_OP_LOAD || (*op)->code == TG_OP_STORE) {
-            const share *stored = tg_map_get(&written, alias_group(f, *op), sizeof(int));
-            share own = share_of(f, family, *op);
+    TG_FOR_EACH (item, &f->ops) {
+        const tg_op *op = *item;
+        if (op->code == TG_OP_LOAD || tg_op_written_ref(op)) {
+            int64_t key = memory_of(f, op->operands.items[0]);
+            const share *stored = tg_map_get(&written, &key, sizeof key);
+            share own = tg_op_is_access(op) ? share_of(f, family, op) : (share){0};
             if (stored && !is_same_share(stored, &own)) {
                 return false;
             }

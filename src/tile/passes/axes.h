@@ -8,8 +8,6 @@
 
 #include "tile/ir.h"
 
-typedef TG_LIST(const tg_op *) tg_op_list;
-
 typedef struct tg_axis_families {
     tg_arena *arena;
     const tg_kernel *kernel;
@@ -17,9 +15,6 @@ typedef struct tg_axis_families {
     struct tg_axis_node *nodes;
     bool *is_steady; // By id: the same in every loop trip and ordered step.
 } tg_axis_families;
-
-// Appends the ops of `region`, each before those of its own regions.
-void tg_region_flatten(tg_arena *arena, const tg_region *region, tg_op_list *ops);
 
 // For a lowered kernel, in which equal refs and indices are one value.
 tg_axis_families tg_axes_analyse(tg_arena *arena, const tg_kernel *kernel);
@@ -31,8 +26,5 @@ int tg_axes_find(const tg_axis_families *families, int family, const tg_value *v
 
 // The finest cut of a family: the greatest common divisor of its extents, or 1 if it is not free.
 int64_t tg_axes_units(const tg_axis_families *families, int family);
-
-// The tile that has the shape of a load or store.
-const tg_value *tg_axes_accessed(const tg_op *access);
 
 #endif

@@ -2,24 +2,13 @@
 #include "tile/passes/list.h"
 #include "tile/passes/rewrite.h"
 
-static bool has_effect(const tg_op *op) {
-    for (int i = 0; i < op->region_count; i++) {
-        TG_FOR_EACH (inner, &op->regions[i].ops) {
-            if (has_effect(*inner)) {
-                return true;
-            }
-        }
-    }
-    return tg_opcode_describe(op->code)->effect >= TG_EFFECT_WRITE;
-}
-
 static bool is_live(const bool *is_used, const tg_op *op) {
     TG_FOR_EACH (result, &op->results) {
         if (is_used[(*result)->id]) {
             return true;
         }
     }
-    return has_effect(op);
+    return tg_op_has_effect(op);
 }
 
 static void mark_values(bool *is_used, const tg_values *values) {

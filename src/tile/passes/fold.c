@@ -184,7 +184,7 @@ static void fold_for(tg_rewriter *rewriter, const tg_op *op) {
 
 static void fold(tg_rewriter *rewriter, const tg_op *op) {
     tg_scalar condition;
-    if (op->code == TG_OP_LOAD || op->code == TG_OP_STORE || op->code == TG_OP_ATOMIC) {
+    if (tg_op_is_access(op)) {
         fold_access(rewriter, op);
     } else if (op->code == TG_OP_FOR) {
         fold_for(rewriter, op);

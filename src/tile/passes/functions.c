@@ -86,6 +86,24 @@ static tg_value *build_exp(tg_builder *b, tg_value *x) {
     return exp_bounded(b, with(b, TG_MIN, x, 89));
 }
 
+// 2^x for |x| <= 1/2.
+static const float exp2_terms[] = {
+    1, 0.693147182F, 0.240226448F, 0.0555035919F, 0.00961884111F, 0.00133911369F, 0.00015238006F};
+
+// Within 2 ULP, and exact for whole numbers.
+static tg_value *build_exp2(tg_builder *b, tg_value *x) {
+    // Adding this leaves in the low bits the sum of two biased exponents, each for half of the way.
+    double rounder = 0x1.8p23 + 2 * EXPONENT_BIAS;
+    x = clamp(b, x, -2 * EXPONENT_BIAS, 129);
+    tg_value *shifted = with(b, TG_ADD, x, rounder);
+    tg_value *rest = subtract(b, x, with(b, TG_SUB, shifted, rounder));
+    tg_value *both = bits_of(b, shifted);
+    tg_value *first = with(b, TG_SHL, with(b, TG_SHR, both, 1), FRACTION_BITS);
+    tg_value *second = subtract(b, with(b, TG_SHL, both, FRACTION_BITS), first);
+    tg_value *scaled = multiply(b, POLYNOMIAL(b, rest, exp2_terms), from_bits(b, first));
+    return multiply(b, scaled, from_bits(b, second));
+}
+
 // (expm1(x) - x) / x^2 for |x| <= ln 2 / 2.
 static const float expm1_terms[] = {0.49999997F, 0.16666545F, 0.0416674539F, 0.00836643204F,
                                     0.00138691207F};
@@ -218,11 +236,12 @@ static const struct {
     tg_value *(*build)(tg_builder *b, tg_value *x);
     bool is_for_any_dtype; // Or else for f32 alone.
 } formulas[TG_MATH_COUNT] = {
-    [TG_SIGN] = {build_sign, true},  [TG_RSQRT] = {build_rsqrt, true},
-    [TG_EXP] = {build_exp, false},   [TG_EXPM1] = {build_expm1, false},
-    [TG_LOG] = {build_log, false},   [TG_LOG1P] = {build_log1p, false},
-    [TG_TANH] = {build_tanh, false}, [TG_LOGISTIC] = {build_logistic, true},
-    [TG_ERF] = {build_erf, false},   [TG_ERFC] = {build_erfc, false},
+    [TG_SIGN] = {build_sign, true},         [TG_RSQRT] = {build_rsqrt, true},
+    [TG_EXP] = {build_exp, false},          [TG_EXP2] = {build_exp2, false},
+    [TG_EXPM1] = {build_expm1, false},      [TG_LOG] = {build_log, false},
+    [TG_LOG1P] = {build_log1p, false},      [TG_TANH] = {build_tanh, false},
+    [TG_LOGISTIC] = {build_logistic, true}, [TG_ERF] = {build_erf, false},
+    [TG_ERFC] = {build_erfc, false},
 };
 
 static tg_value *expand_function(tg_builder *b, tg_math math, tg_value *x) {

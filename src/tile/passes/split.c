@@ -1,5 +1,9 @@
-// Cuts oversized tiles into pieces that fit a core's cache, each a program of its own.
+// Cuts tiles into pieces that fit a core's cache and keep all threads busy, each a program of its
+// own.
+#include <math.h>
+
 #include "base/integer.h"
+#include "tile/passes.h"
 #include "tile/passes/axes.h"
 #include "tile/passes/formula.h"
 #include "tile/passes/list.h"
@@ -8,6 +12,10 @@
 enum {
     // A piece's tile takes this share of the cache, since a few are live together.
     CACHE_SHARES = 4,
+    // A grid of fewer programs than this for each thread leaves some idle.
+    PROGRAMS_PER_THREAD = 2,
+    // A piece of less work is not worth waking a thread for.
+    LEAST_PIECE_WORK = 1 << 19,
     // These keep the pass linear.
     MAX_CUTS = 4,
     MAX_TRIALS = 32,
@@ -16,6 +24,7 @@ enum {
 // A family of `units` equal parts, of which each piece takes `size`. The last may have fewer.
 typedef struct cut {
     const tg_axis_families *families;
+    int64_t wanted_pieces;
     int family;
     int64_t units;
     int64_t size;
@@ -26,33 +35,45 @@ static int64_t bytes_of(const tg_value *value) {
     return tg_shape_elements(&value->shape) * tg_dtype_bytes(value->dtype);
 }
 
-static tg_values oversized_tiles(tg_arena *arena, const tg_kernel *kernel,
-                                 const tg_target *target) {
+// How many pieces of each program the threads would like.
+static int64_t count_wanted_pieces(const tg_kernel *kernel, const tg_target *target) {
+    double programs = 1;
+    double work = tg_tile_work(kernel);
+    TG_FOR_EACH (axis, &kernel->grid) {
+        if (axis->extent == TG_DYNAMIC && !axis->is_ordered) {
+            return 1;
+        }
+        *(axis->is_ordered ? &work : &programs) *= (double)tg_max(1, axis->extent);
+    }
+    double wanted = target->threads > 1 ? PROGRAMS_PER_THREAD * target->threads / programs : 1;
+    return (int64_t)fmax(1, fmin(ceil(wanted), work / LEAST_PIECE_WORK));
+}
+
+// Those that overflow the cache. If there are none and threads want pieces, the largest.
+static tg_values tiles_to_cut(tg_arena *arena, const tg_kernel *kernel, const tg_target *target,
+                              int64_t wanted_pieces) {
     tg_op_list ops = {0};
     tg_region_flatten(arena, &kernel->body, &ops);
     tg_values tiles = {0};
+    int64_t largest = 0;
     TG_FOR_EACH (op, &ops) {
         TG_FOR_EACH (result, &(*op)->results) {
-            if (!(*result)->is_ref && bytes_of(*result) > target->core_cache_bytes) {
+            if (!(*result)->is_ref) {
                 TG_PUSH(arena, &tiles, *result);
+                largest = tg_max(largest, bytes_of(*result));
             }
         }
     }
+    int64_t limit = target->core_cache_bytes;
+    limit = largest <= limit && wanted_pieces > 1 ? largest / 2 : limit;
+    int kept = 0;
+    TG_FOR_EACH (tile, &tiles) {
+        if (bytes_of(*tile) > limit) {
+            tiles.items[kept++] = *tile;
+        }
+    }
+    tiles.count = kept;
     return tiles;
-}
-
-// In rough instructions. Ops that only move elements are counted in those that use them.
-static double work_of(const tg_op *op) {
-    if (op->code == TG_OP_DOT) {
-        const tg_shape *a = &op->operands.items[0]->shape;
-        return (double)tg_shape_elements(&op->results.items[0]->shape) *
-               (double)a->extents[a->rank - 1];
-    }
-    if (op->code == TG_OP_MATH) {
-        return (double)tg_shape_elements(&op->results.items[0]->shape) *
-               tg_math_describe(op->attributes.math)->cost;
-    }
-    return op->code == TG_OP_REDUCE ? (double)tg_shape_elements(&op->operands.items[0]->shape) : 0;
 }
 
 // Every piece repeats the ops that lack the family. That may at most double the work.
@@ -61,12 +82,13 @@ static int64_t least_size(const cut *c) {
     double repeated = 0;
     TG_FOR_EACH (item, &c->families->ops) {
         const tg_op *op = *item;
-        double work = op->code == TG_OP_STORE
-                          ? (double)tg_shape_elements(&tg_axes_accessed(op)->shape)
-                          : work_of(op);
+        double work = tg_op_work(op);
         total += work;
-        if (op->results.count == 1 &&
-            tg_axes_find(c->families, c->family, op->results.items[0]) == TG_NO_AXIS) {
+        // Loads are let off, since what every piece reads stays in a cache.
+        if (work > 0 && op->code != TG_OP_LOAD &&
+            tg_axes_find(c->families, c->family,
+                         op->code == TG_OP_STORE ? tg_op_accessed(op) : op->results.items[0]) ==
+                TG_NO_AXIS) {
             repeated += work;
         }
     }
@@ -75,7 +97,10 @@ static int64_t least_size(const cut *c) {
 
 static int64_t choose_size(const cut *c, const tg_value *tile, int axis, const tg_target *target) {
     int64_t unit_bytes = bytes_of(tile) / c->units;
-    int64_t wanted = tg_max(1, target->core_cache_bytes / CACHE_SHARES / unit_bytes);
+    int64_t wanted = c->units / c->wanted_pieces;
+    if (bytes_of(tile) > target->core_cache_bytes) {
+        wanted = tg_min(wanted, target->core_cache_bytes / CACHE_SHARES / unit_bytes);
+    }
 
     // Pieces are whole vectors, where a unit is less than one.
     int64_t run_bytes = unit_bytes;
@@ -155,8 +180,8 @@ static void cut_op(tg_rewriter *rewriter, const tg_op *op) {
     const cut *c = rewriter->context;
     piece p = {.axis = TG_NO_AXIS};
     if (op->code == TG_OP_STORE) {
-        p = piece_of(c, tg_axes_accessed(rewriter->original));
-    } else if (tg_opcode_describe(op->code)->has_result) {
+        p = piece_of(c, tg_op_accessed(rewriter->original));
+    } else if (tg_opcode_describe(op->code)->has_result && !op->results.items[0]->is_ref) {
         p = piece_of(c, op->results.items[0]);
     }
 
@@ -188,12 +213,13 @@ static tg_kernel *apply(tg_arena *arena, const tg_kernel *kernel, cut *c) {
 
 tg_kernel *tg_tile_split(tg_arena *arena, tg_kernel *kernel, const tg_target *target) {
     for (int cuts = 0; cuts < MAX_CUTS; cuts++) {
-        tg_values tiles = oversized_tiles(arena, kernel, target);
+        int64_t wanted_pieces = count_wanted_pieces(kernel, target);
+        tg_values tiles = tiles_to_cut(arena, kernel, target, wanted_pieces);
         if (tiles.count == 0) {
             break;
         }
         tg_axis_families families = tg_axes_analyse(arena, kernel);
-        cut c = {.families = &families};
+        cut c = {.families = &families, .wanted_pieces = wanted_pieces};
         if (!find_cut(&tiles, target, &c)) {
             break;
         }

@@ -311,7 +311,8 @@ static void run_grid(machine *m, int axis, bool is_ordered) {
     }
     int64_t extent =
         grid->extent == TG_DYNAMIC ? m->launch->arguments[grid->argument] : grid->extent;
-    for (m->program_ids[axis] = 0; m->program_ids[axis] < extent; m->program_ids[axis]++) {
+    for (int64_t i = 0; i < extent; i++) {
+        m->program_ids[axis] = tg_axis_is_in(m->launch->backward_axes, axis) ? extent - 1 - i : i;
         run_grid(m, axis + 1, is_ordered);
     }
 }

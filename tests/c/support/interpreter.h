@@ -10,6 +10,7 @@ typedef struct test_launch {
     const int64_t *arguments;
     // The kernel is lowered, so a float that is cast to an integer is promised to be in range.
     bool is_lowered;
+    uint32_t backward_axes; // These axes of the grid are counted down.
 } test_launch;
 
 // Programs run in row-major order of the parallel axes. Sums of floats are taken in f64 and rounded

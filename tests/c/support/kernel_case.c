@@ -50,7 +50,7 @@ static test_launch place_buffers(tg_arena *arena, const test_kernel_case *c, cha
         buffers[i] = blocks[buffer->block] + buffer->first * bytes;
         sizes[i] = buffer->count * bytes;
     }
-    return (test_launch){buffers, sizes, c->arguments.items, false};
+    return (test_launch){buffers, sizes, c->arguments.items, false, 0};
 }
 
 static void show(tg_arena *arena, const test_kernel_case *c) {
@@ -72,11 +72,23 @@ static const char *failure_of(tg_arena *arena, const test_kernel_case *c, tg_sta
     return message;
 }
 
+// The ordered axes that the passes made parallel.
+static uint32_t freed_axes(const tg_kernel *kernel, const tg_kernel *lowered) {
+    uint32_t freed = 0;
+    for (int axis = 0; axis < kernel->grid.count; axis++) {
+        freed |=
+            (uint32_t)(kernel->grid.items[axis].is_ordered && !lowered->grid.items[axis].is_ordered)
+            << axis;
+    }
+    return freed;
+}
+
 test_outcome test_case_interpret(tg_arena *arena, const test_kernel_case *kernel_case,
                                  const tg_kernel *kernel) {
     test_outcome outcome = begin_outcome(arena, kernel_case);
     test_launch launch = place_buffers(arena, kernel_case, outcome.blocks);
     launch.is_lowered = kernel != kernel_case->kernel;
+    launch.backward_axes = freed_axes(kernel_case->kernel, kernel);
     tg_text printed = {0};
     outcome.failure =
         failure_of(arena, kernel_case, test_interpret(arena, kernel, &launch, &printed));
@@ -245,6 +257,10 @@ const tg_kernel *test_case_check(tg_arena *arena, const test_kernel_case *kernel
 
     test_outcome expected = test_case_interpret(arena, kernel_case, kernel_case->kernel);
     test_outcome actual = test_case_interpret(arena, kernel_case, lowered);
+    if (*expected.failure && freed_axes(kernel_case->kernel, lowered)) {
+        CHECK_THAT(*actual.failure, "no step failed, in any order");
+        return lowered;
+    }
     test_case_compare(arena, kernel_case, &expected, &actual, "the lowered kernel");
     if (compiles) {
         actual = test_case_launch(arena, kernel_case, target, 1);

@@ -51,9 +51,9 @@ static void statement(generator *g) {
     };
 
     static void (*const statements[])(generator *g) = {
-        observe_value, observe_value,    observe_value,   observe_approximation,
-        random_store,  random_update,    random_update,   random_store,
-        control,       control,          random_copy,     random_scratch,
+        observe_value, observe_value,    observe_approximation, observe_approximation,
+        random_store,  random_update,    random_update,         random_store,
+        control,       control,          random_copy,           random_scratch,
         report,        random_semaphore, random_prefetch,
     };
     g->b->location.line++;

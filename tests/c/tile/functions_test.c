@@ -149,6 +149,7 @@ TEST(exp) {
 }
 
 TEST(expm1) {
+    check_function(arena, TG_EXP2, 2, INFINITY);
     check_function(arena, TG_EXPM1, 2, INFINITY);
 }
 
@@ -183,10 +184,11 @@ TEST(limits_are_exact) {
         float x;
         float y;
     } limits[] = {
-        {TG_EXP, 0, 1},         {TG_EXP, -1e9F, 0},    {TG_EXPM1, -20, -1},    {TG_LOG, 1, 0},
-        {TG_TANH, 10, 1},       {TG_TANH, -1e30F, -1}, {TG_LOGISTIC, 0, 0.5F}, {TG_LOGISTIC, 20, 1},
-        {TG_ERF, 3.92F, 1},     {TG_ERF, -1e30F, -1},  {TG_ERFC, 0, 1},        {TG_ERFC, -5, 2},
-        {TG_ERFC, INFINITY, 0},
+        {TG_EXP2, 3, 8},      {TG_EXP2, -126, 0x1p-126F}, {TG_EXP, 0, 1},
+        {TG_EXP, -1e9F, 0},   {TG_EXPM1, -20, -1},        {TG_LOG, 1, 0},
+        {TG_TANH, 10, 1},     {TG_TANH, -1e30F, -1},      {TG_LOGISTIC, 0, 0.5F},
+        {TG_LOGISTIC, 20, 1}, {TG_ERF, 3.92F, 1},         {TG_ERF, -1e30F, -1},
+        {TG_ERFC, 0, 1},      {TG_ERFC, -5, 2},           {TG_ERFC, INFINITY, 0},
     };
 
     for (int i = 0; i < TG_COUNT_OF(limits); i++) {

@@ -91,6 +91,56 @@ TEST(repeats_merge_only_in_scope) {
     check_examples(arena, examples, TG_COUNT_OF(examples));
 }
 
+#define INDICES                                                                                    \
+    "%3 = constant 3 : i32\n%8 = constant 8 : i32\n%m = cast %n : i32\n%iota = iota 0 : i32[4]\n"
+#define BELOW(x, bound) "%c = lt %" x ", %" bound " : bool\ncheck \"\" %c\n"
+
+TEST(comparisons_that_bounds_decide_are_removed) {
+    static const example examples[] = {
+        {INDICES "%i = add %iota, %3 : i32[4]\n%r = lt %i, %8 : bool[4]" USED, "lt", 0},
+        {INDICES "%i = mul %iota, %3 : i32[4]\n%r = lt %i, %8 : bool[4]" USED, "lt", 1},
+        {INDICES BELOW("m", "3") "%r = lt %m, %8 : bool" USED, "lt", 1},
+        {INDICES BELOW("m", "8") "%r = lt %m, %3 : bool" USED, "lt", 2},
+        // The sum may wrap around.
+        {INDICES "%i = add %m, %3 : i32\n%r = lt %m, %i : bool" USED, "lt", 1},
+        {INDICES BELOW("m", "8") "%i = add %m, %3 : i32\n%r = lt %m, %i : bool" USED, "lt", 1},
+        // What a branch knows ends with it.
+        {INDICES "%c = lt %m, %3 : bool\nif %c {\n%r = le %m, %8 : bool" USED "\n}", "le", 0},
+        {INDICES "%c = lt %m, %3 : bool\nif %c {\nprint \"\"\n}\n%r = le %m, %8 : bool" USED, "le",
+         1},
+        // A mask vouches for the positions that it lets through.
+        {INDICES
+         "%i = mul %iota, %3 : i32[4]\n%mask = lt %i, %3 : bool[4]\n%off = not %mask : bool[4]\n"
+         "%in_range = lt %i, %8 : bool[4]\n%c = or %in_range, %off : bool[4]\ncheck \"\" %c",
+         "check", 0},
+    };
+    check_examples(arena, examples, TG_COUNT_OF(examples));
+}
+
+TEST(accesses_become_windows_on_their_buffers) {
+    static const example examples[] = {
+        {INDICES "%i = add %iota, %3 : i32[4]\n%w = cast %i : i64[4]\n"
+                 "%r = load %in, %w, %zero axes=[-1] : f32[4]" USED,
+         "iota", 0},
+        {"%v = view_slice %in, %1 : ref f32[4]\n%r = load %v, %0, %zero : f32[4]" USED,
+         "view_slice", 0},
+        {"%v = view_slice %in, %1 : ref f32[4]\n%r = load %v, %1, %zero : f32[4]" USED,
+         "view_slice", 1},
+        {"%v = view_slice %in, %n : ref f32[4]\n%r = load %v, %0, %zero : f32[4]" USED,
+         "view_slice", 1},
+    };
+    check_examples(arena, examples, TG_COUNT_OF(examples));
+}
+
+#define COUNTING(step)                                                                             \
+    INDICES "%one = constant 1 : i32\n%r = while %3 (%i) {\n%c = lt %i, %m : bool\nyield %c\n"     \
+            "} do (%i) {\nprint \"\" %i\n%j = add %i, %" step " : i32\nyield %j\n}" USED
+
+TEST(a_while_that_counts_by_one_becomes_a_for) {
+    static const example examples[] = {{COUNTING("one"), "while", 0}, {COUNTING("3"), "while", 1}};
+    check_examples(arena, examples, TG_COUNT_OF(examples));
+}
+
 TEST(only_what_has_no_effect_is_dead) {
     static const example examples[] = {
         {"%r = exp %x : f32[8]", "load", 0},

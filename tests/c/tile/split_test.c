@@ -43,6 +43,7 @@ static int64_t count_pieces(tg_arena *arena, const char *text, int64_t cache_byt
     return pieces;
 }
 
+#define SCRATCH "%s = scratch : ref i32[32, 32]\n"
 #define STORED "\nstore %out, %0, %0, %r"
 
 TEST(tiles_that_fit_are_left_alone) {
@@ -60,6 +61,7 @@ TEST(independent_axes_are_cut) {
         "%r = slice %x starts=[31, 0] steps=[-1, 1] : i32[32, 32]" STORED,
         "%r = for %0, %32, %1, %x (%i, %c) {\n%d = mul %c, %old : i32[32, 32]\nyield %d\n}" STORED,
         "%v = view_slice %out, %1, %step : ref i32[32, 32]\nstore %v, %0, %0, %x",
+        SCRATCH "store %s, %0, %0, %x\n%r = load %s, %0, %0, %zero : i32[32, 32]" STORED,
     };
     for (int i = 0; i < TG_COUNT_OF(texts); i++) {
         CHECK_EQUAL(count_pieces(arena, texts[i], CACHE_BYTES), 8);
@@ -77,6 +79,28 @@ TEST(a_dot_is_cut_along_rows_and_columns) {
     CHECK_EQUAL(count_pieces(arena, text, CACHE_BYTES), 8 * 8);
 }
 
+TEST(one_program_of_much_work_is_cut_for_the_threads) {
+    static const char text[] =
+        "grid parallel %d\nreads f32\nwrites f32\n{\n"
+        "%%0 = constant 0 : i64\n%%zero = constant 0 : f32\n"
+        "%%in = buffer 0 : ref f32[256, 256]\n%%out = buffer 1 : ref f32[256, 256]\n"
+        "%%x = load %%in, %%0, %%0, %%zero : f32[256, 256]\n"
+        "%%r = %s %%x : f32[256, 256]\nstore %%out, %%0, %%0, %%r\n}";
+
+    static const struct {
+        int programs;
+        const char *function;
+        int axes;
+    } examples[] = {{1, "tanh", 2}, {1, "neg", 1}, {8, "tanh", 1}};
+
+    tg_target target = {.vector_bytes = 16, .core_cache_bytes = 1 << 20, .threads = 2};
+    for (int i = 0; i < TG_COUNT_OF(examples); i++) {
+        tg_kernel *kernel = test_parse_kernel(
+            arena, tg_arena_format(arena, text, examples[i].programs, examples[i].function));
+        CHECK_EQUAL(tg_tile_lower(arena, kernel, &target, true)->grid.count, examples[i].axes);
+    }
+}
+
 TEST(what_cannot_be_proved_safe_is_left_alone) {
     static const char *const texts[] = {
         // Values cross between pieces.
@@ -90,6 +114,8 @@ TEST(what_cannot_be_proved_safe_is_left_alone) {
         "%alias = buffer 2 : ref i32[39, 32]\n%r = load %alias, %0, %0, %zero : i32[32, 32]" STORED,
         "%v = view_strided %out, %0, %32, %32, %1, %1 : ref i32[?, ?]\nstore %v, %0, %0, %x",
         "%s = load %out, %1, %1, %zero axes=[-1, -1] : i32\n%r = add %x, %s : i32[32, 32]" STORED,
+        SCRATCH "store %s, %0, %0, %x\n%y = load %s, %1, %1, %zero : i32[32, 32]\n"
+                "%r = add %x, %y : i32[32, 32]" STORED,
         // Each piece would repeat an effect.
         "store %out, %0, %0, %x\nprint \"once\"",
         "%r = atomic add %out, %0, %0, %x : i32[32, 32]",
