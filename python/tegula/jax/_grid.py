@@ -43,7 +43,7 @@ def translate(
     """
     if jaxpr.constvars:
         raise UnsupportedError("a kernel that captures constants")
-    is_triton = _style(compiler_params) == "triton"
+    is_triton = _private.back_end(compiler_params) == "triton"
     snapshots = [] if is_triton else _aliasing.shared_snapshots(jaxpr, grid, aliases)
     is_serial = prints(jaxpr) or _aliasing.is_private(jaxpr, snapshots, avals)
     scratch = () if is_triton else _aliasing.scratch_outputs(jaxpr, grid, aliases, unused)
@@ -87,17 +87,12 @@ def prints(jaxpr: Any) -> bool:
     return any(type(effect).__name__.endswith("DebugEffect") for effect in jaxpr.effects)
 
 
-def _style(compiler_params: Any) -> str:
-    """Return "triton", "mosaic_gpu" or "mosaic" for the parameters of JAX's back ends."""
-    return type(compiler_params).__module__.removesuffix(".core").rpartition(".")[2]
-
-
 def _declared_parallel(grid: Any, compiler_params: Any, shared: Collection[int]) -> list[int]:
     """A TPU's `shared` axes stay ordered, whatever it declares."""
     own = [axis for axis in range(len(grid.grid)) if axis not in grid.vmapped_dims]
     stated = getattr(compiler_params, "dimension_semantics", None) or ()
     words = [str(getattr(word, "value", word)) for word in stated]
-    if _style(compiler_params) in ("triton", "mosaic_gpu"):
+    if _private.back_end(compiler_params) in ("triton", "mosaic_gpu"):
         pairs = itertools.zip_longest(own, words[: len(own)])
         return [*grid.vmapped_dims, *(axis for axis, word in pairs if word != "sequential")]
     # Inside an ordered axis, a TPU finishes all of a parallel one before it takes the next step.

@@ -36,6 +36,8 @@ def translate(
     jaxpr, mesh = jaxprs[0], meshes[0]
     if len(meshes) != 1 or str(mesh.core_type) not in ("tc", "gpu"):
         raise UnsupportedError("a kernel for SparseCores")
+    if (getattr(mesh, "num_threads", None) or 1) > 1:
+        raise UnsupportedError("a block of more than one warpgroup")
     inputs = [
         Input(aliases.get(number), Sharing.DIRECT, _aliasing.is_written(jaxpr.eqns, x))
         for number, x in enumerate(jaxpr.invars[:input_count])

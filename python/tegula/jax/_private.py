@@ -71,12 +71,17 @@ SPECIAL_FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 def definition_line(jaxpr: Any) -> tuple[str, int]:
     """Return where the function that was traced to a jaxpr is defined."""
-    return jaxpr.debug_info.func_filename or "<unknown>", jaxpr.debug_info.func_lineno or 0
+    place = jaxpr.debug_info.func_filename or "<unknown>", jaxpr.debug_info.func_lineno or 0
+    if source_info_util.is_user_filename(place[0]) or not jaxpr.eqns:
+        return place
+    # plgpu.kernel wraps the user's function in one of its own.
+    return source_line(jaxpr.eqns[0]) or place
 
 
 def close_over(jaxpr: Any) -> Any:
     """Return a jaxpr that takes what this one captures as its first parameters."""
-    return partial_eval.convert_constvars_jaxpr(jaxpr)
+    with config.enable_checks(False):  # A check would not know the names of the grid's axes.
+        return partial_eval.convert_constvars_jaxpr(jaxpr)
 
 
 def is_dropped(variable: Any) -> bool:
@@ -163,3 +168,8 @@ def call_pipeline_body(jaxpr: Any, indices: Any, captured: Any, refs: Any, count
     """Trace a call of `jaxpr` on refs that may be views. The first `count` are inputs."""
     operands, tree = tree_util.tracing_registry.flatten((indices, captured, refs))
     pipeline.pipeline_body_p.bind(*operands, jaxpr=jaxpr, in_tree=tree, num_inputs=count)
+
+
+def back_end(value: Any) -> str:
+    """Return "triton", "mosaic_gpu" or "mosaic" for a back end's parameters or memory spaces."""
+    return type(value).__module__.removesuffix(".core").rpartition(".")[2]

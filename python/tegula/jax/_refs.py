@@ -11,9 +11,9 @@ from tegula.jax._views import Ref, Selection, Span, stored
 __all__ = ["Ref", "Span"]
 
 Transform = TypeVar("Transform", bound=Callable[[Any, Any], Any])
-Allocation = TypeVar("Allocation", bound=Callable[[Program, Any], Any])
+Allocation = TypeVar("Allocation", bound=Callable[[Program, Any, str], Any])
 _TRANSFORMS: dict[str, Callable[[Any, Any], Any]] = {}
-_ALLOCATIONS: dict[str, tuple[Callable[[Program, Any], Any], bool]] = {}
+_ALLOCATIONS: dict[str, tuple[Callable[[Program, Any, str], Any], bool]] = {}
 
 
 def transform(*classes: str) -> Callable[[Transform], Transform]:
@@ -27,7 +27,10 @@ def transform(*classes: str) -> Callable[[Transform], Transform]:
 
 
 def allocation(*classes: str, is_zeroed: bool = False) -> Callable[[Allocation], Allocation]:
-    """Register `function(program, aval) -> Ref` for avals, or dtypes, of these class names."""
+    """Register `function(program, aval, name) -> Ref` for avals or dtypes of these class names.
+
+    A back end's memory space, such as "mosaic_gpu.smem", takes what no class has claimed.
+    """
 
     def register(function: Allocation) -> Allocation:
         _ALLOCATIONS.update(dict.fromkeys(classes, (function, is_zeroed)))
@@ -100,9 +103,11 @@ def holding(value: Tile, name: str = "scratch") -> Ref:
 def allocate(program: Program, aval: Any, name: str = "scratch", when: Tile | None = None) -> Any:
     """Make scratch for a ref's aval. Semaphores are i32 cells, zeroed now or only `when`."""
     kinds = [type(aval).__name__, type(getattr(aval, "dtype", None)).__name__]
+    space = getattr(aval, "memory_space", None)
+    kinds.append(f"{_private.back_end(space)}.{space}")
     if kind := next((kind for kind in kinds if kind in _ALLOCATIONS), None):
         make, is_zeroed = _ALLOCATIONS[kind]
-        ref = make(program, aval)
+        ref = make(program, aval, name)
     else:
         ref = scratch(program.writer, dtype_name(aval.dtype), tile_shape(aval), name)
         is_zeroed = _private.is_semaphore(aval.dtype)

@@ -156,6 +156,10 @@ class Ref(ABC):
         """
         return self
 
+    def unbounded(self) -> "Ref":
+        """Like `with_overhang`, but a slice of a slice may reach anywhere in the array."""
+        return self.with_overhang()
+
     def shift(self, starts: Sequence[Index], shape: Sequence[Index]) -> "Ref":
         """Return a window that may overhang on any side. What overhangs is skipped."""
         return _Shifted(self.writer, self.name, self.dtype, tuple(shape), self, starts)
@@ -218,7 +222,7 @@ class _Stored(Ref):
 
 
 @dataclass(frozen=True, eq=False)
-class _Moved(Ref):
+class Moved(Ref):
     """The elements of its parent, in other places."""
 
     parent: Ref
@@ -240,13 +244,20 @@ class _Moved(Ref):
 
 
 @dataclass(frozen=True, eq=False)
-class _Indexed(_Moved):
+class _Indexed(Moved):
     indices: Sequence[Span | Index]
     gathered_axes: slice
     may_overhang: bool = False
 
     def with_overhang(self) -> Ref:
         return replace(self, parent=self.parent.with_overhang(), may_overhang=True)
+
+    def unbounded(self) -> Ref:
+        spans = [x if isinstance(x, Span) else Span(x, 1) for x in self.indices]
+        if not self.is_window or any(span.step != 1 for span in spans):
+            return self.with_overhang()
+        window = self.parent.unbounded().shift([x.start for x in spans], [x.size for x in spans])
+        return window.at([Span(0, x.size) if isinstance(x, Span) else 0 for x in self.indices])
 
     def in_parent(self, selection: Selection) -> Selection:
         sliced = list(selection.positions)
@@ -330,7 +341,7 @@ class _Indexed(_Moved):
 
 
 @dataclass(frozen=True, eq=False)
-class _Shifted(_Moved):
+class _Shifted(Moved):
     starts: Sequence[Index]
 
     def in_parent(self, selection: Selection) -> Selection:
@@ -343,7 +354,7 @@ class _Shifted(_Moved):
 
 
 @dataclass(frozen=True, eq=False)
-class _Transposed(_Moved):
+class _Transposed(Moved):
     axes: list[int]
 
     def in_parent(self, selection: Selection) -> Selection:
@@ -351,7 +362,7 @@ class _Transposed(_Moved):
 
 
 @dataclass(frozen=True, eq=False)
-class _Reshaped(_Moved):
+class _Reshaped(Moved):
     def in_parent(self, selection: Selection) -> Selection:
         shape, parent_shape = self.static_shape, self.parent.static_shape
         positions = [Position(0)] * len(parent_shape)

@@ -96,6 +96,8 @@ def _run_scoped(step: Step, *captured: Any, jaxpr: Any, **_: Any) -> list[Any]:
 @rule("run_state")
 def _run_state(step: Step, *states: Any, jaxpr: Any, **_: Any) -> list[Any]:
     """A value becomes a ref for the body, and then a value again. A ref is passed through."""
+    if jaxpr.outvars:
+        raise UnsupportedError("a run_state whose body returns a value")
     pairs = zip(states, _refs.names(jaxpr), strict=True)
     refs = [_refs.holding(x, name) if isinstance(x, Tile) else x for x, name in pairs]
     step.program.run(jaxpr, refs)

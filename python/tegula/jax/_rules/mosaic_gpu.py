@@ -1,0 +1,193 @@
+"""Mosaic GPU's copies, barriers and matrix instructions, for blocks of one warpgroup.
+
+Whatever is asynchronous on a GPU is complete here as soon as it starts.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from tegula.jax import _refs
+from tegula.jax._ir import Tile
+from tegula.jax._jaxpr import Program, Step, UnsupportedError, dtype_name, rule
+from tegula.jax._refs import Ref
+
+_REDUCTIONS = ("add", "min", "max", "and", "or", "xor")
+
+
+def _views(refs: Sequence[Any], trees: Sequence[Any], leaves: Sequence[Tile]) -> Iterator[Any]:
+    """Each ref's transforms take the next leaves. What has no tree is left as it is."""
+    rest = iter(leaves)
+    for ref, tree in zip(refs, trees, strict=True):
+        yield (
+            ref if tree is None else _refs.view(ref, tree.unflatten(islice(rest, tree.num_leaves)))
+        )
+
+
+@rule("layout_cast")
+def _layout_cast(step: Step, value: Tile, *, new_layout: Any) -> Tile:
+    return value
+
+
+@rule(
+    "async_prefetch",
+    "commit_group",
+    "commit_smem",
+    "griddepcontrol_launch_dependents",
+    "griddepcontrol_wait",
+    "print_layout",
+    "set_max_registers_p",
+    "wait_smem_to_gmem",
+    "wgmma_wait",
+)
+def _nothing(step: Step, *_operands: Any, **_: Any) -> None:
+    """Hints, fences, and waits for what has finished already."""
+
+
+@rule("load")
+def _load(step: Step, ref: Ref, *indices: Tile, tree: Any, optimized: bool) -> Tile:
+    return _refs.read(ref, tree.unflatten(indices))
+
+
+@rule("mgpu_atomic_store")
+def _atomic(step: Step, *operands: Any, args_tree: Any, atomic_type: Any) -> None:
+    ref, transforms, value = args_tree.unflatten(operands)
+    target = _refs.view(ref, transforms)
+    target.atomic(atomic_type.value, _refs.select(target), value)
+
+
+# Copies. One that overhangs an array in global memory reads zeros there, or writes nothing.
+
+
+@rule("copy_gmem_to_smem")
+def _copy_in(
+    step: Step,
+    *operands: Any,
+    src_transforms_treedef: Any,
+    dst_transforms_treedef: Any,
+    barrier_transforms_treedef: Any,
+    collective_axes: Any,
+    leader_tracked: Any,
+    oob_mode: Any,
+) -> None:
+    """In a multicast, each block of the cluster asks for the same data, and so can fetch it."""
+    if leader_tracked is not None:
+        raise UnsupportedError("a copy that another block of the cluster tracks")
+    trees = src_transforms_treedef, dst_transforms_treedef, barrier_transforms_treedef
+    source, destination, barrier = _views(operands[:3], trees, operands[3:])
+    _check_alike(source, destination)
+    if oob_mode.name != "PROMISE_IN_BOUNDS":
+        source = source.unbounded()
+    _refs.write(destination, (), _refs.read(source))
+    _arrive_at(barrier)
+
+
+@rule("copy_smem_to_gmem")
+def _copy_out(
+    step: Step,
+    *operands: Any,
+    src_transforms_treedef: Any,
+    dst_transforms_treedef: Any,
+    has_user_predicate: bool,
+    commit_group: bool,
+    reduction_op: str | None,
+) -> None:
+    def copy() -> None:
+        trees = src_transforms_treedef, dst_transforms_treedef
+        source, destination = _views(operands[:2], trees, operands[2:])
+        _check_alike(source, destination)
+        target, value = destination.unbounded(), _refs.read(source)
+        if reduction_op is None:
+            _refs.write(target, (), value)
+        elif reduction_op in _REDUCTIONS:
+            target.atomic(reduction_op, _refs.select(target), value)
+        else:
+            raise UnsupportedError(f"a copy that reduces by {reduction_op}")
+
+    if has_user_predicate:
+        step.writer.branch(operands[-1].cast("bool"), copy)
+    else:
+        copy()
+
+
+def _check_alike(source: Ref, destination: Ref) -> None:
+    types = [f"{ref.dtype}{list(ref.static_shape)}" for ref in (source, destination)]
+    if types[0] != types[1]:
+        raise UnsupportedError("a copy from {} to {}".format(*types))
+
+
+# Barriers. Each counts the arrivals that no wait has used up.
+
+
+@_refs.allocation("BarrierType", is_zeroed=True)
+def _allocate_barriers(program: Program, aval: Any, name: str) -> Ref:
+    return _refs.scratch(program.writer, "i32", aval.shape, name)
+
+
+@_refs.allocation("ClusterBarrierType")
+def _allocate_cluster_barriers(program: Program, aval: Any, name: str) -> Ref:
+    raise UnsupportedError("a barrier between the blocks of a cluster")
+
+
+def _counter(barriers: Ref) -> Ref:
+    """An array of barriers stands for its first."""
+    return barriers.at([0] * len(barriers.shape))
+
+
+def _arrive_at(barriers: Ref) -> None:
+    counter = _counter(barriers)
+    _refs.write(counter, (), _refs.read(counter) + 1)
+
+
+@rule("barrier_arrive")
+def _arrive(step: Step, barriers: Ref, *indices: Tile, transforms_treedef: Any) -> None:
+    _arrive_at(_refs.view(barriers, transforms_treedef.unflatten(indices)))
+
+
+@rule("barrier_wait")
+def _wait(step: Step, barriers: Ref, *indices: Tile, transforms_treedef: Any) -> None:
+    counter = _counter(_refs.view(barriers, transforms_treedef.unflatten(indices)))
+    needed = step.equation.invars[0].aval.dtype.num_arrivals
+    count = _refs.read(counter)
+    wait = f"the wait on {barriers.name}"
+    step.writer.check(
+        count >= needed, f"{wait} can never end: it has {{}} of {needed} arrivals", count
+    )
+    # A GPU keeps one bit of the phase, so it would hang or not, depending on the timing.
+    step.writer.check(
+        count < 2 * needed, f"{wait} comes after the barrier has completed more than once"
+    )
+    _refs.write(counter, (), count - needed)
+
+
+# Matrix instructions.
+
+
+@_refs.allocation("WGMMAAbstractAccumulatorRef", is_zeroed=True)
+def _allocate_accumulator(program: Program, aval: Any, name: str) -> Ref:
+    return _refs.scratch(program.writer, dtype_name(aval.dtype), aval.shape, name)
+
+
+@rule("wgmma_ref")
+def _wgmma(
+    step: Step,
+    *operands: Any,
+    acc_transforms_tree: Any,
+    a_transforms_tree: Any,
+    b_transforms_tree: Any,
+) -> None:
+    trees = acc_transforms_tree, a_transforms_tree, b_transforms_tree
+    accumulator, a, b = _views(operands[:3], trees, operands[3:])
+    left = a if isinstance(a, Tile) else _refs.read(a)
+    _refs.write(accumulator, (), step.writer.dot(left, _refs.read(b), _refs.read(accumulator)))
+
+
+@rule("wgmma_accumulator_deref_p")
+def _read_accumulator(step: Step, accumulator: Ref, *, wait_n: int | None) -> Tile:
+    return _refs.read(accumulator)
+
+
+@rule("wgmma_accumulator_store_p")
+def _write_accumulator(step: Step, accumulator: Ref, value: Tile) -> Tile:
+    _refs.write(accumulator, (), value)
+    return value
