@@ -141,7 +141,7 @@ class Recorder:
         self.count += record.outcome != "skipped"
         if self.count == TESTS_BETWEEN_CLEARING_CACHES:
             self.count = 0
-            jax.clear_caches()  # type: ignore[no-untyped-call]
+            jax.clear_caches()
 
     def write(self, record: Record) -> None:
         records.append(self.path, record)

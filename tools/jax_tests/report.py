@@ -26,6 +26,7 @@ def kind_of(message: str) -> str:
     """Drop from an error what differs between tests: module paths, locations and numbers."""
     message = re.sub(r"^(\w+\.)+", "", message)
     message = re.sub(r"\S+\.py:\d+(:\d+)?:? ?", "", message)
+    message = re.sub(r"0x[0-9a-f]+", "0", message)
     return re.sub(r"(?<![\w.])\d[\d.e+-]*", "N", message)[:KIND_LENGTH].replace("|", "/")
 
 

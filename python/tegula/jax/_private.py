@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from jax._src import core, debugging, dtypes, source_info_util, tree_util
+from jax._src import config, core, debugging, dtypes, source_info_util, tree_util
 from jax._src.export import _export
 from jax._src.interpreters import mlir, partial_eval
 from jax._src.lax import lax, special
@@ -72,10 +72,18 @@ SPECIAL_FUNCTIONS: dict[str, Callable[..., Any]] = {
 def definition_line(jaxpr: Any) -> tuple[str, int]:
     """Return where the function that was traced to a jaxpr is defined."""
     place = jaxpr.debug_info.func_filename or "<unknown>", jaxpr.debug_info.func_lineno or 0
-    if source_info_util.is_user_filename(place[0]) or not jaxpr.eqns:
+    if source_info_util.is_user_filename(place[0]):
         return place
     # plgpu.kernel wraps the user's function in one of its own.
-    return source_line(jaxpr.eqns[0]) or place
+    return next(_source_lines(jaxpr), place)
+
+
+def _source_lines(jaxpr: Any) -> Iterator[tuple[str, int]]:
+    for equation in jaxpr.eqns:
+        if line := source_line(equation):
+            yield line
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from _source_lines(inner)
 
 
 def close_over(jaxpr: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 from tegula.jax import _private, _refs
 from tegula.jax._ir import Tile
-from tegula.jax._jaxpr import Step, rule
+from tegula.jax._jaxpr import Step, UnsupportedError, rule
 from tegula.jax._refs import Ref
 
 
