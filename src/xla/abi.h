@@ -59,7 +59,7 @@ enum {
 };
 
 typedef struct XLA_FFI_Error XLA_FFI_Error;
-typedef struct XLA_FFI_ExecutionContext XLA_FFI_ExecutionContext;
+typedef struct tg_xla_context XLA_FFI_ExecutionContext;
 
 typedef struct XLA_FFI_Extension_Base {
     size_t struct_size;

@@ -257,5 +257,6 @@ tg_status tg_xla_call_run(const tg_xla_call *call, const XLA_FFI_Args *operands,
     if (status) {
         return tg_status_annotate(status, "kernel %s", call->name);
     }
-    return tg_runtime_launch(call->loaded, buffers, arguments, call->threads);
+    int threads = tg_runtime_threads(call->loaded, arguments, call->threads);
+    return tg_runtime_launch(call->loaded, buffers, arguments, threads);
 }

@@ -9,7 +9,7 @@
 
 // A stand-in for XLA. Its errors are statuses, and its context holds the state.
 
-struct XLA_FFI_ExecutionContext {
+struct tg_xla_context {
     void *state;
     bool refuses_state;
 };
