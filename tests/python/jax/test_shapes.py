@@ -111,7 +111,7 @@ def test_scatters(dtype):
         lambda x, i: (x.at[i].add(2), x.at[i].subtract(1), x.at[1, i].multiply(2)),
         lambda x, i: (x.at[i, i].min(3), x.at[i, 2].max(9, mode="clip"), x.at[1:3, ::2].set(0)),
         lambda x, i: jax.vmap(lambda x, i: x.at[i].add(1))(x, i),
-        lambda x, i: ((x > 7).at[i[0]].add(True), (x > 7).at[i[1]].min(False)),
+        lambda x, i: ((x > 7).at[i[0]].max(True), (x > 7).at[i[1]].min(False)),
         scatter_windows,
     ]
     indices = np.array([[0, 2, 1], [-1, 4, 3], [9, -9, 2], [0, 1, 0]], np.int32)

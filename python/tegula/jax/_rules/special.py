@@ -24,6 +24,10 @@ def _series(coefficients: Sequence[float], x: jax.Array) -> jax.Array:
     return total
 
 
+def _is_pole(x: jax.Array) -> jax.Array:
+    return (x <= 0) & (x == jnp.floor(x))
+
+
 def _lgamma(x: jax.Array) -> jax.Array:
     y = jnp.where(x < 0, 1 - x, x)
     z = jnp.where(y < _STIRLING_START, y + _STIRLING_START, y)
@@ -34,7 +38,7 @@ def _lgamma(x: jax.Array) -> jax.Array:
     result -= jnp.where(y < _STIRLING_START, jnp.log(rising), 0)
     sine = jnp.sin(math.pi * jnp.abs(x - jnp.round(x)))
     result = jnp.where(x < 0, math.log(math.pi) - jnp.log(sine) - result, result)
-    return jnp.select([jnp.isinf(x), (x == 1) | (x == 2)], [math.inf, 0], result)
+    return jnp.select([jnp.isinf(x) | _is_pole(x), (x == 1) | (x == 2)], [math.inf, 0], result)
 
 
 def _digamma(x: jax.Array) -> jax.Array:
@@ -44,7 +48,7 @@ def _digamma(x: jax.Array) -> jax.Array:
     result = jnp.log(z) - 0.5 / z - _series(terms, 1 / (z * z))
     result -= sum(1 / (y + i) for i in range(_STIRLING_START))
     result -= jnp.where(x < 0, math.pi / jnp.tan(math.pi * (x - jnp.round(x))), 0)
-    return jnp.where((x <= 0) & (x == jnp.floor(x)), math.nan, result)
+    return jnp.where(_is_pole(x), math.nan, result)
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
