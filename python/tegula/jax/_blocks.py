@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tegula.jax import _private, _refs
-from tegula.jax._ir import Access, Index, Tile, Writer
+from tegula.jax._ir import Index, Tile, Writer
 from tegula.jax._jaxpr import Program, UnsupportedError
 from tegula.jax._views import Ref, is_contiguous, stored
 
@@ -27,8 +27,8 @@ class _Axis:
 @dataclass(frozen=True)
 class Block:
     ref: Ref
-    starts: Sequence[Tile]
-    may_overhang: bool
+    starts: Sequence[Tile] = ()
+    may_overhang: bool = False
 
 
 def find(program: Program, mapping: Any, array: Ref, arguments: Sequence[Any]) -> Block:
@@ -49,25 +49,17 @@ def find(program: Program, mapping: Any, array: Ref, arguments: Sequence[Any]) -
     return Block(_cut(array, axes), starts, not all(axis.is_whole for axis in axes))
 
 
-def stage(block: Block, is_first_step: Tile) -> Ref:
-    """Return a copy that, like a TPU's, is made again only when the step has another block."""
-    writer, ref = block.ref.writer, block.ref
+def stage(ref: Ref, starts: Sequence[Tile], is_first_step: Tile) -> Ref:
+    """Return a copy of a block that, like a TPU's, is made again only when the block moves."""
+    writer = ref.writer
     copy = _refs.scratch(writer, ref.dtype, ref.static_shape, ref.name)
     has_moved = is_first_step
-    for start in block.starts:
-        previous = Access.window(writer.scratch("i64", ()))
-        has_moved |= start.differs(writer.load(Access(previous.memory, [], [], ~is_first_step), ()))
-        writer.store(previous, start)
-    writer.branch(has_moved, lambda: _refs.copy(ref, copy))
+    for start in starts:
+        previous = _refs.scratch(writer, "i64", ())
+        has_moved |= start.differs(_refs.read(previous, mask=~is_first_step))
+        _refs.write(previous, (), start)
+    writer.branch(has_moved, lambda: _refs.write(copy, (), _refs.read(ref)))
     return copy
-
-
-def complete(block: Block, is_first_step: Tile) -> Ref:
-    """Return the block with memory for its overhang, where a kernel may put a neutral value."""
-    ref = block.ref
-    margin = _refs.scratch(ref.writer, ref.dtype, ref.static_shape)
-    _refs.clear(margin, is_first_step)
-    return ref.backed_by(margin)
 
 
 def _place(array: Ref, axis: int, kind: Any, index: Any) -> _Axis:

@@ -1,15 +1,15 @@
 """Translates a whole pallas_call: its grid, its buffers, and the refs that each step is given."""
 
-import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tegula.jax import _aliasing, _blocks, _private, _refs, _rules  # noqa: F401 (registers rules)
-from tegula.jax._aliasing import Input, Sharing
+from tegula.jax import _blocks, _plan, _private, _refs, _rules, _uses  # noqa: F401 (registers rules)
+from tegula.jax._blocks import Block
 from tegula.jax._ir import Tile, limits
 from tegula.jax._jaxpr import Program, UnsupportedError, dtype_name, element_shape
 from tegula.jax._narrow import NarrowWriter
+from tegula.jax._plan import Holding, Input, Kernel
 from tegula.jax._views import Ref, stored
 
 
@@ -29,81 +29,62 @@ class Call:
     has_side_effect: bool = False
 
 
-def translate(
-    jaxpr: Any,
-    grid: Any,
-    aliases: dict[int, int],
-    compiler_params: Any,
-    avals: Sequence[Any],
-    unused: Collection[int],
-) -> Call:
-    """`grid` is JAX's GridMapping, and `avals` are those of the operands and then the outputs.
-
-    `unused` are the outputs that the caller drops.
-    """
+def translate(kernel: Kernel) -> Call:
+    jaxpr, grid = kernel.jaxpr, kernel.grid
     if jaxpr.constvars:
         raise UnsupportedError("a kernel that captures constants")
-    is_triton = _private.back_end(compiler_params) == "triton"
-    snapshots = [] if is_triton else _aliasing.shared_snapshots(jaxpr, grid, aliases)
-    is_serial = prints(jaxpr) or _aliasing.is_private(jaxpr, snapshots, avals)
-    scratch = () if is_triton else _aliasing.scratch_outputs(jaxpr, grid, aliases, unused)
-    shared = _aliasing.shared_axes(jaxpr, grid, scratch)
-    parallel = [] if is_serial else _declared_parallel(grid, compiler_params, shared)
-    ordered = [axis for axis, x in enumerate(grid.grid) if axis not in parallel and x != 1]
-    inputs = _aliasing.plan(jaxpr, grid, aliases, ordered, is_triton=is_triton)
-    call = connect(inputs, avals)
-    call.has_side_effect = prints(jaxpr) or _private.has_side_effects(compiler_params)
+    parallel = _plan.parallel_axes(kernel)
+    holdings = [_plan.holding(kernel, ref, parallel) for ref in range(len(kernel.avals))]
+    inputs = [
+        Input(
+            kernel.aliases.get(ref),
+            is_written=kernel.is_written(ref) and holdings[ref] is not Holding.STAGED,
+            is_separate=holdings[ref] is Holding.SEPARATE,
+        )
+        for ref in kernel.inputs
+    ]
+    call = connect(inputs, kernel.avals)
+    call.has_side_effect = _uses.prints(jaxpr) or _private.has_side_effects(kernel.compiler_params)
 
     program = Program(NarrowWriter(jaxpr.debug_info.func_name))
-    ids, is_first_step = write_grid(program, grid, parallel)
+    ids = [index.cast("i32") for index in write_grid(program, grid, parallel)]
     names = _refs.names(jaxpr)
-    arrays = write_buffers(program, call, avals, names)
-
-    refs = [
-        _blocks.stage(_blocks.Block(array, (), False), is_first_step)
-        if operand.sharing is Sharing.STAGED
-        else array
-        for array, operand in zip(arrays[: grid.num_index_operands], inputs, strict=False)
-    ]
-    arguments = [*(x.cast("i32") for x in ids), *refs]
-    for number, mapping in enumerate(grid.block_mappings, len(refs)):
-        block = _blocks.find(program, mapping, arrays[number], arguments)
-        ref = block.ref
-        if number < len(inputs) and inputs[number].sharing is Sharing.STAGED:
-            ref = _blocks.stage(block, is_first_step)
-        elif number in scratch:
-            ref = _refs.scratch(program.writer, ref.dtype, ref.static_shape, ref.name)
-        elif block.may_overhang and not is_triton and _aliasing.reads_back(jaxpr, number):
-            ref = _blocks.complete(block, is_first_step)
-        refs.append(_refs.view(ref, mapping.transforms))
+    refs: list[Ref] = []
+    for number, array in enumerate(write_buffers(program, call, kernel.avals, names)):
+        if mapping := kernel.mapping(number):
+            block = _blocks.find(program, mapping, array, [*ids, *refs[: grid.num_index_operands]])
+            ref = _hold(program, kernel, number, block, holdings[number])
+            refs.append(_refs.view(ref, mapping.transforms))
+        else:
+            refs.append(_hold(program, kernel, number, Block(array), holdings[number]))
     for variable, name in zip(jaxpr.invars[len(refs) :], names[len(refs) :], strict=True):
-        refs.append(_refs.allocate(program, variable.aval, name, is_first_step))
+        refs.append(_refs.allocate(program, variable.aval, name, program.is_first_step))
     program.run(jaxpr, refs)
     call.text, call.dimensions = program.writer.finish(), program.dimensions
     return call
 
 
-def prints(jaxpr: Any) -> bool:
-    return any(type(effect).__name__.endswith("DebugEffect") for effect in jaxpr.effects)
-
-
-def _declared_parallel(grid: Any, compiler_params: Any, shared: Collection[int]) -> list[int]:
-    """A TPU's `shared` axes stay ordered, whatever it declares."""
-    own = [axis for axis in range(len(grid.grid)) if axis not in grid.vmapped_dims]
-    stated = getattr(compiler_params, "dimension_semantics", None) or ()
-    words = [str(getattr(word, "value", word)) for word in stated]
-    if _private.back_end(compiler_params) in ("triton", "mosaic_gpu"):
-        pairs = itertools.zip_longest(own, words[: len(own)])
-        return [*grid.vmapped_dims, *(axis for axis, word in pairs if word != "sequential")]
-    # Inside an ordered axis, a TPU finishes all of a parallel one before it takes the next step.
-    count = len(list(itertools.takewhile(lambda word: word.endswith("parallel"), words)))
-    return [*grid.vmapped_dims, *itertools.takewhile(lambda x: x not in shared, own[:count])]
+def _hold(program: Program, kernel: Kernel, number: int, block: Block, holding: Holding) -> Ref:
+    ref, is_first_step = block.ref, program.is_first_step
+    assert is_first_step is not None
+    if holding is Holding.SCRATCH:
+        return _refs.scratch(program.writer, ref.dtype, ref.static_shape, ref.name)
+    if block.may_overhang:
+        fill = _refs.poison(ref.dtype) if kernel.poisons_overhang else 0
+        if kernel.is_buffered(number) and kernel.is_read_back(number):
+            # A kernel may put a neutral value in the overhang, and reduce over all of the block.
+            margin = _refs.scratch(program.writer, ref.dtype, ref.static_shape)
+            _refs.fill(margin, fill, is_first_step)
+            ref = ref.backed_by(margin)
+        elif fill:
+            ref = ref.padded_with(fill)
+    return _blocks.stage(ref, block.starts, is_first_step) if holding is Holding.STAGED else ref
 
 
 def connect(inputs: Sequence[Input], avals: Sequence[Any]) -> Call:
     call = Call(operands=list(range(len(inputs))), results=list(avals[len(inputs) :]))
     for number, operand in enumerate(inputs):
-        if operand.output is not None and operand.sharing is Sharing.SEPARATE:
+        if operand.output is not None and operand.is_separate:
             call.aliases[len(call.operands)] = operand.output
             call.operands.append(number)
         elif operand.output is not None:
@@ -115,8 +96,8 @@ def connect(inputs: Sequence[Input], avals: Sequence[Any]) -> Call:
     return call
 
 
-def write_grid(program: Program, grid: Any, parallel: Sequence[int]) -> tuple[list[Tile], Tile]:
-    """Return the program ids of all axes, and whether this is the first of the ordered steps."""
+def write_grid(program: Program, grid: Any, parallel: Sequence[int]) -> list[Tile]:
+    """Return the program ids of all axes, those of vmap among them."""
     writer, ids = program.writer, []
     is_first_step = writer.constant(True, "bool")
     for axis, stated in enumerate(grid.grid):
@@ -125,9 +106,7 @@ def write_grid(program: Program, grid: Any, parallel: Sequence[int]) -> tuple[li
         fixed = None if type(stated).__name__ == "DynamicGridDim" else int(stated)
         index, extent = writer.grid_axis(fixed, is_parallel=axis in parallel)
         if fixed is None:
-            writer.check(
-                index <= limits("i32")[1], "the program id {} does not fit in 32 bits", index
-            )
+            writer.check(index <= limits("i32")[1], "program id {} is over 32 bits", index)
         ids.append(index)
         if axis not in parallel:
             is_first_step &= index.equals(0)
@@ -137,7 +116,7 @@ def write_grid(program: Program, grid: Any, parallel: Sequence[int]) -> tuple[li
     program.axis_names = {name: axis for axis, name in enumerate(grid.grid_names or ())}
     program.is_first_step = is_first_step
     writer.end_prologue()
-    return ids, is_first_step
+    return ids
 
 
 def write_buffers(
@@ -157,7 +136,7 @@ def write_buffers(
     ]
     for number, (aval, memory) in enumerate(zip(call.results, results, strict=True)):
         if _private.is_semaphore(aval.dtype) and number not in sources:
-            _refs.clear(stored(program.writer, "", memory), program.is_first_step)
+            _refs.fill(stored(program.writer, "", memory), 0, program.is_first_step)
     # One buffer serves both sides of an alias, so that the core sees them as the same memory.
     memories = [
         results[call.aliases[number]] if number in call.aliases else operands[number]

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import jax
 import numpy as np
 from jax.extend import core
 
-import jax
 from tegula.jax import _narrow, _private
 from tegula.jax._ir import Place, Shape, Tile, Writer
 from tegula.jax._ir import UnsupportedError as UnsupportedError

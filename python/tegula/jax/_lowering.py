@@ -1,4 +1,4 @@
-"""The lowering rules of pallas_call and mpmd_map, which take the calls that are lowered for the CPU."""
+"""The lowering rules of pallas_call and mpmd_map, for calls that are lowered for the CPU."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from jax.interpreters import mlir
 
 from tegula.jax import _chip, _ffi, _grid, _mesh, _packing, _private, _unused
 from tegula.jax._jaxpr import UnsupportedError
+from tegula.jax._plan import Kernel
 
 
 def install() -> None:
@@ -77,6 +78,7 @@ def _compile(
     input_output_aliases: Sequence[tuple[int, int]],
     compiler_params: Any,
     out_avals: Sequence[Any],
+    interpret: Any,
     debug: bool,
     **_: Any,
 ) -> Sequence[Any]:
@@ -84,7 +86,8 @@ def _compile(
     # A pinned array wraps its aval.
     avals = [getattr(x, "inner_aval", x) for x in (*ctx.avals_in[bounds:], *ctx.avals_out)]
     aliases, unused = dict(input_output_aliases), _unused.outputs(out_avals)
-    call = _grid.translate(jaxpr, grid_mapping, aliases, compiler_params, avals, unused)
+    kernel = Kernel(jaxpr, grid_mapping, compiler_params, aliases, unused, avals, bool(interpret))
+    call = _grid.translate(kernel)
     if debug:
         print(f"The kernel {jaxpr.debug_info.func_src_info}:\n{jaxpr}\n\n{call.text}")
     return emit(ctx, call, operands[:bounds], operands[bounds:])[: len(ctx.avals_out)]

@@ -9,10 +9,10 @@ from typing import Any
 
 import jax
 
-from tegula.jax import _aliasing, _cores, _grid, _private, _refs
-from tegula.jax._aliasing import Input, Sharing
+from tegula.jax import _cores, _grid, _private, _refs, _uses
 from tegula.jax._jaxpr import Program, UnsupportedError
 from tegula.jax._narrow import NarrowWriter
+from tegula.jax._plan import Input
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ def translate(
     if (getattr(mesh, "num_threads", None) or 1) > 1:
         raise UnsupportedError("a block of more than one warpgroup")
     inputs = [
-        Input(aliases.get(number), Sharing.DIRECT, _aliasing.is_written(jaxpr.eqns, x))
+        Input(aliases.get(number), _uses.is_written(jaxpr.eqns, x))
         for number, x in enumerate(jaxpr.invars[:input_count])
     ]
     call = _grid.connect(inputs, avals)
-    call.has_side_effect = _grid.prints(jaxpr) or _private.has_side_effects(compiler_params)
+    call.has_side_effect = _uses.prints(jaxpr) or _private.has_side_effects(compiler_params)
     in_step = str(mesh.core_type) == "tc" and _cores.communicate(jaxpr)
     grid = _Grid() if in_step else _Grid(list(mesh.shape.values()), list(mesh.shape))
-    is_parallel = not (_grid.prints(jaxpr) or _aliasing.is_private(jaxpr, (), avals))
+    is_parallel = not (_uses.prints(jaxpr) or any(_private.is_semaphore(x.dtype) for x in avals))
 
     program = Program(NarrowWriter(jaxpr.debug_info.func_name))
     _grid.write_grid(program, grid, range(len(grid.grid)) if is_parallel else ())

@@ -134,6 +134,10 @@ stock_pallas_call_lowering = pallas_call._pallas_call_lowering
 merge_print_arguments = debugging.merge_callback_args
 
 
+def are_buffers_poisoned() -> bool:
+    return pallas_core.poison_buffers_enabled()
+
+
 def are_debug_checks_on() -> bool:
     return pallas_core.debug_checks_enabled()
 

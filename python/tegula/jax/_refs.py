@@ -1,10 +1,11 @@
 """Refs as rules meet them: with the chain of transforms that JAX puts on each use."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from tegula.jax import _private
-from tegula.jax._ir import Index, Memory, Operand, Shape, Tile, Writer
+from tegula.jax._ir import Index, Memory, Operand, Shape, Tile, Writer, is_float, limits
 from tegula.jax._jaxpr import Program, UnsupportedError, dtype_name, tile_shape
 from tegula.jax._views import Ref, Selection, Span, stored
 
@@ -112,7 +113,9 @@ def allocate(program: Program, aval: Any, name: str = "scratch", when: Tile | No
         ref = scratch(program.writer, dtype_name(aval.dtype), tile_shape(aval), name)
         is_zeroed = _private.is_semaphore(aval.dtype)
     if is_zeroed:
-        clear(ref, when)
+        fill(ref, 0, when)
+    elif _private.are_buffers_poisoned() and isinstance(ref, Ref):
+        fill(ref, poison(ref.dtype), when)
     return ref
 
 
@@ -121,7 +124,7 @@ def lasting(program: Program, name: str, dtype: str, shape: Sequence[int]) -> An
 
     def make() -> Ref:
         ref = scratch(program.writer, dtype, shape, name)
-        clear(ref, program.is_first_step)
+        fill(ref, 0, program.is_first_step)
         return ref
 
     if name not in program.lasting:
@@ -129,14 +132,19 @@ def lasting(program: Program, name: str, dtype: str, shape: Sequence[int]) -> An
     return program.lasting[name]
 
 
-def clear(ref: Ref, when: Tile | None = None) -> None:
-    def zero() -> None:
-        write(ref, (), ref.writer.constant(0, ref.dtype))
+def fill(ref: Ref, number: float, when: Tile | None = None) -> None:
+    def store() -> None:
+        write(ref, (), ref.writer.constant(number, ref.dtype))
 
     if when is None:
-        zero()
+        store()
     else:
-        ref.writer.branch(when, zero)
+        ref.writer.branch(when, store)
+
+
+def poison(dtype: str) -> float:
+    """Return the value that JAX uses to show that memory was never written."""
+    return math.nan if is_float(dtype) else limits(dtype)[0]
 
 
 def names(jaxpr: Any) -> list[str]:
@@ -176,7 +184,7 @@ def _indexer(ref: Ref, indexer: Any) -> Ref:
         point = _index(ref.writer, index)
         if isinstance(point, Tile):
             return _spread(point, indexer.int_indexer_shape)
-        # Only a constant counts from the end. A computed index below zero is a fault.
+        # A constant counts from the end, as an array does. A computed scalar below 0 is a fault.
         return point + extent if point < 0 else point
 
     return ref.at(list(map(convert, indexer.indices, ref.shape, indexer.shape)))

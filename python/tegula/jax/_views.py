@@ -145,6 +145,10 @@ class Ref(ABC):
         kind = _Packed if bit_width(dtype) > bit_width(self.dtype) else _Unpacked
         return kind(self.writer, self.name, dtype, shape, self)
 
+    def padded_with(self, number: float) -> "Ref":
+        """Return a ref whose elements past the array's edge read as this number, and not as 0."""
+        return _Padded(self.writer, self.name, self.dtype, self.shape, self, number)
+
     def backed_by(self, margin: "Ref") -> "Ref":
         """Return a ref that keeps, in another of its shape, the elements that this one skips."""
         return _Backed(self.writer, self.name, self.dtype, self.shape, self, margin)
@@ -268,7 +272,9 @@ class _Indexed(Moved):
             if isinstance(index, Span):
                 position = sliced.pop(0).moved(index.start, index.step)
             else:
-                position = Position(_take(index, gathered))
+                wraps = not (_is_scalar(index) or self.may_overhang) and selection.mask is None
+                point = _take(index, gathered)
+                position = Position(self._wrap(axis, point) if wraps else point)
             positions.append(position)
             if self._surely_fits(axis) or 0 in selection.shape:
                 continue
@@ -302,6 +308,12 @@ class _Indexed(Moved):
             and all(span.step == 1 for span in spans)
             and is_contiguous([span.size for span in spans], self.parent.shape)
         )
+
+    def _wrap(self, axis: int, index: Index) -> Tile:
+        """Count negative indices from the end. Under a mask they are offsets from a pointer."""
+        point = self.writer.index(index)
+        wrapped = point + self.parent.shape[axis]
+        return ((point < 0) & (wrapped >= 0)).select(wrapped, point)
 
     def _surely_fits(self, axis: int) -> bool:
         index, extent = self.indices[axis], self.parent.shape[axis]
@@ -377,6 +389,25 @@ class _Reshaped(Moved):
                 flat = Position(number / parent_shape[axis])
             positions[parent_axes[0]] = flat
         return selection.at(positions)
+
+
+@dataclass(frozen=True, eq=False)
+class _Padded(Moved):
+    number: float
+
+    def in_parent(self, selection: Selection) -> Selection:
+        return selection
+
+    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
+        padding = self.writer.constant(self.number, self.dtype)
+        return self.parent.load(selection, _fill(selection, padding, skipped))
+
+    def memory(self) -> Memory:
+        return self.parent.memory()
+
+    @property
+    def is_window(self) -> bool:
+        return self.parent.is_window
 
 
 @dataclass(frozen=True, eq=False)
