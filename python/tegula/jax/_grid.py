@@ -1,6 +1,6 @@
 """Translates a whole pallas_call: its grid, its buffers, and the refs that each step is given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,8 +18,8 @@ class Call:
     """A kernel, and what to call it with. Operands are counted without the dynamic grid bounds."""
 
     text: str = ""
-    # The kernel's arguments are the dynamic grid bounds, and then these symbolic dimensions.
-    dimensions: list[Any] = field(default_factory=list)
+    # The kernel's arguments are the dynamic grid bounds, and then what these compute.
+    arguments: list[Callable[[], Any]] = field(default_factory=list)
     # Which operand each of the kernel's first buffers is.
     operands: list[int] = field(default_factory=list)
     # The avals of the rest: the outputs, then the inputs that the kernel writes to.
@@ -60,7 +60,7 @@ def translate(kernel: Kernel) -> Call:
     for variable, name in zip(jaxpr.invars[len(refs) :], names[len(refs) :], strict=True):
         refs.append(_refs.allocate(program, variable.aval, name, program.is_first_step))
     program.run(jaxpr, refs)
-    call.text, call.dimensions = program.writer.finish(), program.dimensions
+    call.text, call.arguments = program.writer.finish(), program.arguments
     return call
 
 

@@ -58,8 +58,8 @@ class Program:
     ids: list[Tile] = field(default_factory=list)
     extents: list[Tile] = field(default_factory=list)
     axis_names: dict[Any, int] = field(default_factory=dict)
-    # The symbolic dimensions that the kernel takes as its last arguments.
-    dimensions: list[Any] = field(default_factory=list)
+    # The kernel's last arguments, as functions that JAX traces to compute each before the launch.
+    arguments: list[Callable[[], Any]] = field(default_factory=list)
     # Whether this is the first step along the ordered axes, and by name the refs that outlast it.
     is_first_step: Tile | None = None
     lasting: dict[str, Any] = field(default_factory=dict)
@@ -71,8 +71,13 @@ class Program:
         """Return the value of a dimension, which may be symbolic."""
         if not _private.is_symbolic(dimension):
             return int(dimension)
-        self.dimensions.append(dimension)
-        return self.writer.argument(is_size=_private.is_surely_a_size(dimension))
+        is_size = _private.is_surely_a_size(dimension)
+        return self.argument(lambda: jax.numpy.asarray(dimension), is_size=is_size)
+
+    def argument(self, compute: Callable[[], Any], *, is_size: bool) -> Tile:
+        """Return an integer that only the program around the kernel can compute."""
+        self.arguments.append(compute)
+        return self.writer.argument(is_size=is_size)
 
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
         """Write the ops of an open or closed jaxpr, and return its results."""

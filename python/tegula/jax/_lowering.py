@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 from jax.experimental import pallas
 from jax.interpreters import mlir
 
@@ -50,13 +51,19 @@ def emit(
     ctx: Any, call: _grid.Call, bounds: Sequence[Any], operands: Sequence[Any]
 ) -> Sequence[Any]:
     """Compile a translated kernel, and return all of the custom call's results."""
-    arguments = [*bounds, *_private.evaluate_dimensions(ctx, call.dimensions)]
+    arguments = [*bounds, *(_evaluate(ctx, compute) for compute in call.arguments)]
     buffers = [_packing.unpack(operands[number]) for number in call.operands]
     avals = list(map(_packing.unpacked, call.results))
     results = _ffi.call(
         ctx, call.text, arguments, buffers, avals, call.aliases, call.has_side_effect
     )
     return list(map(_packing.pack, results, call.results))
+
+
+def _evaluate(ctx: Any, compute: Callable[[], Any]) -> Any:
+    scalar = jax.core.ShapedArray((), jax.dtypes.canonicalize_dtype(int))
+    lower = mlir.lower_fun(lambda: compute().astype(scalar.dtype), multiple_results=False)
+    return lower(ctx.replace(avals_in=[], avals_out=[scalar], tokens_out=None))[0]
 
 
 def _lower(ctx: Any, *operands: Any, **parameters: Any) -> Sequence[Any]:

@@ -62,5 +62,5 @@ def translate(
     else:
         own = list(zip(jaxpr.invars, names, strict=True))[len(shared) :]
         program.run(jaxpr, [*shared, *(_refs.allocate(program, x.aval, name) for x, name in own)])
-    call.text, call.dimensions = program.writer.finish(), program.dimensions
+    call.text, call.arguments = program.writer.finish(), program.arguments
     return call

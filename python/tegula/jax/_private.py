@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jax._src import config, core, debugging, dtypes, source_info_util, tree_util
 from jax._src.export import _export
-from jax._src.interpreters import mlir, partial_eval
+from jax._src.interpreters import partial_eval
 from jax._src.lax import lax, special
 from jax._src.pallas import core as pallas_core
 from jax._src.pallas import einshape as einshapes
@@ -118,11 +118,6 @@ def is_surely_a_size(dimension: Any) -> bool:
         return bool(dimension >= 0)
     except core.InconclusiveDimensionOperation:
         return False
-
-
-def evaluate_dimensions(ctx: Any, dimensions: list[Any]) -> tuple[Any, ...]:
-    """Return the MLIR values of symbolic dimensions."""
-    return mlir.eval_dynamic_shape(ctx, tuple(dimensions)) if dimensions else ()
 
 
 def has_side_effects(compiler_params: Any) -> bool:

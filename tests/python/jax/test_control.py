@@ -140,13 +140,21 @@ def test_shard_map_runs_a_kernel_on_each_device():
         """
         import jax, numpy as np
         from support import run
-        from test_control import multiply, numbers
+        from test_control import multiply, numbers, pl
 
-        spec = jax.P("devices")
-        mesh = jax.sharding.Mesh(jax.devices(), ["devices"])
-        sharded = jax.shard_map(multiply, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+        def locate(x):
+            def kernel(o_ref):
+                o_ref[0] = 10 * jax.lax.axis_index(("a", "b")) + jax.lax.axis_index("b")
+
+            return multiply(x, x), pl.pallas_call(kernel, jax.ShapeDtypeStruct((1,), np.int32))()
+
+        spec = jax.P(("a", "b"))
+        mesh = jax.sharding.Mesh(np.reshape(jax.devices(), (2, 2)), ["a", "b"])
+        sharded = jax.shard_map(locate, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
         x = numbers(28)
-        np.testing.assert_allclose(run(jax.jit(sharded), x, x), np.sin(x) * x, rtol=1e-5)
+        product, places = run(jax.jit(sharded), x)
+        np.testing.assert_allclose(product, np.sin(x) * x, rtol=1e-5)
+        np.testing.assert_array_equal(places, [0, 11, 20, 31])
         """,
         JAX_NUM_CPU_DEVICES=4,
     )

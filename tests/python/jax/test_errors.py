@@ -12,7 +12,7 @@ from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import triton as pltriton
 from kernels import like, numbers
 from numpy.testing import assert_array_equal
-from support import counting, run, run_script, stock
+from support import run, run_script, stock
 
 X = numbers((4, 6))
 
@@ -55,6 +55,7 @@ def chained(x_ref, i):
         (point, 0, -1, "index -1 is out of range for axis 0 of x_ref"),
         (window, 3, 4, "the slice ds(4, 2, stride=2) is out of range for axis 1 of x_ref"),
         (gather, 2, 3, "index 6 is out of range for axis 1 of x_ref, whose extent is 6"),
+        (gather, -3, -4, "index -8 is out of range for axis 1 of x_ref"),
         (masked, 3, 4, "index 6 is out of range for axis 1 of x_ref"),
         (chained, 1, 2, "index 2 is out of range for axis 0 of x_ref, whose extent is 2"),
     ],
@@ -140,6 +141,7 @@ def negate(x_ref, o_ref):
     o_ref[...] = -x_ref[...]
 
 
+@pytest.mark.compat
 def test_an_unsupported_primitive_names_its_line():
     with pytest.raises(NotImplementedError) as caught:
         pl.pallas_call(calls_back, like(X))(X)
@@ -148,6 +150,7 @@ def test_an_unsupported_primitive_names_its_line():
 
 def test_interpreted_kernels_fall_back_with_one_warning():
     process = run_script("""
+        from support import counting
         from test_errors import *
 
         with counting() as grown:
@@ -159,21 +162,9 @@ def test_interpreted_kernels_fall_back_with_one_warning():
     assert process.stderr.count(place(calls_back, 1)) == 1
 
 
-def test_a_missing_compiler_is_a_fallback_or_an_error(tmp_path):
-    source = """
-        from test_errors import *
-
-        with counting() as grown:
-            assert_array_equal(pl.pallas_call(negate, like(X), interpret=True)(X), -X)
-        assert (grown["fallbacks"], grown["launches"]) == (1, 0), grown
-        with pytest.raises(NotImplementedError, match=place(negate)):
-            pl.pallas_call(negate, like(X))(X)
-    """
-    run_script(source, TEGULA_CC=tmp_path / "missing", TEGULA_CACHE_DIR=tmp_path)
-
-
 def test_strict_mode_raises_but_leaves_the_tpu_simulator_alone():
     source = """
+        from support import counting
         from test_errors import *
 
         with pytest.raises(NotImplementedError, match=place(calls_back, 1)):

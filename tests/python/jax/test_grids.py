@@ -207,3 +207,40 @@ def test_semaphores_start_at_zero_once():
     counts, left = run(both)
     assert_array_equal(counts, [2, 4, 6])
     assert_array_equal(left, [5])
+
+
+@pytest.mark.parametrize(
+    ("interpret", "dtype", "padding"),
+    [(False, np.float32, 9), (True, np.float32, np.nan), (True, np.int8, -128)],
+)
+def test_interpret_shows_reads_of_an_overhang(interpret, dtype, padding):
+    def kernel(x_ref, o_ref):
+        o_ref[...] = pltriton.load(x_ref, mask=jnp.arange(4) != 3, other=9)
+
+    x, spec = numbers(6, dtype), pl.BlockSpec((4,), lambda i: 1)
+    call = pl.pallas_call(kernel, like(x[:4]), grid=1, in_specs=[spec], interpret=interpret)
+    assert_array_equal(run(call, x), [4, 5, padding, 9])
+
+
+def test_symbolic_sizes_reach_index_maps_scalars_and_the_kernel():
+    def function(scales, x):
+        rows = x.shape[0]
+
+        def kernel(scales_ref, x_ref, o_ref):
+            o_ref[...] = x_ref[...] * scales_ref[pl.program_id(0)] + rows + scales_ref[-1]
+
+        grid = pltpu.PrefetchScalarGridSpec(
+            1,
+            grid=(rows,),
+            in_specs=[pl.BlockSpec((None, 3), lambda i, _: (rows - 1 - i, 0))],
+            out_specs=pl.BlockSpec((None, 3), lambda i, _: (i, 0)),
+        )
+        return pl.pallas_call(kernel, like(x), grid_spec=grid)(scales, x)
+
+    shapes = [jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3"), np.float32)]
+    shapes.insert(0, jax.ShapeDtypeStruct(shapes[0].shape[:1], np.float32))
+    exported = jax.export.export(jax.jit(function))(*shapes)
+    for rows in (1, 5):
+        scales, x = numbers(rows), numbers((rows, 3))
+        expected = x[::-1] * scales[:, None] + rows + scales[-1]
+        assert_array_equal(run(exported.call, scales, x), expected)

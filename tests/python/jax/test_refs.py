@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from support import run
 
 X = numbers((5, 6, 7))
-ROWS, COLUMNS = np.array([[4], [0], [2]], np.int32), np.array([5, 1], np.int32)
+ROWS, COLUMNS = np.array([[4], [0], [2]], np.int32), np.array([5, -2], np.int32)
 
 
 def indexers(i, rows, columns, ds):
@@ -49,6 +49,7 @@ def viewed(ref, chain):
 
 
 @pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.compat
 def test_reads_and_writes_index_as_numpy_does(x64):
     expected = [selected(chain) for chain in indexers(2, ROWS, COLUMNS, numpy_slice)]
 

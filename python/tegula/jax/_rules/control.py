@@ -1,7 +1,10 @@
 """Branches, loops, calls, and a program's place in its grid."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
+
+import jax
 
 from tegula.jax import _refs
 from tegula.jax._ir import Tile
@@ -22,11 +25,17 @@ def _num_programs(step: Step, *, axis: int) -> Tile:
 def _axis_index(step: Step, *, axis_name: Any) -> Tile:
     program, index = step.program, step.writer.index(0)
     for name in axis_name if isinstance(axis_name, tuple) else [axis_name]:
-        if name not in program.axis_names:
-            raise UnsupportedError(f"axis_index({name!r}), which is no axis of the kernel's grid")
-        axis = program.axis_names[name]
-        index = index * program.extents[axis] + program.ids[axis]
+        if (axis := program.axis_names.get(name)) is not None:
+            index = index * program.extents[axis] + program.ids[axis]
+        else:  # An axis of the shard_map around the call.
+            size, place = (functools.partial(f, name) for f in (_axis_size, jax.lax.axis_index))
+            index *= program.argument(size, is_size=True)
+            index += program.argument(place, is_size=True)
     return index.cast(step.dtype)
+
+
+def _axis_size(name: Any) -> Any:
+    return jax.numpy.asarray(jax.lax.axis_size(name))
 
 
 @rule("dim_as_value")
