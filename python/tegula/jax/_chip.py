@@ -1,6 +1,7 @@
-"""The TPU that a CPU passes for, when a kernel asks about its hardware while it is traced."""
+"""The chip that a CPU passes for, when a kernel asks about its hardware while it is traced."""
 
 import dataclasses
+import os
 from typing import Any
 
 import jax
@@ -11,15 +12,17 @@ from tegula.jax import _private
 
 def install() -> None:
     _private.tpu_descriptions.setdefault("cpu", _describe)
-    if "num_cores" not in vars(jax.Device):
-        jax.Device.num_cores = _CORE_COUNT
+    for name, count in _CORE_COUNTS.items():
+        if name not in vars(jax.Device):
+            setattr(jax.Device, name, count)
 
 
 def uninstall() -> None:
     if _private.tpu_descriptions.get("cpu") is _describe:
         del _private.tpu_descriptions["cpu"]
-    if vars(jax.Device).get("num_cores") is _CORE_COUNT:
-        del jax.Device.num_cores
+    for name, count in _CORE_COUNTS.items():
+        if vars(jax.Device).get(name) is count:
+            delattr(jax.Device, name)
 
 
 def _describe() -> Any:
@@ -31,11 +34,18 @@ def _describe() -> Any:
     return dataclasses.replace(chip, vmem_capacity_bytes=16 << 20)
 
 
-def _count_cores(device: Any) -> int:
-    """create_tensorcore_mesh asks the device. Others than a CPU answer through `__getattr__`."""
-    if device.platform != "cpu":
-        raise AttributeError("num_cores")
-    return 1
+def _on_a_cpu(count: int) -> property:
+    def answer(device: Any) -> int:
+        if device.platform != "cpu":
+            raise AttributeError  # Other devices answer through `__getattr__`.
+        return count
+
+    return property(answer)
 
 
-_CORE_COUNT = property(_count_cores)
+_CORE_COUNTS = {
+    # A TPU's TensorCores, which create_tensorcore_mesh asks for.
+    "num_cores": _on_a_cpu(1),
+    # A GPU's multiprocessors, for each of which a persistent kernel starts a block.
+    "core_count": _on_a_cpu(len(os.sched_getaffinity(0))),
+}

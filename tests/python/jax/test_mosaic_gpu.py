@@ -9,6 +9,7 @@ import pytest
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
+from jax.experimental.pallas.ops.gpu import ragged_dot_mgpu, transposed_ragged_dot_mgpu
 from numpy.testing import assert_allclose, assert_array_equal
 from support import run, run_script
 
@@ -158,6 +159,19 @@ def test_pallas_call_with_swizzled_blocks_and_an_accumulator_for_each_block():
         ),
     )
     assert_array_equal(run(matmul, a, b), a.astype(np.float64) @ b.astype(np.float64))
+
+
+def test_the_persistent_ragged_dots_of_jax():
+    a, b = integers((256, 128), jnp.float16), integers((3, 128, 64), jnp.float16, seed=1)
+    sizes = np.int32([100, 0, 156])
+    blocks = {"block_m": 64, "block_n": 64, "block_k": 64, "grid_block_n": 1}
+    options = {"group_sizes": jnp.asarray(sizes), "max_concurrent_steps": 2, **blocks}
+    groups = np.split(a.astype(np.float64), np.cumsum(sizes)[:-1])
+
+    got = run(ragged_dot_mgpu.ragged_dot, a, b, **options)
+    assert_array_equal(got, np.concatenate([x @ y for x, y in zip(groups, b, strict=True)]))
+    got = run(transposed_ragged_dot_mgpu.transposed_ragged_dot, a, a, **options)
+    assert_array_equal(got, [x.T @ x for x in groups])
 
 
 def test_copies_overhang_the_array_and_no_slice_of_it():
