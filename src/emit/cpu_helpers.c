@@ -26,7 +26,7 @@ enum {
 //   $V  the type, scalar or vector      $T  its element      $N  the helper's own name
 //   $I  signed integers of that width   $U  unsigned ones    $B  an element's bits
 //   $f  "f" for f32                     $p  "s" or "d"       $a  the NEON arrangement
-//   $d  "d" or "q"
+//   $d  "d" or "q"                      $H  $I, but at least 16 bits wide
 //   $F  the name that was asked for     $(name)  another helper     $[name]  its scalar form
 //   `...`  is repeated for each lane, with commas between and the lane's number for #
 typedef struct helper {
@@ -58,7 +58,8 @@ static const helper helpers[] = {
     {" splat ", TG_KIND_NUMBER, VECTOR, ANY_ISA, "$V $N($T a) { return ($V){`a`}; }"},
     {" select ", TG_KIND_ANY, SCALAR, ANY_ISA, "$V $N(u8 m, $V a, $V b) { return m ? a : b; }"},
     {" select ", TG_KIND_ANY, VECTOR, ANY_ISA,
-     "$V $N(vbool m, $V a, $V b) { $I k = __builtin_convertvector(m, $I); return ($V)((k & ($I)a) "
+     "$V $N(vbool m, $V a, $V b) { $I k = __builtin_convertvector(__builtin_convertvector(m, $H), "
+     "$I); return ($V)((k & ($I)a) "
      "| (~k & ($I)b)); }"},
 
     {" fma ", TG_KIND_FLOAT, VECTOR, AVX,
@@ -90,7 +91,7 @@ static const helper helpers[] = {
      BINARY "{ return $(select)($(truth)(a != a), a, $(max_number)(a, b)); }"},
     {" truth ", TG_KIND_ANY, SCALAR, ANY_ISA, "u8 $N(int a) { return a; }"},
     {" truth ", TG_KIND_ANY, VECTOR, ANY_ISA,
-     "vbool $N($I a) { return __builtin_convertvector(a, vbool); }"},
+     "vbool $N($I a) { return __builtin_convertvector(__builtin_convertvector(a, $H), vbool); }"},
 
     {" abs ", TG_KIND_FLOAT, SCALAR, ANY_ISA, UNARY "{ return __builtin_fabs$f(a); }"},
     {" abs ", TG_KIND_FLOAT, VECTOR, ANY_ISA, UNARY "{ return ($V)(($U)a << 1 >> 1); }"},
@@ -261,6 +262,8 @@ static const char *placeholder(tg_emitter *emitter, const request *wanted, char 
         return wanted->name;
     case 'I':
         return tg_arena_format(emitter->arena, "%si%d", prefix, bits);
+    case 'H':
+        return tg_arena_format(emitter->arena, "%si%d", prefix, bits == 8 ? 16 : bits);
     case 'U':
         return tg_arena_format(emitter->arena, "%su%d", prefix, bits);
     case 'B':

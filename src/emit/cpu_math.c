@@ -173,8 +173,8 @@ static const tg_term *apply(tg_emitter *emitter, tg_math math, const tg_element 
         return tg_code_define(code, type, "@$", symbol, x[0]);
     }
     if (symbol && info->compares && is_vector) {
-        return tg_code_define(code, type, "__builtin_convertvector($ @ $, vbool)", x[0], symbol,
-                              x[1]);
+        return tg_code_define(code, type, "@($ @ $)", tg_cpu_helper(emitter, "truth", dtype, true),
+                              x[0], symbol, x[1]);
     }
     if (symbol) {
         return tg_code_define(code, type, "$ @ $", x[0], symbol, x[1]);
@@ -216,6 +216,16 @@ tg_element tg_cpu_binary(tg_emitter *emitter, tg_math math, tg_element a, tg_ele
     return tg_cpu_math(emitter, math, (tg_element[]){a, b, b});
 }
 
+// gcc converts a vector lane by lane unless its width changes by at most a factor of two.
+static tg_dtype next_conversion(tg_dtype from, tg_dtype to) {
+    int from_bytes = from == TG_BOOL ? 4 : tg_dtype_bytes(from);
+    int to_bytes = tg_dtype_bytes(to);
+    if (from_bytes > 2 && to_bytes < 4 && !tg_dtype_is(from, TG_KIND_INTEGER)) {
+        return TG_I32;
+    }
+    return (from_bytes == 1 && to_bytes > 2) || (from_bytes > 2 && to_bytes == 1) ? TG_I16 : to;
+}
+
 tg_element tg_cpu_cast(tg_emitter *emitter, tg_element x, tg_dtype dtype) {
     if (x.dtype == dtype) {
         return x;
@@ -227,6 +237,10 @@ tg_element tg_cpu_cast(tg_emitter *emitter, tg_element x, tg_dtype dtype) {
     bool is_vector = !tg_cpu_is_uniform(x);
     if (is_vector && x.form == TG_FORM_LINEAR && tg_dtype_is(dtype, TG_KIND_INTEGER)) {
         return tg_cpu_element(emitter, dtype, spread_linear(emitter, x, dtype), true);
+    }
+    tg_dtype next = is_vector ? next_conversion(x.dtype, dtype) : dtype;
+    if (next != dtype) {
+        return tg_cpu_cast(emitter, tg_cpu_cast(emitter, x, next), dtype);
     }
     const char *type = tg_cpu_type(dtype, is_vector);
     const tg_term *from = tg_cpu_term(emitter, x, is_vector);

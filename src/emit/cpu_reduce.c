@@ -38,11 +38,11 @@ static tg_element present_total(tg_emitter *emitter, const reduction *reduce, in
 static void accumulate(tg_emitter *emitter, const tg_point *first, void *context) {
     const reduction *reduce = context;
     tg_code_writer *code = emitter->code;
-    int64_t chain_length = reduce->operand->shape.extents[reduce->lane_axis] / reduce->chains;
+    // The chains take vectors in turn, so that memory is read in order.
+    const tg_sum *start = tg_sum_times(code, first->at[reduce->lane_axis], reduce->chains);
     for (int chain = 0; chain < reduce->chains; chain++) {
         tg_point *point = tg_cpu_copy_point(emitter, first);
-        point->at[reduce->lane_axis] =
-            tg_sum_plus(code, first->at[reduce->lane_axis], chain * chain_length);
+        point->at[reduce->lane_axis] = tg_sum_plus(code, start, (int64_t)chain * emitter->lanes);
         tg_element x = tg_cpu_value(emitter, reduce->operand, point);
         if (reduce->reduces_lanes && !tg_sum_is(point->valid, emitter->lanes)) {
             tg_element inside = {.form = TG_FORM_PREFIX, .dtype = TG_BOOL, .base = point->valid};

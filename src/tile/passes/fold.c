@@ -87,7 +87,9 @@ static tg_value *fold_cast(tg_builder *b, tg_value *x, tg_dtype dtype) {
     if (tg_value_is_constant(x, &constant)) {
         return tg_tile_constant(b, dtype, tg_scalar_convert(constant, x->dtype, dtype));
     }
-    return tg_tile_cast(b, x, dtype);
+    // Every dtype holds a bool.
+    bool was_bool = x->op->code == TG_OP_CAST && x->op->operands.items[0]->dtype == TG_BOOL;
+    return tg_tile_cast(b, was_bool ? x->op->operands.items[0] : x, dtype);
 }
 
 static tg_value *fold_bitcast(tg_builder *b, tg_value *x, tg_dtype dtype) {
@@ -123,10 +125,15 @@ static tg_value *fold_movement(tg_builder *b, const tg_op *op, tg_value *x) {
     if (x->shape.rank == 0) {
         return x;
     }
-    if (op->code == TG_OP_TRANSPOSE && is_identity(op->attributes.axes, x->shape.rank)) {
-        return x;
-    }
     tg_value *source = x->op->code == op->code ? x->op->operands.items[0] : x;
+    if (op->code == TG_OP_TRANSPOSE) {
+        int8_t axes[TG_MAX_RANK] = {0};
+        for (int axis = 0; axis < x->shape.rank; axis++) {
+            int8_t from = op->attributes.axes[axis];
+            axes[axis] = (int8_t)(source == x ? from : x->op->attributes.axes[from]);
+        }
+        return is_identity(axes, x->shape.rank) ? source : tg_tile_transpose(b, source, axes);
+    }
     if (op->code == TG_OP_RESHAPE) {
         return tg_tile_reshape(b, source, op->results.items[0]->shape);
     }

@@ -258,6 +258,9 @@ static tg_value *expand_cast(tg_builder *b, tg_value *x, tg_dtype dtype) {
     tg_value *raised = with(b, TG_MAX, x, is_signed ? -limit : 0);
     tg_value *inside = choose(b, with(b, TG_LT, x, limit), raised, like(b, x, 0));
     tg_value *overflows = tg_tile_binary(b, TG_LE, like(b, x, limit), x);
+    if (tg_dtype_bytes(dtype) < 4) {
+        return tg_tile_cast(b, unless(b, inside, overflows, limit - 1), dtype);
+    }
     return unless(b, tg_tile_cast(b, inside, dtype), overflows, INFINITY);
 }
 

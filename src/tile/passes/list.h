@@ -20,6 +20,9 @@ tg_kernel *tg_tile_screen_checks(tg_arena *arena, const tg_kernel *kernel);
 // Arithmetic on f16 and bf16 goes through f32, and a dot's operands get one dtype.
 tg_kernel *tg_tile_widen_halves(tg_arena *arena, const tg_kernel *kernel);
 
+// Products of a matrix and a vector become reductions.
+tg_kernel *tg_tile_reduce_thin_dots(tg_arena *arena, const tg_kernel *kernel);
+
 // Functions that no machine has an instruction for, and saturating casts, become formulas.
 tg_kernel *tg_tile_expand_functions(tg_arena *arena, const tg_kernel *kernel);
 
