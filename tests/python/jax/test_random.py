@@ -17,7 +17,10 @@ OTHER_GENERATORS = [
 @pytest.mark.parametrize("generator", ["threefry2x32", *OTHER_GENERATORS])
 def test_generators(generator):
     def draw(seeds):
-        keys = random.split(random.fold_in(random.key(seeds[0], impl=generator), seeds[1]), 3)
+        # XLA takes exponential time over some generators if it can fuse one call with the next.
+        key = lax.optimization_barrier(random.key(seeds[0], impl=generator))
+        key = lax.optimization_barrier(random.fold_in(key, seeds[1]))
+        keys = lax.optimization_barrier(random.split(key, 3))
         many = jax.vmap(lambda key: random.bits(key, (5,), jnp.uint8))(keys)
         return random.key_data(keys), many, random.uniform(keys[1], (3, 7))
 
