@@ -51,13 +51,12 @@ static void transpose_square(tg_emitter *emitter, const tg_point *corner, void *
     }
 
     // Each round rotates the bits of (vector, lane) by one, until the two have changed places.
-    const char *zip = tg_cpu_helper(emitter, "zip", dtype, true);
     for (int round = 1; round < lanes; round *= 2) {
         const tg_term **zipped = TG_NEW(emitter->arena, const tg_term *, lanes);
         for (int i = 0; i < lanes; i++) {
-            zipped[i] = tg_code_define(code, tg_cpu_type(dtype, true), "@($, $, $)", zip,
-                                       vectors[i / 2], vectors[i / 2 + lanes / 2],
-                                       tg_code_integer(code, i % 2 ? lanes / 2 : 0));
+            const char *zip = tg_cpu_helper(emitter, i % 2 ? "zip_high" : "zip_low", dtype, true);
+            zipped[i] = tg_code_define(code, tg_cpu_type(dtype, true), "@($, $)", zip,
+                                       vectors[i / 2], vectors[i / 2 + lanes / 2]);
         }
         vectors = zipped;
     }

@@ -194,10 +194,11 @@ static const helper helpers[] = {
     {" scatter ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
      "void $N($T *p, vi64 at, vbool m, $V v) { for (int i = 0; i < LANES; i++) if (m[i]) p[at[i]] "
      "= v[i]; }"},
-    // Interleaves the lanes of two vectors from `first` on.
-    {" zip ", TG_KIND_ANY, VECTOR, ANY_ISA,
-     "$V $N($V a, $V b, int first) { return ($V){`# % 2 ? b[first + # / 2] : a[first + # / 2]`}; "
-     "}"},
+    // These interleave the first halves of two vectors, and the second halves.
+    {" zip_low ", TG_KIND_ANY, VECTOR, ANY_ISA,
+     BINARY "{ return SHUFFLE($I, a, b, `# % 2 * LANES + # / 2`); }"},
+    {" zip_high ", TG_KIND_ANY, VECTOR, ANY_ISA,
+     BINARY "{ return SHUFFLE($I, a, b, `# % 2 * LANES + (LANES + #) / 2`); }"},
     // Lane i of the result is lane i ^ distance.
     {" exchange ", TG_KIND_ANY, VECTOR, ANY_ISA,
      "$V $N($V a, int distance) { return ($V){`a[# ^ distance]`}; }"},
@@ -353,6 +354,11 @@ void tg_cpu_declare_types(tg_emitter *emitter) {
     tg_text_format(arena, out,
                    "#pragma GCC diagnostic ignored \"-Wpsabi\"\n"
                    "#define HELPER static inline __attribute__((always_inline, unused))\n"
+                   "#ifdef __clang__\n"
+                   "#define SHUFFLE(I, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)\n"
+                   "#else\n"
+                   "#define SHUFFLE(I, a, b, ...) __builtin_shuffle(a, b, (I){__VA_ARGS__})\n"
+                   "#endif\n"
                    "enum { LANES = %d };\n",
                    emitter->lanes);
     for (int dtype = 0; dtype < TG_DTYPE_COUNT; dtype++) {
