@@ -68,10 +68,11 @@ def test_the_variable_keeps_it_off():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
+        ("jax.__version_info__ = (9, 0, 0)", "tegula[jax]"),
         ("import sys; sys.modules['tegula.jax._private'] = None", "_private"),
         ("jax.ffi.include_dir = lambda: {folder!r}", "its FFI has version 1.0"),
     ],
-    ids=["private names", "FFI"],
+    ids=["version", "private names", "FFI"],
 )
 def test_an_unknown_jax_gives_one_warning_and_still_runs(tmp_path, change, cause):
     header = tmp_path / "xla" / "ffi" / "api" / "c_api.h"
