@@ -23,7 +23,7 @@ MATMUL_BLOCK = 256
 
 def blocked_matmul(a: Any, b: Any) -> Any:
     def kernel(a_ref: Any, b_ref: Any, out_ref: Any) -> None:
-        @pl.when(pl.program_id(2) == 0)
+        @pl.when(pl.program_id(2) == 0)  # type: ignore[untyped-decorator]
         def _() -> None:
             out_ref[...] = jnp.zeros_like(out_ref)
 

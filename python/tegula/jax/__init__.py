@@ -57,7 +57,7 @@ def _switch(is_enabled: bool) -> None:
         (lowering.install if is_enabled else lowering.uninstall)()
         _is_enabled = is_enabled
         # Functions that have run are lowered again at their next call.
-        jax.clear_caches()  # type: ignore[no-untyped-call]
+        jax.clear_caches()
 
 
 enable()
