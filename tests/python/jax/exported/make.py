@@ -4,6 +4,7 @@ Run this once for each new version: python tests/python/jax/exported/make.py
 A stored program is never made again, since users hold ones like it.
 """
 
+import re
 from pathlib import Path
 
 import jax
@@ -113,6 +114,13 @@ def sum_rows(x, chosen, count):
     return pl.pallas_call(kernel, out_shape, grid_spec=grid_spec)(chosen, x)
 
 
+def view_as_bytes(x):
+    def kernel(x_ref, out_ref):
+        out_ref[...] = x_ref.reshape(4, 2 * WIDTH).bitcast(jnp.uint8)[::4]
+
+    return pl.pallas_call(kernel, jax.ShapeDtypeStruct((4, 2 * WIDTH), jnp.uint8))(x)
+
+
 def count_and_gather(chosen):
     """Atomics, a masked gather and a print."""
 
@@ -131,12 +139,14 @@ def count_and_gather(chosen):
 
 def with_kernels(x, chosen, count):
     results = [in_one_block(f, x[:8]) for f in (floats, integers, shapes, control)]
+    results.append(view_as_bytes(x[:8]))
     return *results, scale_in_place(x), sum_rows(x, chosen, count), *count_and_gather(chosen)
 
 
 def without_kernels(x, chosen, count):
     return (
         *(f(jnp.asarray(x[:8])) for f in (floats, integers, shapes, control)),
+        x[:8].view(np.uint32).astype(np.uint8).reshape(4, -1),
         x * np.resize(np.float32([2, 3]), WIDTH),
         x[chosen[:count]].sum(0),
         np.bincount(chosen, minlength=BINS).astype(np.int32),
@@ -145,11 +155,18 @@ def without_kernels(x, chosen, count):
     )
 
 
+def forget_folders():
+    """What is stored should name no path of the machine that made it."""
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    finish = _ir.Writer.finish
+    _ir.Writer.finish = lambda writer: re.sub(r'@ "[^"]*/', '@ "', finish(writer))
+
+
 def main():
     x = np.random.default_rng(0).random((21, WIDTH), np.float32)
     inputs = x, np.int32([5, 0, 3, 3, 7, 1, 3, 6]), np.int32(5)
     shape = jax.export.symbolic_shape(f"rows, {WIDTH}", constraints=["rows >= 8"])
-    jax.config.update("jax_traceback_in_locations_limit", 0)
+    forget_folders()
     exported = jax.export.export(jax.jit(with_kernels))(
         jax.ShapeDtypeStruct(shape, x.dtype), *inputs[1:]
     )
@@ -160,7 +177,4 @@ def main():
 
 
 if __name__ == "__main__":
-    # Kernels hold their source's name, so run again under one that has no folder.
-    code = compile(Path(__file__).read_text(), "make.py", "exec")
-    exec(code, module := {"__file__": __file__, "__name__": "make"})
-    module["main"]()
+    main()
