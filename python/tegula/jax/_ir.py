@@ -111,6 +111,10 @@ class Tile:
     def bitcast(self, dtype: str) -> "Tile":
         return self if dtype == self.dtype else self.writer.bitcast(self, dtype)
 
+    def at_least_f32(self) -> "Tile":
+        """Widen a shorter float, and leave all else as it is."""
+        return self.cast("f32") if is_float(self.dtype) and self.dtype != "f64" else self
+
     def broadcast(self, shape: Sequence[int]) -> "Tile":
         return self._with_shape("broadcast", tuple(shape))
 
@@ -404,10 +408,10 @@ class Writer:
     ) -> Memory:
         """An axis whose extent is None is dropped."""
         shape = [self.index(x) if isinstance(x, Tile) else x for x in extents if x is not None]
-        operands = [memory, *map(self.index, starts), *(x for x in shape if isinstance(x, Tile))]
+        operands = [*map(self.index, starts), *(x for x in shape if isinstance(x, Tile))]
         dropped = [axis for axis, extent in enumerate(extents) if extent is None]
         lists = _list("steps", steps) + _list("drop", dropped)
-        return self._memory(f"view_slice {_names(operands)}{lists}", memory.dtype, shape)
+        return self._memory(f"view_slice {_names([memory, *operands])}{lists}", memory.dtype, shape)
 
     def view_as(self, memory: Memory, dtype: str, shape: Sequence[int]) -> Memory:
         return self._memory(f"view_as {memory.name}", dtype, shape)

@@ -33,7 +33,6 @@ DTYPES: dict[str, Any] = {
     **{f"u{bits}": jnp.dtype(f"uint{bits}") for bits in (2, 4)},
 }
 _STORED = {dtype: "i8" if dtype[0] == "i" else "u8" for dtype in DTYPES}
-_COMPUTED = {dtype: "f32" if is_float(dtype) else _STORED[dtype] for dtype in DTYPES}
 
 
 class NarrowWriter(Writer):
@@ -49,7 +48,7 @@ class NarrowWriter(Writer):
         return replace(super().constant(byte, _STORED[dtype]), dtype=dtype)
 
     def iota(self, dtype: str, shape: Sequence[int], axis: int) -> Tile:
-        return super().iota("i32" if dtype in DTYPES else dtype, shape, axis).cast(dtype)
+        return super().iota(self.spell(dtype), shape, axis).cast(dtype)
 
     def cast(self, x: Tile, dtype: str) -> Tile:
         if x.dtype in DTYPES:
@@ -57,7 +56,7 @@ class NarrowWriter(Writer):
         if dtype not in DTYPES:
             return super().cast(x, dtype)
         if is_float(dtype):
-            return _encode(x if x.dtype == "f64" else x.cast("f32"), dtype)
+            return _encode(x.cast("f64" if x.dtype == "f64" else "f32"), dtype)
         byte, (least, greatest) = x.cast(_STORED[dtype]), limits(dtype)
         if is_float(x.dtype):
             return replace(byte.max(least).min(greatest), dtype=dtype)
@@ -74,11 +73,11 @@ class NarrowWriter(Writer):
         dtype = next((x.dtype for x in operands if isinstance(x, Tile)), None)
         if dtype not in DTYPES or function == "select":
             return super().math(function, *operands)
-        tiles = [x if isinstance(x, Tile) else self.constant(x, dtype) for x in operands]
+        wide = [_widen(x) if isinstance(x, Tile) else x for x in operands]
         if function in ("popcount", "clz"):
-            count = super().math(function, _widen(tiles[0].bitcast(f"u{bit_width(dtype)}")))
+            count = super().math(function, wide[0] & (1 << bit_width(dtype)) - 1)
             return (count - (8 - bit_width(dtype)) if function == "clz" else count).cast(dtype)
-        result = super().math(function, *map(_widen, tiles))
+        result = super().math(function, *wide)
         return result if result.dtype == "bool" else result.cast(dtype)
 
     def reduce(self, function: str, x: Tile, axes: Sequence[int]) -> Tile:

@@ -85,6 +85,7 @@ def test_functions_that_iterate():
     compare([*functions, lambda x, y: lax.bessel_i0e(x)], x, y, ulps=256, atol=1e-6)
 
 
+@pytest.mark.compat
 def test_operands_broadcast():
     functions = [
         lambda x, y: lax.sub(x[:, :1], y[:1]),
@@ -139,12 +140,21 @@ def test_floats_of_at_most_a_byte(dtype):
     x, y = np.meshgrid(every, every)
 
     def compute(singles, x, y):
-        return singles.astype(dtype), x.astype(jnp.float32), x + y, x * y, x < y, x.T
+        return (
+            singles.astype(dtype),
+            x.astype(jnp.float32),
+            x + y,
+            x * y,
+            x < y,
+            x.T,
+            jnp.isfinite(x),
+        )
 
     with np.errstate(all="ignore"):
         wide_x, wide_y = x.astype(np.float32), y.astype(np.float32)
         sums, products = (wide_x + wide_y).astype(dtype), (wide_x * wide_y).astype(dtype)
         expected = [singles.astype(dtype), wide_x, sums, products, wide_x < wide_y, y]
+        expected.append(np.isfinite(wide_x))
     for result, wanted in zip(in_kernel(compute, singles, x, y), expected, strict=True):
         np.testing.assert_array_equal(result.astype(np.float32), wanted.astype(np.float32))
 

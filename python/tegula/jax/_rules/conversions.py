@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from tegula.jax._ir import Tile, bit_width
-from tegula.jax._jaxpr import Step, rule
+from tegula.jax._jaxpr import Step, UnsupportedError, rule
 
 
 @rule(
@@ -46,6 +46,8 @@ def _bitcast(step: Step, x: Tile, *, new_dtype: Any) -> Tile:
 @rule("reduce_precision")
 def _reduce_precision(step: Step, x: Tile, *, exponent_bits: int, mantissa_bits: int) -> Tile:
     own = jnp.finfo(step.equation.invars[0].aval.dtype)
+    if own.bits < 16:
+        raise UnsupportedError(f"reduce_precision of {own.dtype}")
     bits = x.bitcast(f"u{own.bits}")
     if (dropped := own.nmant - mantissa_bits) > 0:
         bits = (bits + ((1 << dropped - 1) - 1) + (bits >> dropped & 1)) >> dropped << dropped

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from jax import lax
+
 from tegula.jax import _private
-from tegula.jax._ir import Tile
+from tegula.jax._ir import Tile, is_float
 from tegula.jax._jaxpr import Step, dtype_name, rule
 
 # A count of true products is not zero just where their disjunction is true.
@@ -38,11 +39,13 @@ def _with_precision(step: Step, a: Tile, b: Tile, precision: Any) -> tuple[Tile,
         given = (atom.aval.dtype for atom in (*step.equation.invars, *step.equation.outvars))
         a_dtype, b_dtype, dtype = _private.dot_algorithm_dtypes(precision, *given)
         return a.cast(dtype_name(a_dtype)), b.cast(dtype_name(b_dtype)), dtype_name(dtype)
-    # A `lax.Precision` only allows a worse result. Mixed operands take the result's dtype, which
-    # the IR's dot sees to unless it accumulates in another.
-    if a.dtype != b.dtype and step.dtype in _ACCUMULATORS:
+    # A `lax.Precision` only allows a worse result. Floats of one dtype lose nothing beforehand.
+    if a.dtype == b.dtype and is_float(a.dtype):
+        return a, b, step.dtype if is_float(step.dtype) and a.dtype != "f64" else a.dtype
+    # Others take the result's dtype, which the IR's dot sees to unless it accumulates in another.
+    if step.dtype in _ACCUMULATORS:
         return a.cast(step.dtype), b.cast(step.dtype), step.dtype
-    return a, b, "f64" if a.dtype == b.dtype == "f64" else step.dtype
+    return a, b, step.dtype
 
 
 def _other_axes(x: Tile, batch: Sequence[int], summed: Sequence[int]) -> list[int]:

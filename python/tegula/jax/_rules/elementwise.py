@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax import lax
+
 from tegula.jax._ir import Tile, bit_width, is_float, limits
-from tegula.jax._jaxpr import Step, element_shape, rule
+from tegula.jax._jaxpr import Step, UnsupportedError, element_shape, rule
 
 _FUNCTIONS = (
     *("add", "sub", "div", "rem", "min", "max", "neg", "abs", "sign", "and", "or", "xor", "not"),
@@ -27,6 +28,7 @@ def total_order(x: Tile) -> Tile:
     """Return integers that are ordered as x is, with -NaN < -inf, -0 < 0 and inf < NaN."""
     if not is_float(x.dtype):
         return x.cast("u8") if x.dtype == "bool" else x
+    x = x.at_least_f32()
     bits = x.bitcast(f"i{bit_width(x.dtype)}")
     return (bits < 0).select(bits ^ limits(bits.dtype)[1], bits)
 
@@ -127,6 +129,8 @@ def _is_finite(step: Step, x: Tile) -> Tile:
 
 @elementwise("nextafter")
 def _nextafter(step: Step, x: Tile, y: Tile) -> Tile:
+    if x.dtype.endswith("fnuz"):
+        raise UnsupportedError("nextafter of floats that have only one zero")
     # On the bits, since a comparison of floats may take subnormals for zero.
     integer = f"i{bit_width(x.dtype)}"
     least, greatest = limits(integer)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jax import lax
+
 from tegula.jax._ir import Access, Index, Memory, Tile
 from tegula.jax._jaxpr import Step, UnsupportedError, rule
 from tegula.jax._rules.elementwise import function_for

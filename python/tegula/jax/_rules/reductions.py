@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.extend import core
 
-import jax
-from jax import lax
 from tegula.jax._ir import Tile
 from tegula.jax._jaxpr import Step, rule
 from tegula.jax._rules.elementwise import function_for
@@ -68,7 +68,7 @@ def _reduce_by_jaxpr(
 def _accumulate(step: Step, x: Tile, *, axis: int, reverse: bool) -> Tile:
     """Each round doubles the number of elements that a result covers."""
     function = function_for(_CUMULATIVE[step.equation.primitive.name], x.dtype)
-    x = x.cast("f32") if x.dtype in ("f16", "bf16") else x
+    x = x.at_least_f32()
     extent, covered = x.shape[axis], 1
     while (rest := extent - covered) > 0:
         longer = step.writer.math(function, x.part(axis, 0, rest), x.part(axis, covered, rest))

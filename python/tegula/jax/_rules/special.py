@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
-import jax
 from tegula.jax import _private
 from tegula.jax._ir import Tile
 from tegula.jax._jaxpr import Step, UnsupportedError, rule
