@@ -103,6 +103,12 @@ def test_conversions(dtype):
     compare([lambda x: [x.astype(other) for other in PLAIN.split()]], corners(dtype), x64=True)
 
 
+@dtypes("bfloat16", full="float16")
+def test_conversions_of_every_half(dtype):
+    every = np.arange(2**16, dtype=np.uint16).view(jnp.dtype(dtype))
+    compare([lambda x: [x.astype(other) for other in ("bool", "int8", "uint32", "float32")]], every)
+
+
 @dtypes("int16", full="uint8 int32 uint64")
 def test_bitcasts(dtype):
     def bitcast_to_all(x):

@@ -25,6 +25,9 @@ def _all_same(step: Step, *operands: Tile, **hints: Any) -> list[Tile]:
 
 @rule("convert_element_type")
 def _convert(step: Step, x: Tile, *, new_dtype: Any, weak_type: bool, sharding: Any) -> Tile:
+    if (x.dtype, step.dtype) == ("bf16", "bool"):
+        # XLA tests the bits, so it does not flush a subnormal to false.
+        return (x.bitcast("u16") & 0x7FFF).differs(0)
     return x.cast(step.dtype)
 
 
