@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tegula.jax import _blocks, _plan, _private, _refs, _rules, _uses  # noqa: F401 (registers rules)
+from tegula.jax import _blocks, _overhangs, _plan, _private, _refs, _rules, _uses  # noqa: F401 (registers rules)
 from tegula.jax._blocks import Block
 from tegula.jax._ir import Tile, limits
 from tegula.jax._jaxpr import Program, UnsupportedError, dtype_name, element_shape
@@ -72,12 +72,9 @@ def _hold(program: Program, kernel: Kernel, number: int, block: Block, holding: 
     if block.may_overhang:
         fill = _refs.poison(ref.dtype) if kernel.poisons_overhang else 0
         if kernel.is_buffered(number) and kernel.is_read_back(number):
-            # A kernel may put a neutral value in the overhang, and reduce over all of the block.
-            margin = _refs.scratch(program.writer, ref.dtype, ref.static_shape)
-            _refs.fill(margin, fill, is_first_step)
-            ref = ref.backed_by(margin)
+            ref = _overhangs.keep(ref, fill, is_first_step)
         elif fill:
-            ref = ref.padded_with(fill)
+            ref = _overhangs.pad(ref, fill)
     return _blocks.stage(ref, block.starts, is_first_step) if holding is Holding.STAGED else ref
 
 

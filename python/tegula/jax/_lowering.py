@@ -42,7 +42,7 @@ def choose(
     except Exception as cause:  # Not even a fault of ours may stop what the interpreter can run.
         error = _locate(cause, jaxpr)
         if not interpret or _ffi.is_strict():
-            raise error from None if error is cause else cause
+            raise error  # noqa: B904 (it is the cause, or has it already)
         _ffi.fall_back(str(error))
     return stock()
 
@@ -122,8 +122,10 @@ def _lower_mesh(ctx: Any, *operands: Any, **parameters: Any) -> Sequence[Any]:
 
 
 def _locate(cause: Exception, jaxpr: Any) -> UnsupportedError:
-    error = (
-        cause if isinstance(cause, UnsupportedError) else UnsupportedError(f"this kernel: {cause}")
-    )
+    if isinstance(cause, UnsupportedError):
+        error = cause
+    else:
+        error = UnsupportedError(f"this kernel: {cause}")
+        error.__cause__ = cause
     error.place = error.place or _private.definition_line(jaxpr)
     return error

@@ -110,7 +110,7 @@ def is_semaphore(dtype: Any) -> bool:
 
 
 def is_symbolic(dimension: Any) -> bool:
-    return core.is_symbolic_dim(dimension)
+    return bool(core.is_symbolic_dim(dimension))
 
 
 def is_surely_a_size(dimension: Any) -> bool:
@@ -130,11 +130,11 @@ merge_print_arguments = debugging.merge_callback_args
 
 
 def are_buffers_poisoned() -> bool:
-    return pallas_core.poison_buffers_enabled()
+    return bool(pallas_core.poison_buffers_enabled())
 
 
 def are_debug_checks_on() -> bool:
-    return pallas_core.debug_checks_enabled()
+    return bool(pallas_core.debug_checks_enabled())
 
 
 def checkify_errors(tree: Any, leaves: Any) -> list[tuple[Any, str, Any, Any]]:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from tegula.jax import _private
+from tegula.jax import _bitcasts, _private
 from tegula.jax._ir import Index, Memory, Operand, Shape, Tile, Writer, is_float, limits
 from tegula.jax._jaxpr import Program, UnsupportedError, dtype_name, tile_shape
-from tegula.jax._views import Ref, Selection, Span, stored
+from tegula.jax._selections import Selection
+from tegula.jax._views import Ref, Span, stored
 
 __all__ = ["Ref", "Span"]
 
@@ -202,4 +203,4 @@ def _transpose(ref: Ref, change: Any) -> Ref:
 
 @transform("BitcastTransform")
 def _bitcast(ref: Ref, change: Any) -> Ref:
-    return ref.bitcast(dtype_name(change.dtype))
+    return _bitcasts.bitcast(ref, dtype_name(change.dtype))

@@ -9,54 +9,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tegula.jax._ir import Access, Index, Memory, Operand, Shape, Tile, Writer, bit_width
+from tegula.jax._ir import Access, Index, Memory, Operand, Shape, Tile, Writer
 from tegula.jax._jaxpr import UnsupportedError
-
-
-@dataclass(frozen=True)
-class Position:
-    """Where the elements of an access lie on one axis of a ref.
-
-    That is `start`, a scalar or an i64 tile of the access's shape, plus `step` times their own
-    coordinate along `axis`, unless that is -1.
-    """
-
-    start: Index
-    axis: int = -1
-    step: int = 1
-
-    def moved(self, start: Index, step: int = 1) -> "Position":
-        """Return `start + self * step`."""
-        scaled = self.start if step == 1 or _is(self.start, 0) else self.start * step
-        total = scaled if _is(start, 0) else start if _is(scaled, 0) else start + scaled
-        return Position(total, self.axis if step else -1, self.step * step or 1)
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The elements that an access of this shape touches."""
-
-    writer: Writer
-    shape: Shape
-    positions: Sequence[Position]
-    mask: Tile | None = None
-
-    @staticmethod
-    def whole(writer: Writer, shape: Shape, mask: Tile | None = None) -> "Selection":
-        return Selection(writer, shape, [Position(0, axis) for axis in range(len(shape))], mask)
-
-    def at(self, positions: Sequence[Position]) -> "Selection":
-        return replace(self, positions=positions)
-
-    def where(self, condition: Tile) -> "Selection":
-        return replace(self, mask=condition if self.mask is None else self.mask & condition)
-
-    def spell_out(self, position: Position) -> Tile:
-        """Return each element's position as a tile, or as a scalar if they all have one."""
-        if position.axis < 0:
-            return self.writer.index(position.start)
-        coordinate = Position(self.writer.iota("i64", self.shape, position.axis))
-        return self.writer.index(coordinate.moved(position.start, position.step).start)
+from tegula.jax._selections import Position, Selection
 
 
 @dataclass(frozen=True)
@@ -131,27 +86,6 @@ class Ref(ABC):
             memory = self.writer.view_as(self.memory(), self.dtype, shape)
             return stored(self.writer, self.name, memory)
         return _Reshaped(self.writer, self.name, self.dtype, tuple(shape), self)
-
-    def bitcast(self, dtype: str) -> "Ref":
-        """As on a TPU, a wide element packs narrow ones from successive rows, lowest bits first."""
-        if dtype == self.dtype:
-            return self
-        if "bool" in (dtype, self.dtype):
-            raise UnsupportedError("a bitcast of a ref to or from bool")
-        if bit_width(dtype) == bit_width(self.dtype):
-            return _Retyped(self.writer, self.name, dtype, self.shape, self)
-        *leading, rows, columns = self.static_shape
-        shape = (*leading, rows * bit_width(self.dtype) // bit_width(dtype), columns)
-        kind = _Packed if bit_width(dtype) > bit_width(self.dtype) else _Unpacked
-        return kind(self.writer, self.name, dtype, shape, self)
-
-    def padded_with(self, number: float) -> "Ref":
-        """Return a ref whose elements past the array's edge read as this number, and not as 0."""
-        return _Padded(self.writer, self.name, self.dtype, self.shape, self, number)
-
-    def backed_by(self, margin: "Ref") -> "Ref":
-        """Return a ref that keeps, in another of its shape, the elements that this one skips."""
-        return _Backed(self.writer, self.name, self.dtype, self.shape, self, margin)
 
     def with_overhang(self) -> "Ref":
         """Return the same view, but one that skips what is out of range instead of failing.
@@ -391,129 +325,8 @@ class _Reshaped(Moved):
         return selection.at(positions)
 
 
-@dataclass(frozen=True, eq=False)
-class _Padded(Moved):
-    number: float
-
-    def in_parent(self, selection: Selection) -> Selection:
-        return selection
-
-    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
-        padding = self.writer.constant(self.number, self.dtype)
-        return self.parent.load(selection, _fill(selection, padding, skipped))
-
-    def memory(self) -> Memory:
-        return self.parent.memory()
-
-    @property
-    def is_window(self) -> bool:
-        return self.parent.is_window
-
-
-@dataclass(frozen=True, eq=False)
-class _Backed(Ref):
-    parent: Ref
-    margin: Ref
-
-    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
-        return self.parent.load(selection, self.margin.load(selection, skipped))
-
-    def store(self, selection: Selection, value: Tile) -> None:
-        self.margin.store(selection, value)
-        self.parent.store(selection, value)
-
-    def atomic(self, function: str, selection: Selection, value: Tile) -> Tile:
-        self.margin.atomic(function, selection, value)
-        return self.parent.atomic(function, selection, value)
-
-
-@dataclass(frozen=True, eq=False)
-class _Retyped(Ref):
-    parent: Ref
-
-    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
-        return _fill(selection, self.parent.load(selection).bitcast(self.dtype), skipped)
-
-    def store(self, selection: Selection, value: Tile) -> None:
-        self.parent.store(selection, value.bitcast(self.parent.dtype))
-
-
-@dataclass(frozen=True, eq=False)
-class _Packed(Ref):
-    """Each element is several of its parent's."""
-
-    parent: Ref
-
-    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
-        packed = self.writer.constant(0, _unsigned(self.dtype))
-        for shift, part in self._parts(selection):
-            packed |= _as_bits(self.parent.load(part)).cast(packed.dtype) << shift
-        return _fill(selection, packed.bitcast(self.dtype), skipped)
-
-    def store(self, selection: Selection, value: Tile) -> None:
-        for shift, part in self._parts(selection):
-            self.parent.store(part, _from_bits(_as_bits(value) >> shift, self.parent.dtype))
-
-    def _parts(self, selection: Selection) -> Iterator[tuple[int, Selection]]:
-        *leading, row, column = selection.positions
-        width = bit_width(self.parent.dtype)
-        count = bit_width(self.dtype) // width
-        for part in range(count):
-            yield part * width, selection.at([*leading, row.moved(part, count), column])
-
-
-@dataclass(frozen=True, eq=False)
-class _Unpacked(Ref):
-    """Each element is a part of one of its parent's."""
-
-    parent: Ref
-
-    def load(self, selection: Selection, skipped: Operand = 0) -> Tile:
-        wholes, shifts = self._wholes(selection)
-        value = _from_bits(_as_bits(self.parent.load(wholes)) >> shifts, self.dtype)
-        return _fill(selection, value, skipped)
-
-    def store(self, selection: Selection, value: Tile) -> None:
-        wholes, shifts = self._wholes(selection)
-        width = bit_width(self.dtype)
-        # One part at a time, so that no two elements of a store share a whole.
-        for shift in range(0, bit_width(self.parent.dtype), width):
-            chosen = wholes.where(shifts.equals(shift))
-            old = _as_bits(self.parent.load(chosen))
-            change = _from_bits(old >> shift, _unsigned(self.dtype)) ^ _as_bits(value)
-            new = old ^ (change.cast(old.dtype) << shift)
-            self.parent.store(chosen, new.bitcast(self.parent.dtype))
-
-    def _wholes(self, selection: Selection) -> tuple[Selection, Tile]:
-        *leading, row, column = selection.positions
-        count = bit_width(self.parent.dtype) // bit_width(self.dtype)
-        rows = selection.spell_out(row)
-        shifts = (rows % count * bit_width(self.dtype)).cast(_unsigned(self.parent.dtype))
-        return selection.at([*leading, Position(rows / count), column]), shifts
-
-
-def _is(index: Index, number: int) -> bool:
-    return isinstance(index, int) and index == number
-
-
 def _is_scalar(index: Index) -> bool:
     return isinstance(index, int) or not index.shape
-
-
-def _unsigned(dtype: str) -> str:
-    return f"u{bit_width(dtype)}"
-
-
-def _as_bits(value: Tile) -> Tile:
-    return value.bitcast(_unsigned(value.dtype))
-
-
-def _from_bits(bits: Tile, dtype: str) -> Tile:
-    return bits.cast(_unsigned(dtype)).bitcast(dtype)
-
-
-def _fill(selection: Selection, value: Tile, skipped: Operand) -> Tile:
-    return value if selection.mask is None else selection.mask.select(value, skipped)
 
 
 def _view_slice(writer: Writer, memory: Memory, indices: Sequence[Span | Index]) -> Memory:
@@ -527,7 +340,7 @@ def _take(table: Index, selection: Selection) -> Index:
     """Return the selected elements of an array of indices."""
     if isinstance(table, int) or not table.shape:
         return table
-    axes = [x.axis for x in selection.positions if _is(x.start, 0) and x.step == 1 and x.axis >= 0]
+    axes = [x.axis for x in selection.positions if x.is_coordinate]
     if axes == sorted(set(axes)) and tuple(selection.shape[x] for x in axes) == table.shape:
         return table.spread(axes, selection.shape)
     return stored(table.writer, "", table.writer.spill(table)).load(selection)

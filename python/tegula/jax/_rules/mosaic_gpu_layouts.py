@@ -11,7 +11,8 @@ from typing import Any
 from tegula.jax import _refs
 from tegula.jax._ir import Memory, bit_width
 from tegula.jax._jaxpr import Program, UnsupportedError, dtype_name, tile_shape
-from tegula.jax._views import Moved, Ref, Selection, Span, stored
+from tegula.jax._selections import Selection
+from tegula.jax._views import Moved, Ref, Span, stored
 
 # A swizzle's width or a tile's shape, for each transform, in the order that undoes them.
 _Layout = tuple[int | tuple[int, ...], ...]
