@@ -90,8 +90,7 @@ def _compile(
     **_: Any,
 ) -> Sequence[Any]:
     bounds = grid_mapping.num_dynamic_grid_bounds
-    # A pinned array wraps its aval.
-    avals = [getattr(x, "inner_aval", x) for x in (*ctx.avals_in[bounds:], *ctx.avals_out)]
+    avals = [*ctx.avals_in[bounds:], *ctx.avals_out]
     aliases, unused = dict(input_output_aliases), _unused.outputs(out_avals)
     kernel = Kernel(jaxpr, grid_mapping, compiler_params, aliases, unused, avals, bool(interpret))
     call = _grid.translate(kernel)
