@@ -120,7 +120,7 @@ def allocate(program: Program, aval: Any, name: str = "scratch", when: Tile | No
     return ref
 
 
-def lasting(program: Program, name: str, dtype: str, shape: Sequence[int]) -> Any:
+def lasting(program: Program, name: str, dtype: str, shape: Sequence[int]) -> Ref:
     """Return the ref of this name, which starts as zeros and is kept along the ordered axes."""
 
     def make() -> Ref:
@@ -130,7 +130,8 @@ def lasting(program: Program, name: str, dtype: str, shape: Sequence[int]) -> An
 
     if name not in program.lasting:
         program.lasting[name] = program.writer.hoist(make)
-    return program.lasting[name]
+    ref: Ref = program.lasting[name]
+    return ref
 
 
 def fill(ref: Ref, number: float, when: Tile | None = None) -> None:

@@ -1,6 +1,5 @@
 """A TPU's copies. One is complete once started, and adds its size in bytes to its semaphore."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -97,7 +96,9 @@ def _padded(array: Ref, shape: Sequence[Index]) -> Ref:
 
 
 def _bytes(ref: Ref) -> Tile:
-    bits = math.prod(ref.shape, start=ref.writer.index(bit_width(ref.dtype)))
+    bits = ref.writer.index(bit_width(ref.dtype))
+    for extent in ref.shape:
+        bits *= extent
     return ((bits + 7) / 8).cast("i32")
 
 

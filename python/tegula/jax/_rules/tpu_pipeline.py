@@ -28,7 +28,8 @@ def _pipeline(step: Step, *operands: Any, **parameters: Any) -> None:
         extents=[*own, *program.extents],
         axis_names={name: axis + len(own) for name, axis in program.axis_names.items()},
     )
-    avals = [atom.aval for atom in step.equation.invars]
+    # A ref may be given twice, but JAX refuses to trace one aval of a ref twice.
+    avals = [atom.aval.update() for atom in step.equation.invars]
     trace = jax.make_jaxpr(partial(_run_pipeline, **parameters), axis_env=_axis_extents(program))
     inner.run(trace(*avals), operands)
 
