@@ -32,7 +32,8 @@ typedef struct tg_element {
     const tg_term *term;
     const tg_sum *base;
     const tg_sum *step;
-    bool is_number; // A constant that is not NaN, with which min and max are one instruction.
+    bool is_number; // A float constant but NaN or -0, with which min and max are cheap.
+    bool is_zero;   // That constant is 0.
 } tg_element;
 
 // A ref, or the memory of a stored tile.

@@ -73,22 +73,30 @@ static const helper helpers[] = {
      TERNARY "{ return ($V){`$[fma](a[#], b[#], c[#])`}; }"},
     {" fma ", TG_KIND_FLOAT, SCALAR, ANY_ISA, TERNARY "{ return a * b + c; }"},
 
-    // The "number" forms may assume that `a` is not NaN.
+    // The "number" forms give `b` if either is NaN or they are equal.
     {" min_number ", TG_KIND_FLOAT, VECTOR, AVX,
      BINARY "{ __asm__(\"vminp$p %2, %1, %0\" : \"=v\"(a) : \"v\"(a), \"v\"(b)); return a; }"},
     {" max_number ", TG_KIND_FLOAT, VECTOR, AVX,
      BINARY "{ __asm__(\"vmaxp$p %2, %1, %0\" : \"=v\"(a) : \"v\"(a), \"v\"(b)); return a; }"},
-    {" min_number ", TG_KIND_NUMBER, BOTH, ANY_ISA,
+    {" min ", TG_KIND_FLOAT, SCALAR, ANY_ISA,
+     BINARY "{ return a != a || a < b || (a == b && __builtin_signbit(a)) ? a : b; }"},
+    {" max ", TG_KIND_FLOAT, SCALAR, ANY_ISA,
+     BINARY "{ return a != a || a > b || (a == b && __builtin_signbit(b)) ? a : b; }"},
+    // The two orders differ only for NaN, which survives an "or", and for zeros of both signs.
+    {" min ", TG_KIND_FLOAT, VECTOR, ANY_ISA,
+     BINARY "{ return ($V)(($I)$(min_number)(a, b) | ($I)$(min_number)(b, a)); }"},
+    {" max ", TG_KIND_FLOAT, VECTOR, AVX512,
+     BINARY "{ unsigned short k; $V r = ($V)(($I)a | ($I)b); "
+            "__asm__(\"vcmpordp$p %2, %1, %0\" : \"=Yk\"(k) : \"v\"(a), \"v\"(b)); "
+            "__asm__(\"vrangep$p $$5, %2, %1, %0%{%3%}\" : \"+v\"(r) : \"v\"(a), \"v\"(b), "
+            "\"Yk\"(k)); return r; }"},
+    {" max ", TG_KIND_FLOAT, VECTOR, ANY_ISA,
+     BINARY "{ $I x = ($I)$(max_number)(a, b), y = ($I)$(max_number)(b, a); return ($V)(x | y) - "
+            "($V)(x ^ y); }"},
+    {" min min_number ", TG_KIND_NUMBER, BOTH, ANY_ISA,
      BINARY "{ return $(select)($(truth)(a < b), a, b); }"},
-    {" max_number ", TG_KIND_NUMBER, BOTH, ANY_ISA,
+    {" max max_number ", TG_KIND_NUMBER, BOTH, ANY_ISA,
      BINARY "{ return $(select)($(truth)(a > b), a, b); }"},
-    {" min max ", TG_KIND_FLOAT, VECTOR, AVX512,
-     BINARY "{ unsigned short k; __asm__(\"vcmpordp$p %1, %1, %0\" : \"=Yk\"(k) : \"v\"(a)); "
-            "__asm__(\"v$Fp$p %1, %0, %0%{%2%}\" : \"+v\"(a) : \"v\"(b), \"Yk\"(k)); return a; }"},
-    {" min ", TG_KIND_NUMBER, BOTH, ANY_ISA,
-     BINARY "{ return $(select)($(truth)(a != a), a, $(min_number)(a, b)); }"},
-    {" max ", TG_KIND_NUMBER, BOTH, ANY_ISA,
-     BINARY "{ return $(select)($(truth)(a != a), a, $(max_number)(a, b)); }"},
     {" truth ", TG_KIND_ANY, SCALAR, ANY_ISA, "u8 $N(int a) { return a; }"},
     {" truth ", TG_KIND_ANY, VECTOR, ANY_ISA,
      "vbool $N($I a) { return __builtin_convertvector(__builtin_convertvector(a, $H), vbool); }"},

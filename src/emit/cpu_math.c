@@ -45,7 +45,8 @@ tg_element tg_cpu_constant(tg_emitter *emitter, tg_dtype dtype, tg_scalar value)
         tg_element result = tg_cpu_element(
             emitter, dtype, tg_code_literal(code, "@", real_literal(emitter, dtype, value.real)),
             false);
-        result.is_number = !isnan(value.real);
+        result.is_zero = value.integer == 0;
+        result.is_number = !isnan(value.real) && (value.real != 0 || result.is_zero);
         return result;
     }
     if (tg_dtype_is(dtype, TG_KIND_FLOAT)) {
@@ -181,10 +182,13 @@ static const tg_term *apply(tg_emitter *emitter, tg_math math, const tg_element 
     }
 
     if ((math == TG_MIN || math == TG_MAX) && (operands[0].is_number || operands[1].is_number)) {
+        int number = operands[1].is_number;
         const char *name =
             tg_cpu_helper(emitter, math == TG_MIN ? "min_number" : "max_number", dtype, is_vector);
-        return tg_code_define(code, type, "@($, $)", name, x[operands[1].is_number],
-                              x[!operands[1].is_number]);
+        // Adding 0 makes a negative zero positive, and changes nothing else.
+        bool adds_zero = math == TG_MAX && operands[number].is_zero;
+        return tg_code_define(code, type, adds_zero ? "@($, $) + 0" : "@($, $)", name, x[number],
+                              x[!number]);
     }
     static const char *const calls[] = {"@($)", "@($, $)", "@($, $, $)"};
     return tg_code_define(code, type, calls[info->arity - 1],

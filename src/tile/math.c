@@ -44,9 +44,9 @@ static double evaluate_real(tg_math math, tg_dtype dtype, double a, double b, do
         // Going through f64 would round twice.
         return dtype == TG_F64 ? fma(a, b, c) : fmaf((float)a, (float)b, (float)c);
     case TG_MIN:
-        return isnan(a) || a < b ? a : b;
+        return isnan(a) || a < b || (a == b && signbit(a)) ? a : b;
     case TG_MAX:
-        return isnan(a) || a > b ? a : b;
+        return isnan(a) || a > b || (a == b && signbit(b)) ? a : b;
     case TG_NEG:
         return -a;
     case TG_SIGN:

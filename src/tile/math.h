@@ -9,7 +9,7 @@
 // All operands have one dtype, but for the bool that SELECT takes first. Floats follow IEEE 754.
 // Integers wrap. DIV and REM truncate; an integer x / 0 has all bits set, x % 0 is x, and the least
 // integer over -1 is itself with remainder 0. MIN and MAX give NaN if either operand is NaN, and
-// either zero for zeros of both signs. FMA rounds once where the machine can, else twice. A shift
+// take -0 to be below 0. FMA rounds once where the machine can, else twice. A shift
 // count is unsigned, and one past the width shifts everything out; SHR keeps a signed type's sign.
 // ROUND goes to the even neighbour. SIGN keeps NaN and zeros. Only NE is true of NaN. CLZ counts
 // the zeros before the first one, so it gives the width for 0.

@@ -90,7 +90,6 @@ static void add_function(table *t, tg_math math, tg_value *x, tg_value *y) {
     }
     test_block *block = add_output(t, tg_tile_math(t->b, math, operands));
     block->is_approximate = math >= TG_RSQRT;
-    block->keeps_zero_signs = math != TG_MIN && math != TG_MAX;
 }
 
 // Functions of two operands get every pair. The others, and the casts, get every value.

@@ -50,7 +50,7 @@ def test_exact_functions_of_floats(dtype):
 
 @dtypes("float32", full="float16 bfloat16 float64")
 def test_extremes_of_floats(dtype):
-    compare(EXTREMES, *corner_pairs(dtype), zeros_differ=False)
+    compare(EXTREMES, *corner_pairs(dtype))
 
 
 @dtypes("float32", full="float16 bfloat16 float64")

@@ -29,7 +29,7 @@ def test_extremes(dtype):
     ]
     if dtype != "bool":
         functions.append(lambda x: (lax.cummin(x, 0), lax.cummax(x, 1, reverse=True)))
-    compare(functions, shuffled_corners(dtype, 19, 6), zeros_differ=False)
+    compare(functions, shuffled_corners(dtype, 19, 6))
 
 
 @dtypes("bool", full="int8 uint32 int64")
