@@ -38,7 +38,7 @@ def test_copies_of_every_kind():
         pltpu.sync_copy(x_ref.at[pl.ds(0, count)], added.at[:5], add=True)
         pltpu.sync_copy(x_ref.at[rows_ref], gathered)
         pltpu.sync_copy(x_ref.at[:4], scattered.at[rows_ref[...]], add=True)
-        pltpu.sync_copy(pl.select_ref(count - 4, x_ref.at[:8], x_ref.at[8:]).at[:4], chosen)
+        pltpu.sync_copy(pl.select_ref(count, x_ref.at[:8], x_ref.at[8:]).at[:4], chosen)
 
     got = run(call(kernel, [X, X, X[:4], X, X[:4]], DMA), X, rows)
     sized, added, scattered = np.ones((3, *X.shape), np.float32)

@@ -50,9 +50,8 @@ def _choose(refs: Sequence[Any], action: Callable[..., None]) -> None:
     for number, ref in enumerate(refs):
         if choice := _choice(ref):
             index, options = choice
-            count = len(options)
-            message = f"select_ref has {count} refs, but its index is {{}}"
-            index.writer.check((index >= 0) & (index < count), message, index)
+            # As on a TPU, an index out of range chooses the last.
+            index = index.cast("u64").min(len(options) - 1)
             for i, option in enumerate(options):
                 chosen = [*refs[:number], option, *refs[number + 1 :]]
                 index.writer.branch(index.equals(i), partial(_choose, chosen, action))
