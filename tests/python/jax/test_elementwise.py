@@ -21,7 +21,7 @@ def test_bools():
     compare([*COMPARISONS, *LOGIC, *EXTREMES, jnp.add, jnp.multiply], *corner_pairs("bool"))
 
 
-@dtypes("uint8 int32 int64", full="int8 int16 uint16 uint32 uint64")
+@dtypes("uint8 int32", full="int8 int16 uint16 uint32 int64 uint64")
 def test_integers(dtype):
     others = [
         lax.mulhi,
