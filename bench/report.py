@@ -235,13 +235,16 @@ def pallas(records: dict[str, Record]) -> str:
 def _first_call_seconds(starts: list[Entries], name: str) -> str:
     if any("failure" in start[name] for start in starts):
         return "failed"
-    return f"{median(start[name]['first_call_seconds'] for start in starts):.2f}"
+    total = median(start[name]["first_call_seconds"] for start in starts)
+    importing = median(start[name]["extra_start_seconds"] for start in starts)
+    return f"{total - importing:.2f}" + (f" + {importing:.2f}" if importing else "")
 
 
 def pallas_startup(records: dict[str, Record]) -> str:
     names = list(next(iter(records.values()))["starts"][0])
     rows = ([w, *(_first_call_seconds(r["starts"], n) for n in names)] for w, r in records.items())
-    text = _table("Seconds of the first call in a new process:", ["Workload", *names], rows)
+    title = "Seconds of the first call in a new process, + those of `import tegula.jax`:"
+    text = _table(title, ["Workload", *names], rows)
 
     entries = records.get("small_add", {}).get("entries", {})
     plain, ours = (entries.get(name, {}).get("seconds") for name in ("jax", "tegula"))

@@ -57,6 +57,7 @@ class Worker:
         return {
             "version": self.runner.version,
             "first_call_seconds": seconds,
+            "extra_start_seconds": self.runner.extra_start_seconds,
             "second_call_seconds": second_seconds,
         }
 

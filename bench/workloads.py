@@ -99,7 +99,8 @@ PALLAS = _by_name(
     Kernel("gmm", ((2048, 512), (8, 512, 512)), group_sizes=(512, 128, 0, 384, 256, 130, 382, 256)),
 )
 
-PALLAS_STARTUP = _by_name(Kernel("small_add", ((8, 128),) * 2), PALLAS["causal"])
+# XLA hands a larger jnp.add to another thread, which would flatter Tegula.
+PALLAS_STARTUP = _by_name(Kernel("small_add", ((8, 16),) * 2), PALLAS["causal"])
 
 KERNELS = PALLAS | PALLAS_STARTUP
 
