@@ -167,7 +167,7 @@ static const helper helpers[] = {
     {" store_part ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
      STORE_PART "{ if (" IS_WHOLE ") $(store)(p, v); else " EACH_IN_PART
                 "((volatile $T *)p)[i] = v[i]; }"},
-    // A mask has a bit for each lane.
+    // A mask has a bit for each lane. Masked moves stream badly, so whole vectors avoid them.
     {" bits ", TG_KIND_BOOL, VECTOR, AVX512,
      "unsigned $N(vbool m) { unsigned short k; __asm__(\"vpmov$d2m %1, %0\" : \"=Yk\"(k) : "
      "\"v\"(m)); return k; }"},
@@ -178,11 +178,12 @@ static const helper helpers[] = {
      "unsigned $N(vbool m) { unsigned k = 0; for (int i = 0; i < LANES; i++) k |= m[i] & 1U << i; "
      "return k; }"},
     {" load_masked ", TG_KIND_NUMBER, VECTOR, AVX512,
-     LOAD_MASKED "{ __asm__(\"vmovup$p %1, %0%{%2%}\" : \"+v\"(v) : \"m\"(*($T(*)[LANES])p), "
+     LOAD_MASKED "{ if (k == below(LANES)) return $(load)(p); __asm__(\"vmovup$p %1, %0%{%2%}\" : "
+                 "\"+v\"(v) : \"m\"(*($T(*)[LANES])p), "
                  "\"Yk\"(k)); return v; }"},
     {" store_masked ", TG_KIND_NUMBER, VECTOR, AVX512,
-     STORE_MASKED
-     "{ __asm__(\"vmovup$p %1, %0%{%2%}\" : \"+m\"(*($T(*)[LANES])p) : \"v\"(v), \"Yk\"(k)); }"},
+     STORE_MASKED "{ if (k == below(LANES)) $(store)(p, v); else __asm__(\"vmovup$p %1, %0%{%2%}\" "
+                  ": \"+m\"(*($T(*)[LANES])p) : \"v\"(v), \"Yk\"(k)); }"},
     {" load_masked ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
      LOAD_MASKED "{ if (k == below(LANES)) return $(load)(p); " EACH_IN_MASK
                  "v[i] = ((volatile $T *)p)[i]; return v; }"},
