@@ -75,7 +75,7 @@ class NarrowWriter(Writer):
             return super().math(function, *operands)
         wide = [_widen(x) if isinstance(x, Tile) else x for x in operands]
         if function in ("popcount", "clz"):
-            count = super().math(function, wide[0] & (1 << bit_width(dtype)) - 1)
+            count = super().math(function, super().math("and", wide[0], 2 ** bit_width(dtype) - 1))
             return (count - (8 - bit_width(dtype)) if function == "clz" else count).cast(dtype)
         result = super().math(function, *wide)
         return result if result.dtype == "bool" else result.cast(dtype)
