@@ -49,16 +49,20 @@ def find(program: Program, mapping: Any, array: Ref, arguments: Sequence[Any]) -
     return Block(_cut(array, axes), starts, not all(axis.is_whole for axis in axes))
 
 
-def stage(ref: Ref, starts: Sequence[Tile], is_first_step: Tile) -> Ref:
-    """Return a copy of a block that, like a TPU's, is made again only when the block moves."""
-    writer = ref.writer
-    copy = _refs.scratch(writer, ref.dtype, ref.static_shape, ref.name)
-    has_moved = is_first_step
-    for start in starts:
-        previous = _refs.scratch(writer, "i64", ())
-        has_moved |= start.differs(_refs.read(previous, mask=~is_first_step))
+def has_moved(block: Block, is_first_step: Tile) -> Tile:
+    """Return whether the step before this one had another block."""
+    result = is_first_step
+    for start in block.starts:
+        previous = _refs.scratch(start.writer, "i64", ())
+        result |= start.differs(_refs.read(previous, mask=~is_first_step))
         _refs.write(previous, (), start)
-    writer.branch(has_moved, lambda: _refs.write(copy, (), _refs.read(ref)))
+    return result
+
+
+def stage(ref: Ref, is_new: Tile) -> Ref:
+    """Return a copy of a block that, like a TPU's, is made again only when the block is new."""
+    copy = _refs.scratch(ref.writer, ref.dtype, ref.static_shape, ref.name)
+    ref.writer.branch(is_new, lambda: _refs.write(copy, (), _refs.read(ref)))
     return copy
 
 

@@ -24,11 +24,13 @@ def call(
     """
     _native.compile(text)
     values = [*arguments, *operands]
+    # Outside a shard_map, XLA refuses to spread a side effect over devices.
+    is_partitioned = getattr(ctx.module_context.axis_context, "num_devices", 1) > 1
     rule = jax.ffi.ffi_lowering(
         _xla.TARGET,
         operand_layouts=[range(value.type.rank)[::-1] for value in values],
         operand_output_aliases={len(arguments) + i: result for i, result in aliases.items()},
-        has_side_effect=has_side_effect,
+        has_side_effect=has_side_effect and not is_partitioned,
     )
     # With layouts given, JAX only counts the operands' avals.
     ctx = ctx.replace(avals_in=[None] * len(values), avals_out=result_avals)

@@ -1,5 +1,7 @@
 """Translates a whole pallas_call: its grid, its buffers, and the refs that each step is given."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -51,12 +53,12 @@ def translate(kernel: Kernel) -> Call:
     names = _refs.names(jaxpr)
     refs: list[Ref] = []
     for number, array in enumerate(write_buffers(program, call, kernel.avals, names)):
-        if mapping := kernel.mapping(number):
+        mapping, block = kernel.mapping(number), Block(array)
+        if mapping:
             block = _blocks.find(program, mapping, array, [*ids, *refs[: grid.num_index_operands]])
-            ref = _hold(program, kernel, number, block, holdings[number])
-            refs.append(_refs.view(ref, mapping.transforms))
-        else:
-            refs.append(_hold(program, kernel, number, Block(array), holdings[number]))
+        is_new = functools.partial(_is_new, program, kernel, number, block, ids, parallel)
+        ref = _hold(kernel, number, block, holdings[number], is_new)
+        refs.append(_refs.view(ref, mapping.transforms) if mapping else ref)
     for variable, name in zip(jaxpr.invars[len(refs) :], names[len(refs) :], strict=True):
         refs.append(_refs.allocate(program, variable.aval, name, program.is_first_step))
     program.run(jaxpr, refs)
@@ -64,18 +66,37 @@ def translate(kernel: Kernel) -> Call:
     return call
 
 
-def _hold(program: Program, kernel: Kernel, number: int, block: Block, holding: Holding) -> Ref:
-    ref, is_first_step = block.ref, program.is_first_step
-    assert is_first_step is not None
+def _is_new(
+    program: Program,
+    kernel: Kernel,
+    number: int,
+    block: Block,
+    ids: Sequence[Tile],
+    parallel: Sequence[int],
+) -> Tile:
+    """Whether the step is the first of those in a row that have this block."""
+    assert program.is_first_step is not None
+    axes = _plan.axes_within_block(kernel, number, parallel) if block.starts else None
+    if axes is None:
+        return _blocks.has_moved(block, program.is_first_step)
+    # This keeps no state between steps, so the core may still prove them independent.
+    tests = (ids[axis].equals(0) for axis in axes)
+    return functools.reduce(operator.and_, tests, program.writer.constant(True, "bool"))
+
+
+def _hold(
+    kernel: Kernel, number: int, block: Block, holding: Holding, is_new: Callable[[], Tile]
+) -> Ref:
+    ref = block.ref
     if holding is Holding.SCRATCH:
-        return _refs.scratch(program.writer, ref.dtype, ref.static_shape, ref.name)
+        return _refs.scratch(ref.writer, ref.dtype, ref.static_shape, ref.name)
     if block.may_overhang:
         fill = _refs.poison(ref.dtype) if kernel.poisons_overhang else 0
         if kernel.is_buffered(number) and kernel.is_read_back(number):
-            ref = _overhangs.keep(ref, fill, is_first_step)
+            ref = _overhangs.keep(ref, fill, is_new())
         elif fill:
             ref = _overhangs.pad(ref, fill)
-    return _blocks.stage(ref, block.starts, is_first_step) if holding is Holding.STAGED else ref
+    return _blocks.stage(ref, is_new()) if holding is Holding.STAGED else ref
 
 
 def connect(inputs: Sequence[Input], avals: Sequence[Any]) -> Call:

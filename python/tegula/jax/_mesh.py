@@ -12,7 +12,7 @@ import jax
 from tegula.jax import _cores, _grid, _private, _refs, _uses
 from tegula.jax._jaxpr import Program, UnsupportedError
 from tegula.jax._narrow import NarrowWriter
-from tegula.jax._plan import Input
+from tegula.jax._plan import Input, needs_order
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def translate(
     call.has_side_effect = _uses.prints(jaxpr) or _private.has_side_effects(compiler_params)
     in_step = str(mesh.core_type) == "tc" and _cores.communicate(jaxpr)
     grid = _Grid() if in_step else _Grid(list(mesh.shape.values()), list(mesh.shape))
-    is_parallel = not (_uses.prints(jaxpr) or any(_private.is_semaphore(x.dtype) for x in avals))
+    is_parallel = not needs_order(jaxpr, avals)
 
     program = Program(NarrowWriter(jaxpr.debug_info.func_name))
     _grid.write_grid(program, grid, range(len(grid.grid)) if is_parallel else ())

@@ -13,13 +13,13 @@ def pad(block: Ref, number: float) -> Ref:
     return _Padded(block.writer, block.name, block.dtype, block.shape, block, number)
 
 
-def keep(block: Ref, number: float, is_first_step: Tile) -> Ref:
-    """Return a ref whose overhang starts as this number, and keeps what is written to it.
+def keep(block: Ref, number: float, is_new: Tile) -> Ref:
+    """Return a ref whose overhang is this number in a new block, and keeps what is written to it.
 
     A kernel may put a neutral value there, and then reduce over all of the block.
     """
     margin = _refs.scratch(block.writer, block.dtype, block.static_shape)
-    _refs.fill(margin, number, is_first_step)
+    _refs.fill(margin, number, is_new)
     return _Backed(block.writer, block.name, block.dtype, block.shape, block, margin)
 
 

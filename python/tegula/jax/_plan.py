@@ -73,10 +73,16 @@ class Kernel:
         return self.is_written(ref) and _uses.is_read(self.jaxpr.eqns, self.jaxpr.invars[ref])
 
 
+def needs_order(jaxpr: Any, avals: Sequence[Any]) -> bool:
+    """Whether the steps must run one by one, whatever the kernel declares."""
+    has_semaphores = any(_private.is_semaphore(x.dtype) for x in avals)
+    return has_semaphores or _uses.prints(jaxpr) or _uses.may_spin(jaxpr)
+
+
 def parallel_axes(kernel: Kernel) -> list[int]:
     """Return those that the kernel declares. The C core proves more."""
     grid = kernel.grid
-    if _uses.prints(kernel.jaxpr) or any(_private.is_semaphore(x.dtype) for x in kernel.avals):
+    if needs_order(kernel.jaxpr, kernel.avals):
         return []
     # Threads would see one another's writes to a buffered input, and cores do not.
     shared_inputs = [ref for ref in kernel.inputs if not _is_private_table(kernel, ref)]
@@ -90,9 +96,13 @@ def parallel_axes(kernel: Kernel) -> list[int]:
 
     outputs = [x for x in kernel.outputs if kernel.is_buffered(x) and not _is_scratch(kernel, x)]
 
+    # On a TPU of one core a wrong declaration does no harm, so kernels have them.
     def is_parallel(axis: int) -> bool:
-        shares_block = grid.grid[axis] != 1 and any(_ignores(kernel, x, axis) for x in outputs)
-        return words.get(axis, "").endswith("parallel") and not shares_block
+        is_refuted = grid.grid[axis] != 1 and (
+            any(_shares_block(kernel, x, axis) for x in outputs)
+            or _uses.writes_at_first_step(kernel.jaxpr, own.index(axis))
+        )
+        return words.get(axis, "").endswith("parallel") and not is_refuted
 
     # A TPU finishes all of a parallel axis before an ordered one outside it takes its next step.
     return [*grid.vmapped_dims, *itertools.takewhile(is_parallel, own)]
@@ -145,6 +155,18 @@ def _ignores(kernel: Kernel, ref: int, axis: int) -> bool:
     index_map = kernel.mapping(ref).index_map_jaxpr.jaxpr
     index = index_map.invars[axis]
     return not _uses.is_used(index_map.eqns, index) and not _uses.is_result(index_map, index)
+
+
+def _shares_block(kernel: Kernel, ref: int, axis: int) -> bool:
+    index_map = kernel.mapping(ref).index_map_jaxpr.jaxpr
+    return not _uses.tells_apart(index_map, index_map.invars[axis])
+
+
+def axes_within_block(kernel: Kernel, ref: int, parallel: Collection[int]) -> list[int] | None:
+    """Return the ordered axes whose first step starts a new block, or None if a run must tell."""
+    ordered = [axis for axis in range(len(kernel.grid.grid)) if axis not in parallel]
+    inner = list(itertools.takewhile(lambda axis: _ignores(kernel, ref, axis), reversed(ordered)))
+    return None if _may_revisit(kernel, ref, [*parallel, *inner]) else inner
 
 
 def _may_revisit(kernel: Kernel, ref: int, parallel: Collection[int]) -> bool:

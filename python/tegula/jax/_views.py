@@ -293,9 +293,9 @@ class _Shifted(Moved):
     def in_parent(self, selection: Selection) -> Selection:
         pairs = list(zip(selection.positions, self.starts, strict=True))
         selection = selection.at([position.moved(start) for position, start in pairs])
+        # A view with steps cannot start below zero, and a start may have wrapped around to there.
         for position in selection.positions:
-            if position.step != 1:
-                selection = selection.where(selection.spell_out(position) >= 0)
+            selection = selection.where(selection.spell_out(position) >= 0)
         return selection
 
 

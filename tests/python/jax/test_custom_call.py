@@ -99,6 +99,29 @@ def test_errors_reach_the_caller(options, message):
         jax.jit(lambda x: product(x, -x, **options))(x).block_until_ready()
 
 
+def test_a_kernel_that_prints_takes_sharded_arrays():
+    script = """
+        import jax, numpy as np
+        from jax.experimental import pallas as pl
+        from support import run
+
+        def kernel(x_ref, o_ref):
+            pl.debug_print("first {}", x_ref[0])
+            o_ref[...] = -x_ref[...]
+
+        def negate(x):
+            return pl.pallas_call(kernel, jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
+
+        mesh, shards, x = jax.sharding.Mesh(jax.devices(), "i"), jax.P("i"), np.arange(4)
+        spread = jax.device_put(x, jax.NamedSharding(mesh, shards))
+        each = jax.shard_map(negate, mesh=mesh, in_specs=shards, out_specs=shards, check_vma=False)
+        for function in (negate, each):
+            np.testing.assert_array_equal(run(jax.jit(function), spread), -x)
+    """
+    printed = run_script(script, JAX_NUM_CPU_DEVICES=2).stdout.splitlines()
+    assert sorted(printed) == ["first 0"] * 3 + ["first 2"]
+
+
 def test_devices_share_a_call_and_jax_caches_it_on_disk(tmp_path):
     script = """
         import jax, numpy as np

@@ -157,6 +157,17 @@ def test_the_overhang_of_a_block_keeps_what_the_kernel_writes_there():
     assert_array_equal(run(call, x), [0, -1, -2, -3, 0, -1])
 
 
+@pytest.mark.parametrize("index_map", [lambda i: i, lambda i: 2 * i // 2])
+def test_the_overhang_of_a_block_holds_nothing_of_the_one_before(index_map):
+    def kernel(x_ref, o_ref):
+        x_ref[...] *= 2
+        o_ref[...] = jnp.full(4, jnp.nansum(x_ref[...]))
+
+    x, spec = np.ones(6, np.float32), pl.BlockSpec((4,), index_map)
+    call = pl.pallas_call(kernel, like(x), grid=2, in_specs=[spec], out_specs=spec, interpret=True)
+    assert_array_equal(run(call, x), [8, 8, 8, 8, 4, 4])
+
+
 @pytest.mark.parametrize(
     ("parameters", "kinds"),
     [
@@ -177,9 +188,72 @@ def test_declared_and_vmapped_axes_are_parallel(parameters, kinds):
         out_specs=spec,
         compiler_params=parameters,
     )
-    lines = kernel_text(jax.vmap(call), x).splitlines()
-    assert [line.split()[1] for line in lines if line.startswith("grid")] == kinds.split()
+    assert axis_kinds(jax.vmap(call), x) == kinds.split()
     assert_array_equal(run(jax.vmap(call), x), x + 1)
+
+
+def axis_kinds(call, *arguments):
+    lines = kernel_text(call, *arguments).splitlines()
+    return [line.split()[1] for line in lines if line.startswith("grid")]
+
+
+def fill_scratch_once(x_ref, o_ref, scratch_ref):
+    @pl.when(pl.program_id(0) == 0)
+    def _():
+        scratch_ref[...] = x_ref[...]
+
+    o_ref[...] = x_ref[...] + scratch_ref[...]
+
+
+def add_pairs(x_ref, o_ref, _):
+    o_ref[...] = x_ref[...] + jnp.where(pl.program_id(0) % 2, o_ref[...], 0)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "index_map", "expected"),
+    [(fill_scratch_once, lambda i: i, [2, 3, 4, 5]), (add_pairs, lambda i: i // 2, [3, 7])],
+)
+def test_a_declaration_that_the_kernel_refutes_is_ignored(kernel, index_map, expected):
+    x = 1 + numbers(4)
+    call = pl.pallas_call(
+        kernel,
+        like(x[: len(expected)]),
+        grid=4,
+        in_specs=[pl.BlockSpec((1,), lambda i: i)],
+        out_specs=pl.BlockSpec((1,), index_map),
+        scratch_shapes=[pltpu.VMEM((1,), x.dtype)],
+        compiler_params=pltpu.CompilerParams(("parallel",)),
+    )
+    assert axis_kinds(call, x) == ["ordered"]
+    assert_array_equal(run(call, x), expected)
+
+
+def wait_by_load(cell):
+    return pltriton.load(cell, volatile=True)
+
+
+def wait_by_atomic(cell):
+    return pltriton.atomic_add(cell, (), 0)
+
+
+@pytest.mark.parametrize("read", [wait_by_load, wait_by_atomic])
+def test_programs_that_wait_for_each_other_run_in_order(read):
+    def kernel(_, o_ref):
+        step = pl.program_id(0)
+        before = o_ref.at[step]
+        seen = jax.lax.while_loop(lambda x: x == 0, lambda _: read(before), jnp.int32(0))
+        o_ref[step + 1] = 2 * seen
+
+    x = np.array([1, 0, 0, 0, 0], np.int32)
+    call = pl.pallas_call(
+        kernel,
+        like(x),
+        grid=4,
+        input_output_aliases={0: 0},
+        compiler_params=pltriton.CompilerParams(),
+    )
+    assert axis_kinds(call, x) == ["ordered"]
+    assert_array_equal(run(call, x), [1, 2, 4, 8, 16])
 
 
 def test_semaphores_start_at_zero_once():

@@ -191,6 +191,17 @@ def test_copies_overhang_the_array_and_no_slice_of_it():
     assert_array_equal(stored, np.concatenate([X[:5], np.full((7, 64), -1), X[12:]]))
 
 
+def test_a_copy_whose_start_wraps_around_writes_nothing():
+    def body(_, out, smem):
+        root = lax.axis_index("block").astype(jnp.int64) * 2_000_000_011
+        smem[...] = jnp.ones_like(smem)
+        plgpu.copy_smem_to_gmem(smem, out.at[pl.ds(root * root, 64)])
+
+    with jax.enable_x64():
+        copy = kernel(body, X[0], shared(X[0]), grid=(4,), grid_names=("block",))
+        assert_array_equal(run(copy, X), np.ones(64))
+
+
 def test_a_copy_must_keep_its_promise_to_be_in_range():
     def body(x_gmem, start, out, smem, barrier):
         rows, mode = x_gmem.at[pl.ds(start[0], 8)], plgpu.OOBFillMode.PROMISE_IN_BOUNDS
