@@ -13,7 +13,7 @@ from tegula.jax import _ffi
 __all__ = ["disable", "enable"]
 
 # Jaxprs are private, and another JAX may give one a meaning that the translation would miss.
-_FIRST_KNOWN_JAX, _FIRST_UNKNOWN_JAX = (0, 10, 2), (0, 11)
+_FIRST_KNOWN_JAX, _FIRST_UNKNOWN_JAX = (0, 10, 2), (0, 13)
 
 _is_enabled = False
 _switch_lock = threading.Lock()

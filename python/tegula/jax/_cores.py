@@ -93,27 +93,25 @@ def _run(cores: Sequence[Program], jaxpr: Any, arguments: Values) -> Values:
 
 def _entry(equation: Any) -> Callable[[Sequence[Program], Any, Values], Values] | None:
     """Return how the cores go through an equation's body together, if they can."""
-    parameters = equation.params
     match equation.primitive.name:
         case "jit" | "run_scoped":
             return _call
-        case "scan" if (
-            len(equation.invars) == parameters["num_consts"] + parameters["num_carry"]
-            and len(equation.outvars) == parameters["num_carry"]
-        ):
-            return _loop
+        case "scan":
+            fixed, carried = _private.scan_counts(equation)
+            if len(equation.invars) == fixed + carried and len(equation.outvars) == carried:
+                return _loop
     return None
 
 
 def _call(cores: Sequence[Program], equation: Any, operands: Values) -> Values:
     body = equation.params["jaxpr"]
-    if isinstance(body, core.ClosedJaxpr):
+    if equation.primitive.name == "jit":
         return _run(cores, body, operands)
     return _run_with_scratch(cores, _private.close_over(body), operands)
 
 
 def _loop(cores: Sequence[Program], equation: Any, operands: Values) -> Values:
-    fixed, carried = equation.params["num_consts"], equation.params["num_carry"]
+    fixed, carried = _private.scan_counts(equation)
 
     def by_core(tiles: list[Tile]) -> Values:
         return [tiles[i * carried : (i + 1) * carried] for i in range(len(cores))]

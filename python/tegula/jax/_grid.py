@@ -58,7 +58,7 @@ def translate(kernel: Kernel) -> Call:
             block = _blocks.find(program, mapping, array, [*ids, *refs[: grid.num_index_operands]])
         is_new = functools.partial(_is_new, program, kernel, number, block, ids, parallel)
         ref = _hold(kernel, number, block, holdings[number], is_new)
-        refs.append(_refs.view(ref, mapping.transforms) if mapping else ref)
+        refs.append(_refs.view(ref, _private.block_layout(mapping)))
     for variable, name in zip(jaxpr.invars[len(refs) :], names[len(refs) :], strict=True):
         refs.append(_refs.allocate(program, variable.aval, name, program.is_first_step))
     program.run(jaxpr, refs)

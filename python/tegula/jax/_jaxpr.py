@@ -165,11 +165,11 @@ class Step:
         return tile_shape(self.equation.outvars[0].aval)
 
     def apply(self, operands: Sequence[Any]) -> Sequence[Any]:
-        primitive = self.equation.primitive
-        if primitive.name not in _RULES:
-            raise UnsupportedError(f"the primitive {primitive.name}")
-        result = _RULES[primitive.name](self, *operands, **self.equation.params)
-        return (result or []) if primitive.multiple_results else [result]
+        name = _private.primitive_name(self.equation)
+        if name not in _RULES:
+            raise UnsupportedError(f"the primitive {name}")
+        result = _RULES[name](self, *operands, **self.equation.params)
+        return (result or []) if self.equation.primitive.multiple_results else [result]
 
     def expand(self, function: Callable[..., Any], *operands: Any) -> Any:
         """Write the equation as `function`, which says the same in simpler JAX primitives."""

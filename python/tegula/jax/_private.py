@@ -1,4 +1,4 @@
-"""Every private name of JAX that Tegula uses. A new JAX can break this module and no other."""
+"""Every private name of JAX that Tegula uses, and what differs between its versions."""
 
 import functools
 import os
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from jax._src import config, core, debugging, dtypes, source_info_util, tree_util
+from jax._src import config, core, debugging, dtypes, mesh, source_info_util, tree_util
 from jax._src.export import _export
 from jax._src.interpreters import partial_eval
 from jax._src.lax import lax, special
@@ -15,7 +15,7 @@ from jax._src.pallas import einshape as einshapes
 from jax._src.pallas import mpmd, pallas_call, utils
 from jax._src.pallas.mosaic import pipeline, tpu_info
 from jax._src.random import core as random_core
-from jax._src.random import philox2x32, philox4x32, threefry2x32, threefry4x32
+from jax._src.random import philox2x32, philox4x32, prng, threefry2x32, threefry4x32
 from jax._src.state import types as state_types
 
 # The equations that Tegula traces belong to the user's line that they expand.
@@ -26,6 +26,25 @@ def source_line(equation: Any) -> tuple[str, int] | None:
     """Return the line of the user's program that made a jaxpr's equation."""
     frame = source_info_util.user_frame(equation.source_info.traceback)
     return (frame.file_name, frame.start_line) if frame else None
+
+
+def primitive_name(equation: Any) -> str:
+    """Before JAX 0.12, a few names end as their variables do."""
+    return str(equation.primitive.name).removesuffix("_p")
+
+
+def scan_counts(equation: Any) -> tuple[int, int]:
+    """Return how many of a scan's operands are constants, and how many are carried."""
+    parameters = equation.params
+    if "ft_in" not in parameters:  # Before JAX 0.11.
+        return parameters["num_consts"], parameters["num_carry"]
+    constants, carried, _ = parameters["ft_in"].unpack()
+    return len(constants), len(carried)
+
+
+def block_layout(mapping: Any) -> Any:
+    """Return the tiling and swizzling of a BlockMapping, which has none from JAX 0.11 on."""
+    return getattr(mapping, "transforms", ())
 
 
 def allow_in_exports(target: str) -> None:
@@ -52,7 +71,10 @@ def key_generator(dtype: Any) -> Any:
 
 
 # How JAX says these primitives in simpler ones.
-sample_gamma = functools.partial(random_core._gamma_impl, use_vmap=True)
+random_bits = prng.random_bits_impl_base
+sample_gamma = functools.partial(
+    getattr(random_core, "_gamma_impl_local", None) or random_core._gamma_impl, use_vmap=True
+)
 BLOCK_CIPHERS: dict[str, Callable[..., Any]] = {
     "threefry2x32": functools.partial(threefry2x32._threefry2x32_lowering, use_rolled_loops=False),
     "threefry4x32": threefry4x32._threefry4x32_lowering,
@@ -67,6 +89,10 @@ SPECIAL_FUNCTIONS: dict[str, Callable[..., Any]] = {
         for name in ("igamma", "igammac", "igamma_grad_a", "regularized_incomplete_beta")
     },
 }
+
+
+def sample_poisson(keys: Any, rates: Any, dtype: Any) -> Any:
+    return random_core._poisson_impl_local(keys, rates, dtype=dtype)
 
 
 def definition_line(jaxpr: Any) -> tuple[str, int]:
@@ -161,7 +187,8 @@ tpu_descriptions = tpu_info.registry
 
 def device_mesh(equation: Any) -> dict[Any, int]:
     """Return the extent of each axis of the mesh of devices for which an equation was traced."""
-    return dict(equation.ctx.cur_abstract_mesh.shape)
+    with equation.ctx.manager:
+        return dict(mesh.get_abstract_mesh().shape)
 
 
 def block_spec(mapping: Any, captured: Iterator[Any]) -> Any:

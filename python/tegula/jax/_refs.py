@@ -202,6 +202,11 @@ def _transpose(ref: Ref, change: Any) -> Ref:
     return ref.transpose([*change.permutation, *range(len(change.permutation), len(ref.shape))])
 
 
+@transform("AccessAssumptionTransform", "MemorySpaceCastTransform")
+def _hint(ref: Ref, change: Any) -> Ref:
+    return ref
+
+
 @transform("BitcastTransform")
 def _bitcast(ref: Ref, change: Any) -> Ref:
     return _bitcasts.bitcast(ref, dtype_name(change.dtype))

@@ -37,8 +37,9 @@ def outputs(out_avals: object) -> frozenset[int]:
     return out_avals.unused if isinstance(out_avals, _Outputs) else frozenset()
 
 
-def _note(are_used: Sequence[bool], equation: Any) -> Any:
+def _note(are_used: Sequence[bool], *arguments: Any) -> Any:
+    *liveness, equation = arguments
     noted = _Outputs(equation.params["out_avals"])
     noted.unused = frozenset(number for number, is_used in enumerate(are_used) if not is_used)
     equation = equation.replace(params={**equation.params, "out_avals": noted})
-    return _stock_rule(list(are_used), equation)
+    return _stock_rule(list(are_used), *liveness, equation)

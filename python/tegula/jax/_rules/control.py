@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from tegula.jax import _refs
+from tegula.jax import _private, _refs
 from tegula.jax._ir import Tile
 from tegula.jax._jaxpr import Step, UnsupportedError, rule
 
@@ -43,12 +43,12 @@ def _dimension(step: Step, *, dim: Any) -> Tile:
     return step.writer.index(step.program.size(dim)).cast(step.dtype)
 
 
-@rule("jit", "remat2", "checkpoint")
+@rule("jit", "remat2", "checkpoint", "xla_metadata_call")
 def _call(step: Step, *operands: Any, jaxpr: Any, **_: Any) -> list[Any]:
     return step.program.run(jaxpr, operands)
 
 
-@rule("call", "closed_call", "custom_jvp_call", "custom_vjp_call")
+@rule("call", "closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call")
 def _wrapped_call(step: Step, *operands: Any, call_jaxpr: Any, **_: Any) -> list[Any]:
     return step.program.run(call_jaxpr, operands)
 
@@ -91,15 +91,9 @@ def _cond(
 
 @rule("scan")
 def _scan(
-    step: Step,
-    *operands: Any,
-    jaxpr: Any,
-    length: Any,
-    reverse: bool,
-    num_consts: int,
-    num_carry: int,
-    **_unrolling: Any,
+    step: Step, *operands: Any, jaxpr: Any, length: Any, reverse: bool, **_: Any
 ) -> list[Any]:
+    num_consts, num_carry = _private.scan_counts(step.equation)
     program, count = step.program, step.program.size(length)
     constants, rest = operands[:num_consts], operands[num_consts:]
     initial, scanned = rest[:num_carry], rest[num_carry:]

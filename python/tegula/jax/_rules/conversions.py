@@ -11,7 +11,7 @@ from tegula.jax._jaxpr import Step, UnsupportedError, rule
 
 @rule(
     *("copy", "stop_gradient", "name", "stage", "multiple_of", "max_contiguous"),
-    *("sharding_constraint", "layout_constraint", "reshard", "pvary"),
+    *("sharding_constraint", "layout_constraint", "relayout", "reshard", "pvary"),
     *("to_edtype", "from_edtype", "random_wrap", "random_unwrap", "random_clone"),
 )
 def _same(step: Step, x: Tile, **hints: Any) -> Tile:
@@ -19,8 +19,9 @@ def _same(step: Step, x: Tile, **hints: Any) -> Tile:
 
 
 @rule("optimization_barrier", "device_put")
-def _all_same(step: Step, *operands: Tile, **hints: Any) -> list[Tile]:
-    return list(operands)
+def _all_same(step: Step, *operands: Any, **hints: Any) -> list[Tile]:
+    """A barrier gives no result for a ref."""
+    return [x for x in operands if isinstance(x, Tile)]
 
 
 @rule("convert_element_type")

@@ -85,6 +85,25 @@ def _square(step: Step, x: Tile) -> Tile:
     return x * x
 
 
+@elementwise("one_minus_square")
+def _one_minus_square(step: Step, x: Tile) -> Tile:
+    return (1 + x) * (1 - x)
+
+
+@elementwise("fmuladd")
+def _multiply_add(step: Step, x: Tile, y: Tile, z: Tile) -> Tile:
+    """This may round twice, as the IR's `fma` may. JAX's `fma` may not, and so has no rule."""
+    return step.writer.math("fma", *(a.at_least_f32() for a in (x, y, z))).cast(step.dtype)
+
+
+@elementwise("polynomial")
+def _polynomial(step: Step, x: Tile, *coefficients: Tile, unroll: Any = None) -> Tile:
+    *lower, total = coefficients
+    for c in reversed(lower):
+        total = _multiply_add(step, total, x, c) if is_float(x.dtype) else total * x + c
+    return total
+
+
 @elementwise("reciprocal")
 def _reciprocal(step: Step, x: Tile, *, approx: bool, full_range: bool = True) -> Tile:
     # Both parameters only allow a worse result.

@@ -90,6 +90,7 @@ def _gather(
     slice_sizes: Any,
     unique_indices: bool,
     indices_are_sorted: bool,
+    out_sharding: Any = None,
 ) -> Tile:
     fills = mode == lax.GatherScatterMode.FILL_OR_DROP
     access = _windows(step.writer.spill(x), starts, step.shape, dimension_numbers, clamps=not fills)
@@ -113,6 +114,7 @@ def _scatter(
     update_consts: Any,
     unique_indices: bool,
     indices_are_sorted: bool,
+    out_sharding: Any = None,
 ) -> Tile:
     name = step.equation.primitive.name
     if name == "scatter" and update_jaxpr is not None:

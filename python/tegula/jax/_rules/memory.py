@@ -66,7 +66,7 @@ def _hint(step: Step, value: Any, **_: Any) -> Any:
     return value
 
 
-@rule("debug_barrier_p", "free_ref")
+@rule("debug_barrier", "free_ref")
 def _nothing(step: Step, *_: Any) -> None:
     """A program is one thread, whose scratch lasts as long as it does."""
 
@@ -88,9 +88,10 @@ def _freeze(step: Step, ref: Ref) -> Tile:
 
 @rule("run_scoped")
 def _run_scoped(step: Step, *captured: Any, jaxpr: Any, **_: Any) -> list[Any]:
-    pairs = zip(jaxpr.invars, _refs.names(jaxpr), strict=True)
+    body = _private.close_over(jaxpr)
+    pairs = list(zip(body.invars, _refs.names(body), strict=True))[len(captured) :]
     refs = [_refs.allocate(step.program, variable.aval, name) for variable, name in pairs]
-    return step.program.run(_private.close_over(jaxpr), [*captured, *refs])
+    return step.program.run(body, [*captured, *refs])
 
 
 @rule("run_state")

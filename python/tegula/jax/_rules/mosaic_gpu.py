@@ -3,7 +3,7 @@
 Whatever is asynchronous on a GPU is complete here as soon as it starts.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -16,12 +16,19 @@ _REDUCTIONS = ("add", "min", "max", "and", "or", "xor")
 
 
 def _views(refs: Sequence[Any], trees: Sequence[Any], leaves: Sequence[Tile]) -> Iterator[Any]:
-    """Each ref's transforms take the next leaves. What has no tree is left as it is."""
+    """Each ref's transforms take the next leaves. A value is left as it is."""
     rest = iter(leaves)
     for ref, tree in zip(refs, trees, strict=True):
-        yield (
-            ref if tree is None else _refs.view(ref, tree.unflatten(islice(rest, tree.num_leaves)))
-        )
+        transforms = () if tree is None else tree.unflatten(islice(rest, tree.num_leaves))
+        yield ref if isinstance(ref, Tile) else _refs.view(ref, transforms)
+
+
+def _when(step: Step, operands: Sequence[Any], has_predicate: bool, act: Callable[[], None]) -> None:
+    """A predicate is the last operand."""
+    if has_predicate:
+        step.writer.branch(operands[-1].cast("bool"), act)
+    else:
+        act()
 
 
 @rule("layout_cast")
@@ -36,7 +43,8 @@ def _layout_cast(step: Step, value: Tile, *, new_layout: Any) -> Tile:
     "griddepcontrol_launch_dependents",
     "griddepcontrol_wait",
     "print_layout",
-    "set_max_registers_p",
+    "set_max_registers",
+    "wait_gmem_to_smem",
     "wait_smem_to_gmem",
     "wgmma_wait",
 )
@@ -49,8 +57,15 @@ def _load(step: Step, ref: Ref, *indices: Tile, tree: Any, optimized: bool) -> T
     return _refs.read(ref, tree.unflatten(indices))
 
 
+@rule("store")
+def _store(step: Step, ref: Ref, value: Tile, *indices: Tile, tree: Any, optimized: bool) -> None:
+    _refs.write(ref, tree.unflatten(indices), value)
+
+
 @rule("mgpu_atomic_store")
-def _atomic(step: Step, *operands: Any, args_tree: Any, atomic_type: Any) -> None:
+def _atomic(
+    step: Step, *operands: Any, args_tree: Any, atomic_type: Any, optimized: bool = True
+) -> None:
     ref, transforms, value = args_tree.unflatten(operands)
     target = _refs.view(ref, transforms)
     target.atomic(atomic_type.value, _refs.select(target), value)
@@ -69,17 +84,25 @@ def _copy_in(
     collective_axes: Any,
     leader_tracked: Any,
     oob_mode: Any,
+    has_barrier: bool = True,
+    has_user_predicate: bool = False,
 ) -> None:
     """In a multicast, each block of the cluster asks for the same data, and so can fetch it."""
     if leader_tracked is not None:
         raise UnsupportedError("a copy that another block of the cluster tracks")
-    trees = src_transforms_treedef, dst_transforms_treedef, barrier_transforms_treedef
-    source, destination, barrier = _views(operands[:3], trees, operands[3:])
-    _check_alike(source, destination)
-    if oob_mode.name != "PROMISE_IN_BOUNDS":
-        source = source.unbounded()
-    _refs.write(destination, (), _refs.read(source))
-    _arrive_at(barrier)
+    trees = [src_transforms_treedef, dst_transforms_treedef]
+    trees += [barrier_transforms_treedef] if has_barrier else []
+    # By default a copy that has a barrier may overhang, and one that has none may not.
+    may_overhang = has_barrier if oob_mode is None else oob_mode.name != "PROMISE_IN_BOUNDS"
+
+    def copy() -> None:
+        source, destination, *barrier = _views(operands[: len(trees)], trees, operands[len(trees) :])
+        _check_alike(source, destination)
+        _refs.write(destination, (), _refs.read(source.unbounded() if may_overhang else source))
+        if has_barrier:
+            _arrive_at(*barrier)
+
+    _when(step, operands, has_user_predicate, copy)
 
 
 @rule("copy_smem_to_gmem")
@@ -104,10 +127,7 @@ def _copy_out(
         else:
             raise UnsupportedError(f"a copy that reduces by {reduction_op}")
 
-    if has_user_predicate:
-        step.writer.branch(operands[-1].cast("bool"), copy)
-    else:
-        copy()
+    _when(step, operands, has_user_predicate, copy)
 
 
 def _check_alike(source: Ref, destination: Ref) -> None:
@@ -140,8 +160,19 @@ def _arrive_at(barriers: Ref) -> None:
 
 
 @rule("barrier_arrive")
-def _arrive(step: Step, barriers: Ref, *indices: Tile, transforms_treedef: Any) -> None:
-    _arrive_at(_refs.view(barriers, transforms_treedef.unflatten(indices)))
+def _arrive(
+    step: Step, *operands: Any, transforms_treedef: Any, has_user_predicate: bool = False
+) -> None:
+    def arrive() -> None:
+        _arrive_at(*_views(operands[:1], [transforms_treedef], operands[1:]))
+
+    _when(step, operands, has_user_predicate, arrive)
+
+
+@rule("barrier_arrive_and_wait")
+def _arrive_and_wait(step: Step, *operands: Any, transforms_treedef: Any) -> None:
+    _arrive(step, *operands, transforms_treedef=transforms_treedef)
+    _wait(step, *operands, transforms_treedef=transforms_treedef)
 
 
 @rule("barrier_wait")
@@ -182,12 +213,12 @@ def _wgmma(
     _refs.write(accumulator, (), step.writer.dot(left, _refs.read(b), _refs.read(accumulator)))
 
 
-@rule("wgmma_accumulator_deref_p")
+@rule("wgmma_accumulator_deref")
 def _read_accumulator(step: Step, accumulator: Ref, *, wait_n: int | None) -> Tile:
     return _refs.read(accumulator)
 
 
-@rule("wgmma_accumulator_store_p")
+@rule("wgmma_accumulator_store")
 def _write_accumulator(step: Step, accumulator: Ref, value: Tile) -> Tile:
     _refs.write(accumulator, (), value)
     return value

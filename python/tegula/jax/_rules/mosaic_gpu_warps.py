@@ -45,7 +45,7 @@ def _run_warps(step: Step, mesh: Any, jaxpr: Any, arguments: Sequence[Any]) -> N
 
 def _waits(jaxpr: Any) -> bool:
     return any(
-        equation.primitive.name in ("barrier_wait", "semaphore_wait")
+        equation.primitive.name in ("barrier_wait", "barrier_arrive_and_wait", "semaphore_wait")
         or any(map(_waits, core.jaxprs_in_params(equation.params)))
         for equation in jaxpr.eqns
     )

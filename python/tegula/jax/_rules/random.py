@@ -26,10 +26,11 @@ def _for_each(function: Callable[..., Any], rank: int) -> Callable[..., Any]:
     return function
 
 
-def _for_each_key(step: Step, keys: Tile, function: Callable[[jax.Array], Any]) -> Any:
-    words = step.expand(lambda k: _for_each(function, k.ndim)(jax.random.key_data(k)), keys)
+def _from_words(step: Step, keys: Tile, function: Callable[[jax.Array, int], Any]) -> Any:
+    """`function` takes the keys' words, and the number of axes before those of one key."""
+    words = step.expand(lambda k: function(jax.random.key_data(k), k.ndim), keys)
     # The TPU's generators give signed words.
-    return words.bitcast(step.dtype)
+    return jax.tree.map(lambda x: x.bitcast(step.dtype), words)
 
 
 @rule("random_seed")
@@ -38,14 +39,17 @@ def _seed(step: Step, seeds: Tile, *, impl: Any) -> Any:
 
 
 @rule("random_split")
-def _split(step: Step, keys: Tile, *, shape: Any) -> Any:
-    return _for_each_key(step, keys, lambda words: _generator(step).split(words, shape))
+def _split(step: Step, keys: Tile, *, shape: Any, out_sharding: Any = None) -> Any:
+    def split(words: jax.Array) -> Any:
+        return _generator(step).split(words, shape)
+
+    return _from_words(step, keys, lambda words, rank: _for_each(split, rank)(words))
 
 
 @rule("random_bits")
-def _bits(step: Step, keys: Tile, *, bit_width: int, shape: Any) -> Any:
-    generate = _generator(step).random_bits
-    return _for_each_key(step, keys, lambda words: generate(words, bit_width, shape))
+def _bits(step: Step, keys: Tile, *, out_sharding: Any = None, **parameters: Any) -> Any:
+    generate = functools.partial(_private.random_bits, _generator(step), **parameters)
+    return _from_words(step, keys, generate)
 
 
 @rule("random_fold_in")
@@ -61,8 +65,13 @@ def _fold_in(step: Step, keys: Tile, messages: Tile) -> Any:
 
 
 @rule("random_gamma")
-def _gamma(step: Step, keys: Tile, shapes: Tile, *, log_space: bool) -> Any:
+def _gamma(step: Step, keys: Tile, shapes: Tile, *, log_space: bool, out_sharding: Any = None) -> Any:
     return step.expand(functools.partial(_private.sample_gamma, log_space=log_space), keys, shapes)
+
+
+@rule("random_poisson")
+def _poisson(step: Step, keys: Tile, rates: Tile, *, dtype: Any, out_sharding: Any) -> Any:
+    return step.expand(functools.partial(_private.sample_poisson, dtype=dtype), keys, rates)
 
 
 @rule(*_private.BLOCK_CIPHERS)
@@ -72,7 +81,7 @@ def _encrypt(step: Step, *words: Tile) -> Any:
 
 
 @rule("iota_2x32_shape")
-def _count(step: Step, *, shape: Any) -> list[Tile]:
+def _count(step: Step, *, shape: Any, out_sharding: Any = None) -> list[Tile]:
     """Return the upper and lower words of each element's position in row-major order."""
     dtype = "u32" if math.prod(shape) < 2**32 else "u64"
     positions = step.writer.full(0, dtype, shape)

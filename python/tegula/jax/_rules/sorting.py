@@ -17,7 +17,7 @@ def _sort(
 
 
 @rule("top_k")
-def _top_k(step: Step, x: Tile, *, k: int, axis: int) -> list[Tile]:
+def _top_k(step: Step, x: Tile, *, k: int, axis: int, is_stable: bool = True) -> list[Tile]:
     order = _stable_order([~total_order(x)], axis).part(axis, 0, k)
     return [_take(x, order, axis), order]
 

@@ -51,7 +51,16 @@ def _digamma(x: jax.Array) -> jax.Array:
     return jnp.where(_is_pole(x), math.nan, result)
 
 
+def _log2(x: jax.Array) -> jax.Array:
+    """The exponent is taken apart, so that a power of two has an exact logarithm."""
+    fraction, exponent = jnp.frexp(x)
+    is_low = fraction < math.sqrt(0.5)
+    fraction = jnp.where(is_low, 2 * fraction, fraction)
+    return (exponent - is_low).astype(x.dtype) + jnp.log(fraction) * math.log2(math.e)
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "log2": _log2,
     "lgamma": _lgamma,
     "digamma": _digamma,
     **_private.SPECIAL_FUNCTIONS,
@@ -59,7 +68,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 @rule(*_FUNCTIONS)
-def _special(step: Step, *operands: Tile) -> Any:
+def _special(step: Step, *operands: Tile, accuracy: Any = None) -> Any:
     def compute(*arrays: jax.Array) -> Any:
         dtype = arrays[0].dtype
         wide = (x.astype(jnp.float32) if dtype.itemsize < 4 else x for x in arrays)
@@ -68,7 +77,7 @@ def _special(step: Step, *operands: Tile) -> Any:
     return step.expand(compute, *operands)
 
 
-@rule("elementwise_inline_asm_p")
+@rule("elementwise_inline_asm")
 def _assembly(step: Step, *operands: Tile, asm: str, **layout: Any) -> list[Tile]:
     """This is how Triton's `approx_tanh` arrives."""
     if not re.fullmatch(r"tanh\.approx\.b?f\d+ \$0, \$1;", asm) or layout["pack"] != 1:

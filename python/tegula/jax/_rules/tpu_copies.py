@@ -17,7 +17,9 @@ _ROW_BITS = 128 * 32
 
 
 @rule("dma_start")
-def _start(step: Step, *operands: Any, tree: Any, add: bool, **_routing: Any) -> None:
+def _start(step: Step, *operands: Any, tree: Any, add: bool, **routing: Any) -> None:
+    if routing.get("_unsafe_no_write_effect"):
+        raise UnsupportedError("a copy that hides its write from JAX")
     *refs, device = tree.unflatten(operands)
 
     def start(source: Any, destination: Any, arrived: Any, sent: Any) -> None:
@@ -26,7 +28,8 @@ def _start(step: Step, *operands: Any, tree: Any, add: bool, **_routing: Any) ->
 
         def deliver(destination: Any, arrived: Any) -> None:
             _copy(*_agree(source, _view(destination)), add=add)
-            step.writer.signal(_refs.resolve(arrived), size)
+            if arrived is not None:
+                step.writer.signal(_refs.resolve(arrived), size)
 
         on_core(step, device, None, [destination, arrived], deliver)
         if sent is not None:
@@ -39,6 +42,8 @@ def _start(step: Step, *operands: Any, tree: Any, add: bool, **_routing: Any) ->
 def _wait(step: Step, *operands: Any, tree: Any, **_routing: Any) -> None:
     """Only the destination's size matters, so it may be any ref of that size."""
     _, destination, semaphore, *_ = tree.unflatten(operands)
+    if semaphore is None:
+        return
     _choose(
         [destination, semaphore],
         lambda ref, cell: step.writer.wait(_refs.resolve(cell), _bytes(_refs.view(ref))),

@@ -17,12 +17,15 @@ from tegula.jax._refs import Ref
 
 
 @rule("get_barrier_semaphore")
-def _barrier(step: Step) -> Ref:
-    return barrier(step.program)
+def _barrier(step: Step, *, tag: Any = None) -> Ref:
+    if step.shape:
+        raise UnsupportedError("a GPU's barrier semaphores, which its blocks share")
+    return barrier(step.program, tag)
 
 
-def barrier(program: Program) -> Ref:
-    return _refs.lasting(program, "the barrier semaphore", "i32", ())
+def barrier(program: Program, tag: Any = None) -> Ref:
+    name = "the barrier semaphore" if tag is None else f"the barrier semaphore {tag!r}"
+    return _refs.lasting(program, name, "i32", ())
 
 
 @rule("semaphore_read")

@@ -22,7 +22,7 @@ def _bits(x: jax.Array) -> jax.Array:
     return lax.bitcast_convert_type(x, jnp.dtype(f"uint{_width(x.dtype)}"))
 
 
-@rule("delay", "trace_value", "add_dependency")
+@rule("delay", "trace_value", "add_dependency", "request_p_state")
 def _hint(step: Step, *operands: Any, **parameters: Any) -> None:
     """These change when a TPU does things, or what its profiler shows, but no result."""
 
@@ -49,10 +49,15 @@ def _roll(
 
 
 @rule("bitcast")
-def _bitcast(step: Step, x: Tile, **parameters: Any) -> Any:
+def _bitcast(step: Step, x: Tile, *, dim: int = -2, **parameters: Any) -> Any:
     if parameters.keys() != {"ty"}:
         raise UnsupportedError("the bitcast of a SparseCore")
-    return step.expand(partial(_bitcast_rows, dtype=parameters["ty"]), x)
+
+    def bitcast(x: jax.Array) -> jax.Array:
+        rows = jnp.moveaxis(x[None], dim % x.ndim + 1, -2)
+        return jnp.moveaxis(_bitcast_rows(rows, parameters["ty"]), -2, dim % x.ndim + 1)[0]
+
+    return step.expand(bitcast, x)
 
 
 def _bitcast_rows(x: jax.Array, dtype: Any) -> jax.Array:
