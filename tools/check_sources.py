@@ -39,7 +39,7 @@ EXTERNAL_FUNCTION = re.compile(r"(?!static|typedef)[A-Za-z_].*?[ *](?!__)(\w*[a-
 EXTERNAL_PREFIXES = ("tg_", "TF_Init", "PyInit_")
 
 PRIVATE_JAX = re.compile(r"\bjax\._src\b|\bfrom jax import .*\b_src\b")
-HOME_OF_PRIVATE_JAX = Path("tegula/jax/_private.py")
+HOME_OF_PRIVATE_JAX = Path("tegula/jax/_private")
 
 
 def check_line(layer: str, line: str) -> Iterator[str]:
@@ -75,7 +75,7 @@ def check_file(path: Path, text: str) -> Iterator[tuple[int, str]]:
 def check_module(path: Path, text: str) -> Iterator[tuple[int, str]]:
     """The same for Python. `path` is relative to python/."""
     for number, line in enumerate(text.splitlines(), start=1):
-        if path != HOME_OF_PRIVATE_JAX and PRIVATE_JAX.search(line):
+        if path.parent != HOME_OF_PRIVATE_JAX and PRIVATE_JAX.search(line):
             yield number, f"JAX's private names belong in {HOME_OF_PRIVATE_JAX}"
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.experimental import pallas
 from jax.interpreters import mlir
 
 from tegula.jax import _chip, _ffi, _grid, _mesh, _packing, _private, _unused
@@ -13,14 +12,14 @@ from tegula.jax._plan import Kernel
 
 
 def install() -> None:
-    mlir.register_lowering(pallas.pallas_call_p, _lower)
+    mlir.register_lowering(_private.pallas_call_p, _lower)
     mlir.register_lowering(_private.mpmd_map_p, _lower_mesh)
     _chip.install()
     _unused.install()
 
 
 def uninstall() -> None:
-    mlir.register_lowering(pallas.pallas_call_p, _private.stock_pallas_call_lowering)
+    mlir.register_lowering(_private.pallas_call_p, _private.stock_pallas_call_lowering)
     mlir.register_lowering(_private.mpmd_map_p, _private.stock_mpmd_map_lowering)
     _chip.uninstall()
     _unused.uninstall()

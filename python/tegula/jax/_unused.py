@@ -7,10 +7,11 @@ such outputs. Only JAX's removal of dead code knows of them, so its rule leaves 
 from collections.abc import Sequence
 from typing import Any
 
-from jax.experimental import pallas
 from jax.interpreters import partial_eval
 
-_stock_rule = partial_eval.dce_rules[pallas.pallas_call_p]
+from tegula.jax import _private
+
+_stock_rule = partial_eval.dce_rules[_private.pallas_call_p]
 
 
 class _Outputs(tuple[Any, ...]):
@@ -26,11 +27,11 @@ class _Outputs(tuple[Any, ...]):
 
 
 def install() -> None:
-    partial_eval.dce_rules[pallas.pallas_call_p] = _note
+    partial_eval.dce_rules[_private.pallas_call_p] = _note
 
 
 def uninstall() -> None:
-    partial_eval.dce_rules[pallas.pallas_call_p] = _stock_rule
+    partial_eval.dce_rules[_private.pallas_call_p] = _stock_rule
 
 
 def outputs(out_avals: object) -> frozenset[int]:

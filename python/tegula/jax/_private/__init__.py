@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from jax._src import config, core, debugging, dtypes, mesh, source_info_util, tree_util
+from jax._src import config, core, debugging, dtypes, mesh, source_info_util
 from jax._src.export import _export
 from jax._src.interpreters import partial_eval
 from jax._src.lax import lax, special
 from jax._src.pallas import core as pallas_core
 from jax._src.pallas import einshape as einshapes
 from jax._src.pallas import mpmd, pallas_call, utils
-from jax._src.pallas.mosaic import pipeline, tpu_info
+from jax._src.pallas.mosaic import tpu_info
 from jax._src.random import core as random_core
 from jax._src.random import philox2x32, philox4x32, prng, threefry2x32, threefry4x32
 from jax._src.state import types as state_types
 
 # The equations that Tegula traces belong to the user's line that they expand.
-source_info_util.register_exclusion(os.path.dirname(__file__) + os.sep)
+source_info_util.register_exclusion(os.path.dirname(os.path.dirname(__file__)) + os.sep)
 
 
 def source_line(equation: Any) -> tuple[str, int] | None:
@@ -177,10 +177,10 @@ def checkify_errors(tree: Any, leaves: Any) -> list[tuple[Any, str, Any, Any]]:
     return errors
 
 
+pallas_call_p = pallas_call.pallas_call_p
 mpmd_map_p = mpmd.mpmd_map_p
 stock_mpmd_map_lowering = mpmd._mpmd_map_lowering
 einshape = einshapes._einshape
-emit_pipeline = pipeline._emit_pipeline
 # From kinds of device to functions that describe them.
 tpu_descriptions = tpu_info.registry
 
@@ -189,19 +189,6 @@ def device_mesh(equation: Any) -> dict[Any, int]:
     """Return the extent of each axis of the mesh of devices for which an equation was traced."""
     with equation.ctx.manager:
         return dict(mesh.get_abstract_mesh().shape)
-
-
-def block_spec(mapping: Any, captured: Iterator[Any]) -> Any:
-    """Return a BlockMapping's BlockSpec, whose index map takes its constants from `captured`."""
-    jaxpr = mapping.index_map_jaxpr.jaxpr
-    index_map = core.ClosedJaxpr(jaxpr, [next(captured) for _ in jaxpr.constvars])
-    return mapping.replace(index_map_jaxpr=index_map).to_block_spec()
-
-
-def call_pipeline_body(jaxpr: Any, indices: Any, captured: Any, refs: Any, count: int) -> None:
-    """Trace a call of `jaxpr` on refs that may be views. The first `count` are inputs."""
-    operands, tree = tree_util.tracing_registry.flatten((indices, captured, refs))
-    pipeline.pipeline_body_p.bind(*operands, jaxpr=jaxpr, in_tree=tree, num_inputs=count)
 
 
 def back_end(value: Any) -> str:
