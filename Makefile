@@ -8,6 +8,7 @@ JOBS ?= $(shell nproc)
 
 TENSORFLOW := 2.22
 OLDER_TENSORFLOWS := 2.19 2.21
+NEWEST_JAX := 0.12.1
 
 BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
@@ -15,15 +16,17 @@ export PATH := $(BIN):$(PATH)
 
 LIST_C_FILES := find bench include src tests -name '*.[ch]'
 COMPAT_TARGETS := $(OLDER_TENSORFLOWS:%=test-tensorflow-%)
+# The newest JAX needs Python 3.12.
+NEWEST_JAX_TARGET := $(shell $(PYTHON) -c 'import sys; print("test-jax-newest" * (sys.hexversion >= 0x30C0000))')
 
 .PHONY: help install demo bench test test-quick test-full test-c test-python test-jax lint format wheel
-.PHONY: $(COMPAT_TARGETS)
+.PHONY: test-jax-newest $(COMPAT_TARGETS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .SECONDARY:
 
 help: ## List the targets.
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-13s%s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-17s%s\n", $$1, $$2 }' Makefile
 
 install: wheel .venv/has-tensorflow ## Build Tegula and install it, with TensorFlow, into .venv.
 	$(PIP) install --no-deps --force-reinstall build/wheel/*.whl
@@ -44,7 +47,7 @@ test-quick: test-c install test-jax ## Test C, and the basics on the default Ten
 test-full: export TEGULA_TEST_FULL := 1
 test-full: FULL := --full
 test-full: OLDER_TESTS := tests/python/tensorflow
-test-full: test-c test-python test-jax $(COMPAT_TARGETS) ## Add the long sweeps, and test every TensorFlow.
+test-full: test-c test-python test-jax $(NEWEST_JAX_TARGET) $(COMPAT_TARGETS) ## Add the long sweeps, and test every TensorFlow.
 
 test-c: .venv/has/requirements/build.txt ## Test C under ASan and UBSan.
 	cmake -S . -B build/sanitize -G Ninja -DTEGULA_SANITIZE=ON -DTEGULA_PYTHON=OFF \
@@ -58,6 +61,10 @@ test-python: install .venv/has/requirements/demo.txt ## Test Python on the defau
 test-jax: wheel build/jax/has-jax ## Test the Pallas back end. Takes ARGS for pytest.
 	$(PIP) --python build/jax install --no-deps --force-reinstall build/wheel/*.whl
 	build/jax/bin/python -m pytest tests/python/jax $(JAX_TESTS) $(FULL) $(ARGS)
+
+test-jax-newest: wheel build/jax-$(NEWEST_JAX)/has-jax ## The same on the newest JAX. Needs a PYTHON of 3.12 or later.
+	$(PIP) --python build/jax-$(NEWEST_JAX) install --no-deps --force-reinstall build/wheel/*.whl
+	build/jax-$(NEWEST_JAX)/bin/python -m pytest tests/python/jax $(FULL) $(ARGS)
 
 $(COMPAT_TARGETS): test-tensorflow-%: wheel build/tensorflow-%/has-tensorflow
 	$(PIP) --python build/tensorflow-$* install --no-deps --force-reinstall build/wheel/*.whl
@@ -101,6 +108,11 @@ wheel: .venv/has/requirements/build.txt
 build/jax/has-jax: requirements/test.txt requirements/jax.txt | .venv/has-pip
 	$(PYTHON) -m venv --without-pip $(@D)
 	$(PIP) --python $(@D) install $(^:%=--requirement %)
+	touch $@
+
+build/jax-%/has-jax: requirements/test.txt | .venv/has-pip
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(PIP) --python $(@D) install --requirement $< absl-py flatbuffers 'jax==$*'
 	touch $@
 
 # One environment has both frameworks, as some users' do.

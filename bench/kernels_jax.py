@@ -4,19 +4,22 @@ JAX's own kernels are called unchanged, with their default block sizes. `interpr
 JAX run them too, and means nothing to Tegula.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
-from jax.experimental.pallas.ops.gpu import attention as gpu_attention
-from jax.experimental.pallas.ops.gpu import layer_norm as gpu_layer_norm
-from jax.experimental.pallas.ops.gpu import rms_norm as gpu_rms_norm
-from jax.experimental.pallas.ops.gpu import softmax as gpu_softmax
 from jax.experimental.pallas.ops.tpu import megablox, splash_attention
 
 from bench.workloads import NORM_EPSILON
+
+with contextlib.suppress(ImportError):  # JAX 0.12 has dropped its Triton kernels.
+    from jax.experimental.pallas.ops.gpu import attention as gpu_attention
+    from jax.experimental.pallas.ops.gpu import layer_norm as gpu_layer_norm
+    from jax.experimental.pallas.ops.gpu import rms_norm as gpu_rms_norm
+    from jax.experimental.pallas.ops.gpu import softmax as gpu_softmax
 
 MATMUL_BLOCK = 256
 

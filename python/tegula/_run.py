@@ -73,6 +73,7 @@ _AFTER_IMPORT: dict[str, Callable[[], object]] = {
     "tensorflow": lambda: importlib.import_module("tegula.tensorflow"),
     "jax": _serve_exported_programs,
     "jax.experimental.pallas": lambda: importlib.import_module("tegula.jax"),
+    "jax.pallas": lambda: importlib.import_module("tegula.jax"),
 }
 
 

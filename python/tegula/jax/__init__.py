@@ -13,7 +13,7 @@ from tegula.jax import _ffi
 __all__ = ["disable", "enable"]
 
 # Jaxprs are private, and another JAX may give one a meaning that the translation would miss.
-_FIRST_KNOWN_JAX, _FIRST_UNKNOWN_JAX = (0, 10, 2), (0, 13)
+_KNOWN_JAXES = ((0, 10, 2), (0, 11, 2), (0, 12, 1))
 
 _is_enabled = False
 _switch_lock = threading.Lock()
@@ -36,7 +36,7 @@ def _attach() -> ModuleType | None:
         return None
     try:
         _xla.register()
-        if not _FIRST_KNOWN_JAX <= jax.__version_info__ < _FIRST_UNKNOWN_JAX:
+        if jax.__version_info__ not in _KNOWN_JAXES:
             raise ImportError("`pip install 'tegula[jax]'` brings one that it does")
         # The call holds versioned IR, and tests run a stored program of every version.
         importlib.import_module("tegula.jax._private").allow_in_exports(_xla.TARGET)

@@ -131,7 +131,7 @@ def write_grid(program: Program, grid: Any, parallel: Sequence[int]) -> list[Til
         if axis not in grid.vmapped_dims:
             program.ids.append(index)
             program.extents.append(extent)
-    program.axis_names = {name: axis for axis, name in enumerate(grid.grid_names or ())}
+    program.axis_names = {name: axis for axis, name in enumerate(_private.axis_names(grid))}
     program.is_first_step = is_first_step
     writer.end_prologue()
     return ids

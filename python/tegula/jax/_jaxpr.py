@@ -173,8 +173,7 @@ class Step:
 
     def expand(self, function: Callable[..., Any], *operands: Any) -> Any:
         """Write the equation as `function`, which says the same in simpler JAX primitives."""
-        avals = [atom.aval for atom in self.equation.invars]
-        results = self.program.run(jax.make_jaxpr(function)(*avals), operands)
+        results = self.program.run(_private.trace(function, self.equation), operands)
         return results if self.equation.primitive.multiple_results else results[0]
 
 

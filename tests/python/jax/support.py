@@ -13,9 +13,25 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
+from jax.experimental.pallas import tpu
 
 import tegula
 import tegula.jax
+
+
+def needs_jax(*, since=(0,), before=(1,)):
+    """Marks a test of something that only some of the supported versions of JAX have."""
+    is_absent = not since <= jax.__version_info__ < before
+    return pytest.mark.skipif(is_absent, reason=f"JAX {jax.__version__} lacks it")
+
+
+def cores(count=None):
+    """A mesh of TensorCores along the axis "core". By default, the chip says how many."""
+    options = {} if count is None else {"num_cores": count}
+    if jax.__version_info__ < (0, 11):
+        return tpu.create_tensorcore_mesh("core", **options)
+    return tpu.TensorCoreMesh(axis_name="core", **options)
 
 
 @contextlib.contextmanager

@@ -12,6 +12,8 @@ from bench.workloads import KERNELS, relative_error
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_workload(name):
+    if name in ("softmax", "layer_norm", "rms_norm", "attention"):
+        pytest.importorskip("jax.experimental.pallas.ops.gpu.softmax")
     inputs = KERNELS[name].inputs()
     expected = np.asarray(jax.jit(kernels_jax.PLAIN[name])(*inputs))
     assert relative_error(run(jax.jit(kernels_jax.PALLAS[name]), *inputs), expected) < TOLERANCE

@@ -7,16 +7,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.experimental.pallas.ops.gpu import (
-    attention,
-    decode_attention,
-    layer_norm,
-    paged_attention,
-    rms_norm,
-    softmax,
-)
 from numpy.testing import assert_allclose
 from support import run
+
+# JAX 0.12 has dropped them.
+attention, decode_attention, layer_norm, paged_attention, rms_norm, softmax = (
+    pytest.importorskip(f"jax.experimental.pallas.ops.gpu.{name}")
+    for name in [
+        "attention",
+        "decode_attention",
+        "layer_norm",
+        "paged_attention",
+        "rms_norm",
+        "softmax",
+    ]
+)
 
 
 def normal(*shapes):

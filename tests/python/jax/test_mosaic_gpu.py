@@ -11,7 +11,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from jax.experimental.pallas.ops.gpu import ragged_dot_mgpu, transposed_ragged_dot_mgpu
 from numpy.testing import assert_allclose, assert_array_equal
-from support import run, run_script
+from support import needs_jax, run, run_script
 
 X = np.arange(16 * 64, dtype=np.float32).reshape(16, 64)
 
@@ -115,10 +115,11 @@ def test_wgmma_takes_registers_transposes_and_initial_sums(dtype, total):
 
     def body(a_gmem, b_gmem, start_gmem, first, second, b_smem):
         b_smem[...] = b_gmem[...]
-        registers = plgpu.load(a_gmem, (), layout=plgpu.Layout.WGMMA, optimized=False)
+        whole = [()] if jax.__version_info__ < (0, 11) else []
+        registers = plgpu.load(a_gmem, *whole, layout=plgpu.Layout.WGMMA, optimized=False)
 
         def multiply(accumulator):
-            plgpu.wgmma(accumulator, registers, plgpu.transpose_ref(b_smem, (1, 0)))
+            plgpu.wgmma(accumulator, registers, b_smem.transpose((1, 0)))
 
         def restart(accumulator):
             multiply(accumulator)
@@ -135,6 +136,7 @@ def test_wgmma_takes_registers_transposes_and_initial_sums(dtype, total):
     assert_all_equal(got, [start + product, -2 * product])
 
 
+@needs_jax(before=(0, 11))
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_pallas_call_with_swizzled_blocks_and_an_accumulator_for_each_block():
     a, b = integers((128, 192), jnp.float16), integers((192, 128), jnp.float16, seed=1)
@@ -219,7 +221,7 @@ def test_copies_gather_transpose_and_obey_predicates():
 
     def body(x_gmem, rows_gmem, gathered, transposed, chosen, few, turned, barrier):
         plgpu.copy_gmem_to_smem(x_gmem.at[rows_gmem[...]], few, barrier)
-        plgpu.copy_gmem_to_smem(x_gmem, plgpu.transpose_ref(turned, (1, 0)), barrier)
+        plgpu.copy_gmem_to_smem(x_gmem, turned.transpose((1, 0)), barrier)
         plgpu.barrier_wait(barrier)
         plgpu.copy_smem_to_gmem(few, gathered, commit_group=False)
         plgpu.copy_smem_to_gmem(turned, transposed)
@@ -338,9 +340,10 @@ def test_what_needs_real_hardware_is_refused():
         "tcgen05": kernel(fill, X, plgpu.TMEM((128, 128), jnp.float32)),
         "inline_mgpu": kernel(inline, X),
         "a wait in one warp": kernel(wait_in_a_warp, X, plgpu.Barrier()),
-        "differ in tiling": kernel(see_the_tiles, X, shared(X.reshape(2, 2, 8, 32))),
         "returns a value": kernel(return_from_run_state, X),
     }
+    if hasattr(plgpu, "transform_ref"):
+        refusals["differ in tiling"] = kernel(see_the_tiles, X, shared(X.reshape(2, 2, 8, 32)))
     for reason, function in refusals.items():
         with pytest.raises(NotImplementedError, match=rf"test_mosaic_gpu.py:\d+: .*{reason}"):
             function()

@@ -46,6 +46,14 @@ def test_distributions(is_partitionable, x64):
         compare([draw], SEEDS, ulps=32, x64=x64)
 
 
+def test_an_option_that_is_set_inside_the_kernel():
+    def draw(seeds):
+        with jax.threefry_partitionable(False):
+            return random.bits(random.key(seeds[0]), (6,))
+
+    compare([draw], SEEDS)
+
+
 def test_arrays_of_keys_move_like_any_other():
     def move(words, i):
         keys = random.wrap_key_data(words)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 from jax.experimental import pallas as pl
-from support import counting, run, run_script
+from support import counting, needs_jax, run, run_script
 
 import tegula.jax
 
@@ -114,6 +114,12 @@ assert not {"tegula.jax", "jax.experimental.pallas"} & set(sys.modules)
 import jax.experimental.pallas.tpu
 """
     assert run_command(tmp_path, f"{start}{PROGRAM}report()") == "1 0\n"
+
+
+@needs_jax(since=(0, 12))
+def test_the_command_sees_pallas_under_its_new_name(tmp_path):
+    program = PROGRAM.replace("from jax.experimental import pallas", "from jax import pallas")
+    assert run_command(tmp_path, f"{program}report()") == "1 0\n"
 
 
 @pytest.mark.compat

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from support import run
+from support import cores, run
 
 X = np.arange(16 * 128, dtype=np.float32).reshape(16, 128)
 ANY = pl.BlockSpec(memory_space=pl.ANY)
@@ -123,7 +123,8 @@ def test_a_signal_to_another_device_is_refused():
     function = jax.shard_map(
         call(kernel, X, REGULAR), mesh=mesh, in_specs=(), out_specs=jax.P(), check_vma=False
     )
-    with pytest.raises(NotImplementedError, match="communication along the axis 'x'"):
+    refusal = pytest.raises(NotImplementedError, match="communication along the axis 'x'")
+    with jax.sharding.use_abstract_mesh(mesh), refusal:
         jax.jit(function).trace().lower(lowering_platforms=("cpu",))
 
 
@@ -148,7 +149,7 @@ def test_a_pipeline_over_cores_with_ragged_edges(as_primitive):
 
     generator = np.random.default_rng(0)
     a, b = (np.float32(generator.integers(-4, 5, shape)) for shape in [(35, 256), (256, 130)])
-    mesh = pltpu.create_tensorcore_mesh("core", num_cores=2)
+    mesh = cores(2)
     jax.config.update("jax_use_emit_pipeline_primitive", as_primitive)
     try:
         got = run(pl.kernel(kernel, a @ b, mesh=mesh), a, b)

@@ -9,14 +9,10 @@ import pytest
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from support import run, stock
+from support import cores, run, stock
 
 X = np.arange(6 * 8 * 128, dtype=np.float32).reshape(6, 8, 128)
 BLOCK = pltpu.VMEM((8, 128), jnp.float32)
-
-
-def cores(count):
-    return pltpu.create_tensorcore_mesh("core", num_cores=count)
 
 
 def test_each_core_has_its_index_its_scratch_and_the_captured_scalars():
@@ -38,7 +34,7 @@ def test_each_core_has_its_index_its_scratch_and_the_captured_scalars():
 @pytest.mark.parametrize("interpret", [False, True])
 def test_core_map_changes_only_the_refs_that_it_writes(interpret):
     def body(refs, row):
-        @pl.core_map(pltpu.create_tensorcore_mesh("core"), interpret=interpret)
+        @pl.core_map(cores(), interpret=interpret)
         def _():
             pltpu.sync_copy(refs[0].at[row], refs[1].at[0])
 

@@ -1,10 +1,13 @@
 """Every private name of JAX that Tegula uses, and what differs between its versions."""
 
 import functools
+import importlib
+import math
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import jax
 import numpy as np
 from jax._src import config, core, debugging, dtypes, mesh, source_info_util
 from jax._src.export import _export
@@ -45,6 +48,14 @@ def scan_counts(equation: Any) -> tuple[int, int]:
 def block_layout(mapping: Any) -> Any:
     """Return the tiling and swizzling of a BlockMapping, which has none from JAX 0.11 on."""
     return getattr(mapping, "transforms", ())
+
+
+def axis_names(grid: Any) -> list[Any]:
+    """Return the names of a grid's axes, without those of vmap, which JAX lists from 0.11 on."""
+    names = list(grid.grid_names or ())
+    if len(names) < len(grid.grid):
+        return names
+    return [name for axis, name in enumerate(names) if axis not in grid.vmapped_dims]
 
 
 def allow_in_exports(target: str) -> None:
@@ -91,6 +102,22 @@ SPECIAL_FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+if jax.__version_info__ >= (0, 12):
+    SPECIAL_FUNCTIONS |= {
+        name: getattr(importlib.import_module(f"jax._src.lax.{module}"), f"_{name}_impl")
+        for module, names in [
+            ("trig", ("sinpi", "cospi", "tanpi", "asinpi", "acospi", "atanpi", "atan2pi")),
+            ("exp_log", ("exp2m1", "log2p1")),
+        ]
+        for name in names
+    }
+
+# Corners in which JAX's own results have changed.
+IS_SUBNORMAL_BFLOAT16_TRUE = jax.__version_info__ < (0, 11)
+DIGAMMA_OF_ZERO = math.nan if jax.__version_info__ < (0, 11) else -math.inf
+DIGAMMA_OF_NEGATIVE_ZERO = DIGAMMA_OF_ZERO if jax.__version_info__ < (0, 12) else math.inf
+
+
 def sample_poisson(keys: Any, rates: Any, dtype: Any) -> Any:
     return random_core._poisson_impl_local(keys, rates, dtype=dtype)
 
@@ -110,6 +137,14 @@ def _source_lines(jaxpr: Any) -> Iterator[tuple[str, int]]:
             yield line
         for inner in core.jaxprs_in_params(equation.params):
             yield from _source_lines(inner)
+
+
+def trace(function: Callable[..., Any], equation: Any) -> Any:
+    """Trace a function of an equation's operands as JAX's lowering would: with the options under
+    which the equation was made, and down to primitives that have no `expand` of their own."""
+    with equation.ctx.manager:
+        jaxpr = jax.make_jaxpr(function)(*(atom.aval for atom in equation.invars))
+        return partial_eval.lower_jaxpr2(jaxpr) if jaxpr.is_high else jaxpr
 
 
 def close_over(jaxpr: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from tegula.jax import _private
 from tegula.jax._ir import Tile, bit_width
 from tegula.jax._jaxpr import Step, UnsupportedError, rule
 
@@ -26,7 +27,7 @@ def _all_same(step: Step, *operands: Any, **hints: Any) -> list[Tile]:
 
 @rule("convert_element_type")
 def _convert(step: Step, x: Tile, *, new_dtype: Any, weak_type: bool, sharding: Any) -> Tile:
-    if (x.dtype, step.dtype) == ("bf16", "bool"):
+    if (x.dtype, step.dtype) == ("bf16", "bool") and _private.IS_SUBNORMAL_BFLOAT16_TRUE:
         # XLA tests the bits, so it does not flush a subnormal to false.
         return (x.bitcast("u16") & 0x7FFF).differs(0)
     return x.cast(step.dtype)

@@ -23,7 +23,9 @@ def _views(refs: Sequence[Any], trees: Sequence[Any], leaves: Sequence[Tile]) ->
         yield ref if isinstance(ref, Tile) else _refs.view(ref, transforms)
 
 
-def _when(step: Step, operands: Sequence[Any], has_predicate: bool, act: Callable[[], None]) -> None:
+def _when(
+    step: Step, operands: Sequence[Any], has_predicate: bool, act: Callable[[], None]
+) -> None:
     """A predicate is the last operand."""
     if has_predicate:
         step.writer.branch(operands[-1].cast("bool"), act)
@@ -96,7 +98,9 @@ def _copy_in(
     may_overhang = has_barrier if oob_mode is None else oob_mode.name != "PROMISE_IN_BOUNDS"
 
     def copy() -> None:
-        source, destination, *barrier = _views(operands[: len(trees)], trees, operands[len(trees) :])
+        source, destination, *barrier = _views(
+            operands[: len(trees)], trees, operands[len(trees) :]
+        )
         _check_alike(source, destination)
         _refs.write(destination, (), _refs.read(source.unbounded() if may_overhang else source))
         if has_barrier:
@@ -211,6 +215,11 @@ def _wgmma(
     accumulator, a, b = _views(operands[:3], trees, operands[3:])
     left = a if isinstance(a, Tile) else _refs.read(a)
     _refs.write(accumulator, (), step.writer.dot(left, _refs.read(b), _refs.read(accumulator)))
+
+
+@rule("mma")
+def _mma(step: Step, total: Tile, a: Tile, b: Tile) -> Tile:
+    return step.writer.dot(a, b, total)
 
 
 @rule("wgmma_accumulator_deref")

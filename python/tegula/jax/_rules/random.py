@@ -65,7 +65,9 @@ def _fold_in(step: Step, keys: Tile, messages: Tile) -> Any:
 
 
 @rule("random_gamma")
-def _gamma(step: Step, keys: Tile, shapes: Tile, *, log_space: bool, out_sharding: Any = None) -> Any:
+def _gamma(
+    step: Step, keys: Tile, shapes: Tile, *, log_space: bool, out_sharding: Any = None
+) -> Any:
     return step.expand(functools.partial(_private.sample_gamma, log_space=log_space), keys, shapes)
 
 

@@ -48,7 +48,8 @@ def _digamma(x: jax.Array) -> jax.Array:
     result = jnp.log(z) - 0.5 / z - _series(terms, 1 / (z * z))
     result -= sum(1 / (y + i) for i in range(_STIRLING_START))
     result -= jnp.where(x < 0, math.pi / jnp.tan(math.pi * (x - jnp.round(x))), 0)
-    return jnp.where(_is_pole(x), math.nan, result)
+    at_zero = jnp.where(jnp.signbit(x), _private.DIGAMMA_OF_NEGATIVE_ZERO, _private.DIGAMMA_OF_ZERO)
+    return jnp.select([x == 0, _is_pole(x)], [at_zero, math.nan], result)
 
 
 def _log2(x: jax.Array) -> jax.Array:
@@ -72,7 +73,7 @@ def _special(step: Step, *operands: Tile, accuracy: Any = None) -> Any:
     def compute(*arrays: jax.Array) -> Any:
         dtype = arrays[0].dtype
         wide = (x.astype(jnp.float32) if dtype.itemsize < 4 else x for x in arrays)
-        return _FUNCTIONS[step.equation.primitive.name](*wide).astype(dtype)
+        return _FUNCTIONS[step.equation.primitive.name](*jnp.broadcast_arrays(*wide)).astype(dtype)
 
     return step.expand(compute, *operands)
 
