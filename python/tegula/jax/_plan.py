@@ -13,7 +13,7 @@ from typing import Any
 
 from tegula.jax import _private, _uses
 
-_MAIN_MEMORY = frozenset({"any", "hbm", "gmem", "host", "semaphore_mem"})
+_MAIN_MEMORY = frozenset({"any", "hbm", "gmem", "host", "MemorySpace.Host", "semaphore_mem"})
 
 
 class Holding(enum.Enum):

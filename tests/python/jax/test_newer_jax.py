@@ -139,6 +139,13 @@ def test_gpu_copies_and_arrivals_obey_predicates():
 
 
 @needs_newest
+def test_gpu_reductions():
+    got = in_kernel(lambda x: (plgpu.sum(x, 1, accumulator_ilp=2), plgpu.max(x, 0)), X)
+    assert_array_equal(got[0], X.sum(1))
+    assert_array_equal(got[1], X.max(0))
+
+
+@needs_newest
 def test_gpu_products_in_registers_and_stores():
     a, b = small_numbers("float16", 16, 32), small_numbers("float16", 32, 128, seed=1)
 

@@ -41,7 +41,7 @@ def scan_counts(equation: Any) -> tuple[int, int]:
     parameters = equation.params
     if "ft_in" not in parameters:  # Before JAX 0.11.
         return parameters["num_consts"], parameters["num_carry"]
-    constants, carried, _ = parameters["ft_in"].unpack()
+    constants, carried, _ = map(list, parameters["ft_in"].update(equation.invars).unpack())
     return len(constants), len(carried)
 
 

@@ -27,6 +27,12 @@ def _reduce(step: Step, x: Tile, *, axes: Sequence[int], out_sharding: Any = Non
     return x.reduce(function, sorted(axes))
 
 
+@rule(*(f"mosaic_gpu_reduce_{name}" for name in _ARITHMETIC))
+def _reduce_on_a_gpu(step: Step, x: Tile, *, axes: Sequence[int], accumulator_ilp: Any) -> Tile:
+    function = _ARITHMETIC[step.equation.primitive.name.rpartition("_")[2]]
+    return x.reduce(function_for(function, x.dtype), sorted(axes))
+
+
 @rule("argmin", "argmax")
 def _position_of_best(step: Step, x: Tile, *, axes: Sequence[int], index_dtype: Any) -> Tile:
     (axis,) = axes
