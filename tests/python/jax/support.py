@@ -5,15 +5,13 @@ uses `run_script`.
 """
 
 import contextlib
-import os
-import subprocess
-import sys
-import textwrap
+import functools
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
+import scripts
 from jax.experimental.pallas import tpu
 
 import tegula
@@ -73,24 +71,4 @@ def stock():
     assert grown["launches"] == 0, "Tegula ran while it was disabled"
 
 
-def run_script(source, **variables):
-    """Runs Python in a new process, which must succeed. It starts with Tegula's defaults, but for
-    the tests' kernel cache, and can import this module."""
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if name == "TEGULA_CACHE_DIR" or not name.startswith("TEGULA_")
-    }
-    folders = [Path(__file__).parent, *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(each) for each in folders if each)
-    environment.update({name: str(value) for name, value in variables.items()})
-    process = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(source)],
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=600,
-        check=False,
-    )
-    assert process.returncode == 0, process.stdout + process.stderr
-    return process
+run_script = functools.partial(scripts.run_in, Path(__file__).parent)

@@ -7,10 +7,8 @@ reads its variables once, so a test that needs others uses `run_script`.
 import collections
 import contextlib
 import dataclasses
+import functools
 import os
-import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 os.environ.setdefault("TEGULA_CLUSTER", "all")
@@ -19,6 +17,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 import numpy as np
+import scripts
 import tensorflow as tf
 from tensorflow.python.eager import context
 
@@ -172,24 +171,4 @@ def compare(function, *arguments, left=(), tolerance=1e-5):
     return run
 
 
-def run_script(source, **variables):
-    """Runs Python in a new process, which must succeed. It starts with Tegula's defaults, but for
-    the tests' kernel cache, and can import this module."""
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if name == "TEGULA_CACHE_DIR" or not name.startswith("TEGULA_")
-    }
-    folders = [Path(__file__).parent, *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(each) for each in folders if each)
-    environment.update({name: str(value) for name, value in variables.items()})
-    process = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(source)],
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=600,
-        check=False,
-    )
-    assert process.returncode == 0, process.stdout + process.stderr
-    return process
+run_script = functools.partial(scripts.run_in, Path(__file__).parent)
