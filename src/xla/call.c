@@ -1,4 +1,5 @@
 #include "xla/call.h"
+#include "base/pages.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -253,9 +254,14 @@ tg_status tg_xla_call_run(const tg_xla_call *call, const XLA_FFI_Args *operands,
     // The parser's limits keep each of these within 32 KiB of stack. Neither may be empty.
     int64_t arguments[call->argument_count + 1];
     void *buffers[call->buffer_count + 1];
-    tg_status status = bind(&(binding){call, operands, results}, arguments, buffers);
+    const binding bound = {call, operands, results};
+    tg_status status = bind(&bound, arguments, buffers);
     if (status) {
         return tg_status_annotate(status, "kernel %s", call->name);
+    }
+    // XLA allocates results anew for each call, and malloc often maps large ones afresh.
+    TG_FOR_EACH (buffer, &call->written_buffers) {
+        tg_pages_prefer_huge(buffers[*buffer], count_bytes(find_array(&bound, *buffer)));
     }
     int threads = tg_runtime_threads(call->loaded, arguments, call->threads);
     return tg_runtime_launch(call->loaded, buffers, arguments, threads);

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #include "base/integer.h"
-#include "graph/execute/pages.h"
+#include "base/pages.h"
 
 // Older holes are passed over, which keeps the layout linear in the number of buffers.
 enum {

@@ -7,9 +7,9 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "base/pages.h"
 #include "graph/execute/call_layout.h"
 #include "graph/execute/derived.h"
-#include "graph/execute/pages.h"
 
 // What one more thread adds to a launch. With n threads that takes about cycles / n + n times this,
 // which is least where n is the root of their ratio: two threads from 10,000 cycles.

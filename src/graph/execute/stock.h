@@ -3,8 +3,8 @@
 #ifndef TG_GRAPH_EXECUTE_STOCK_H
 #define TG_GRAPH_EXECUTE_STOCK_H
 
+#include "base/pages.h"
 #include "base/status.h"
-#include "graph/execute/pages.h"
 
 // A block goes once no call has needed most of it for this long, and for this many calls.
 enum {

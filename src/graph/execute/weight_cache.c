@@ -5,7 +5,7 @@
 
 #include "base/integer.h"
 #include "base/lock.h"
-#include "graph/execute/pages.h"
+#include "base/pages.h"
 #include "trace/counters.h"
 
 enum {

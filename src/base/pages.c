@@ -1,5 +1,5 @@
 // Maps blocks on the boundaries of huge pages, which spare a streaming kernel most TLB misses.
-#include "graph/execute/pages.h"
+#include "base/pages.h"
 
 #include <malloc.h>
 #include <sys/mman.h>
@@ -30,6 +30,19 @@ static void trim_heap(void) {
 #endif
 }
 
+static int64_t bytes_to_boundary(const char *memory) {
+    return (int64_t)(-(uintptr_t)memory % HUGE_PAGE_BYTES);
+}
+
+void tg_pages_prefer_huge(void *memory, int64_t bytes) {
+    // The ends keep small pages, so no more is resident than the block itself.
+    int64_t before = bytes_to_boundary(memory);
+    int64_t inside = (bytes - before) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    if (inside > 0) {
+        madvise((char *)memory + before, (size_t)inside, MADV_HUGEPAGE);
+    }
+}
+
 void *tg_pages_map(int64_t bytes) {
     bytes = tg_pages_round(bytes);
     if (bytes < HUGE_PAGE_BYTES) {
@@ -43,13 +56,12 @@ void *tg_pages_map(int64_t bytes) {
     if (!roomy) {
         return NULL;
     }
-    int64_t before = (int64_t)(-(uintptr_t)roomy % HUGE_PAGE_BYTES);
+    int64_t before = bytes_to_boundary(roomy);
     char *pages = roomy + before;
     tg_pages_unmap(roomy, before);
     tg_pages_unmap(pages + bytes, HUGE_PAGE_BYTES - before);
 
-    // Only a hint. The tail keeps small pages, so no more is resident than was asked for.
-    madvise(pages, (size_t)(bytes - bytes % HUGE_PAGE_BYTES), MADV_HUGEPAGE);
+    tg_pages_prefer_huge(pages, bytes);
     return pages;
 }
 

@@ -1,6 +1,6 @@
 // Big blocks of memory, straight from the system, so that freeing one always gives it back.
-#ifndef TG_GRAPH_EXECUTE_PAGES_H
-#define TG_GRAPH_EXECUTE_PAGES_H
+#ifndef TG_BASE_PAGES_H
+#define TG_BASE_PAGES_H
 
 #include <stdint.h>
 
@@ -19,5 +19,9 @@ void *tg_pages_map(int64_t bytes);
 
 // Takes a block, or any part of one that starts on a page.
 void tg_pages_unmap(void *pages, int64_t bytes);
+
+// A hint for any block that is about to be written. If its pages are fresh, faulting in small ones
+// takes several times as long as a streaming kernel does.
+void tg_pages_prefer_huge(void *memory, int64_t bytes);
 
 #endif
