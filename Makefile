@@ -13,6 +13,8 @@ NEWEST_JAX := 0.12.1
 BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
 export PATH := $(BIN):$(PATH)
+# Each worker loads a framework and whole models, so memory limits their number.
+PYTEST := pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 
 LIST_C_FILES := find bench include src tests -name '*.[ch]'
 COMPAT_TARGETS := $(OLDER_TENSORFLOWS:%=test-tensorflow-%)
@@ -42,7 +44,7 @@ test: test-c test-python test-jax $(COMPAT_TARGETS) ## Test C, Python, JAX, and 
 
 test-quick: JAX_TESTS := -m compat
 test-quick: test-c install test-jax ## Test C, and the basics on the default TensorFlow and JAX.
-	python -m pytest -m compat $(ARGS)
+	python -m $(PYTEST) -m compat $(ARGS)
 
 test-full: export TEGULA_TEST_FULL := 1
 test-full: FULL := --full
@@ -56,19 +58,19 @@ test-c: .venv/has/requirements/build.txt ## Test C under ASan and UBSan.
 	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
 
 test-python: install .venv/has/requirements/demo.txt ## Test Python on the default TensorFlow. Takes ARGS for pytest.
-	python -m pytest $(FULL) $(ARGS)
+	python -m $(PYTEST) $(FULL) $(ARGS)
 
 test-jax: wheel build/jax/has-jax ## Test the Pallas back end. Takes ARGS for pytest.
 	$(PIP) --python build/jax install --no-deps --force-reinstall build/wheel/*.whl
-	build/jax/bin/python -m pytest tests/python/jax $(JAX_TESTS) $(FULL) $(ARGS)
+	build/jax/bin/python -m $(PYTEST) tests/python/jax $(JAX_TESTS) $(FULL) $(ARGS)
 
 test-jax-newest: wheel build/jax-$(NEWEST_JAX)/has-jax ## The same on the newest JAX. Needs a PYTHON of 3.12 or later.
 	$(PIP) --python build/jax-$(NEWEST_JAX) install --no-deps --force-reinstall build/wheel/*.whl
-	build/jax-$(NEWEST_JAX)/bin/python -m pytest tests/python/jax $(FULL) $(ARGS)
+	build/jax-$(NEWEST_JAX)/bin/python -m $(PYTEST) tests/python/jax $(FULL) $(ARGS)
 
 $(COMPAT_TARGETS): test-tensorflow-%: wheel build/tensorflow-%/has-tensorflow
 	$(PIP) --python build/tensorflow-$* install --no-deps --force-reinstall build/wheel/*.whl
-	build/tensorflow-$*/bin/python -m pytest $(OLDER_TESTS) $(ARGS)
+	build/tensorflow-$*/bin/python -m $(PYTEST) $(OLDER_TESTS) $(ARGS)
 
 lint: .venv/has/requirements/build.txt .venv/has/requirements/lint.txt ## Check style and layers.
 	$(LIST_C_FILES) | xargs clang-format --dry-run --Werror
