@@ -4,6 +4,10 @@
 
 #include <stdint.h>
 
+enum {
+    TG_CACHE_LINE = 64
+};
+
 typedef enum tg_isa {
     TG_ISA_GENERIC, // Any 64-bit CPU, through the compiler's own lowering of 16-byte vectors.
     TG_ISA_SSE2,

@@ -309,12 +309,23 @@ tg_element tg_cpu_compare_swap(tg_emitter *emitter, const tg_op *op) {
                        where.memory->dtype);
 }
 
+// Into the second-level cache: what is fetched ahead is too large for the first.
+static void prefetch_place(tg_emitter *emitter, const place *where) {
+    tg_code_line(emitter->code, "__builtin_prefetch($, 0, 2);", first_address(emitter, where));
+}
+
 void tg_cpu_prefetch(tg_emitter *emitter, const tg_op *op) {
     const tg_point *point = tg_cpu_point(emitter);
     place where = new_place(emitter, emitter->bindings[op->operands.items[0]->id].memory, point);
     for (int i = 0; i < where.memory->rank; i++) {
         advance(emitter, &where, i, tg_cpu_value(emitter, op->operands.items[1 + i], point));
     }
-    // Into the second-level cache: what is fetched ahead is too large for the first.
-    tg_code_line(emitter->code, "__builtin_prefetch($, 0, 2);", first_address(emitter, &where));
+    prefetch_place(emitter, &where);
+}
+
+void tg_cpu_prefetch_load(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
+    tg_access access = tg_op_access(op);
+    access.mask = NULL;
+    place where = locate(emitter, &access, point, true);
+    prefetch_place(emitter, &where);
 }

@@ -6,7 +6,8 @@
 #include "emit/cpu_emitter.h"
 
 enum {
-    UNROLLED_DEPTH = 4
+    UNROLLED_DEPTH = 4,
+    SHORT_STEP = 12, // In multiply-adds.
 };
 
 typedef struct product {
@@ -100,15 +101,19 @@ static const tg_term **multiply_block(tg_emitter *emitter, const product *dot, c
     for (int64_t i = 0; i < count; i++) {
         sums[i] = tg_code_variable(code, type, "$", sums[i]);
     }
-    const tg_sum *k = tg_cpu_open_range(emitter, depth, 1);
+    // Short steps through a panel go in pairs, so that the loop's own instructions count less.
+    int64_t step = part->panel && count <= SHORT_STEP && depth % 2 == 0 ? 2 : 1;
+    const tg_sum *k = tg_cpu_open_range(emitter, depth / step, step);
     for (int64_t i = 0; i < count; i++) {
         next[i] = tg_code_variable(code, type, "$", sums[i]);
     }
-    add_outer_product(emitter, dot, part, k, next);
+    for (int64_t i = 0; i < step; i++) {
+        add_outer_product(emitter, dot, part, tg_sum_plus(code, k, i), next);
+    }
     for (int64_t i = 0; i < count; i++) {
         tg_code_line(code, "$ = $;", sums[i], next[i]);
     }
-    tg_cpu_close_range(emitter, depth);
+    tg_cpu_close_range(emitter, depth / step);
     return sums;
 }
 
@@ -139,6 +144,50 @@ static const tg_memory *pack_panel(tg_emitter *emitter, const product *dot, cons
     return panel;
 }
 
+static int64_t panel_width(const tg_emitter *emitter) {
+    return (int64_t)emitter->target->vector_registers / 8 * emitter->lanes;
+}
+
+// The load of a window that panels of b are copied from, perhaps converted, or NULL.
+static const tg_op *panel_source(const tg_emitter *emitter, const tg_value *b) {
+    while (!emitter->bindings[b->id].memory && b->op->code == TG_OP_CAST) {
+        b = b->op->operands.items[0];
+    }
+    if (emitter->bindings[b->id].memory || b->op->code != TG_OP_LOAD) {
+        return NULL;
+    }
+    tg_access access = tg_op_access(b->op);
+    for (int i = 0; i < access.ref->shape.rank; i++) {
+        if (access.indices[i]->shape.rank > 0) {
+            return NULL;
+        }
+    }
+    return b->op;
+}
+
+// A panel's rows lie too far apart for the processor to foresee. So each of the `blocks` that use a
+// panel fetches a share of the next one.
+static void prefetch_panel(tg_emitter *emitter, const product *dot, const block *part,
+                           int64_t blocks) {
+    tg_code_writer *code = emitter->code;
+    const tg_op *load = panel_source(emitter, dot->b);
+    int64_t width = panel_width(emitter);
+    if (!load || part->columns < width || dot->b->shape.extents[dot->row_axis + 1] == width) {
+        return;
+    }
+    int64_t turns = tg_ceil_div(dot->b->shape.extents[dot->row_axis], blocks * part->rows);
+    int64_t line = tg_min(width, TG_CACHE_LINE / tg_dtype_bytes(load->results.items[0]->dtype));
+    const tg_sum *row = tg_sum_add(code, tg_sum_times(code, part->row, turns),
+                                   tg_cpu_open_range(emitter, turns * part->rows, 1));
+    // Last elements, since the present panel may have brought the start of an unaligned row.
+    for (int64_t last = width + line - 1; last < 2 * width; last += line) {
+        tg_cpu_prefetch_load(
+            emitter, load,
+            matrix_point(emitter, dot, row, tg_sum_plus(code, part->column, last), 0));
+    }
+    tg_cpu_close_range(emitter, turns * part->rows);
+}
+
 // All the rows of some columns, in blocks as tall as the registers allow.
 static void multiply_columns(tg_emitter *emitter, const product *dot, const tg_sum *column,
                              int64_t columns) {
@@ -154,6 +203,9 @@ static void multiply_columns(tg_emitter *emitter, const product *dot, const tg_s
     part.panel = dot->panel ? pack_panel(emitter, dot, column, columns) : NULL;
     int64_t count = rows / part.rows;
     part.row = tg_cpu_open_range(emitter, count, part.rows);
+    if (part.panel) {
+        prefetch_panel(emitter, dot, &part, count);
+    }
     store_block(emitter, dot, &part);
     tg_cpu_close_range(emitter, count);
 
@@ -162,10 +214,6 @@ static void multiply_columns(tg_emitter *emitter, const product *dot, const tg_s
     if (part.rows > 0) {
         store_block(emitter, dot, &part);
     }
-}
-
-static int64_t panel_width(const tg_emitter *emitter) {
-    return (int64_t)emitter->target->vector_registers / 8 * emitter->lanes;
 }
 
 // NULL if b is one stored panel already.

@@ -123,6 +123,8 @@ void tg_cpu_store(tg_emitter *emitter, const tg_op *op);
 tg_element tg_cpu_atomic(tg_emitter *emitter, const tg_op *op, const tg_point *point);
 tg_element tg_cpu_compare_swap(tg_emitter *emitter, const tg_op *op);
 void tg_cpu_prefetch(tg_emitter *emitter, const tg_op *op);
+// Fetches what a load with scalar indices has at `point`, which may be outside its tile.
+void tg_cpu_prefetch_load(tg_emitter *emitter, const tg_op *op, const tg_point *point);
 
 // cpu_nest.c: loops over the points of a tile.
 

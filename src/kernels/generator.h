@@ -6,10 +6,6 @@
 #include "kernels/kernels.h"
 #include "tile/builder.h"
 
-enum {
-    TG_CACHE_LINE = 64
-};
-
 typedef struct tg_generator {
     tg_arena *arena;
     tg_size_pool *sizes;

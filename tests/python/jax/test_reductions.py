@@ -79,6 +79,16 @@ def test_forms_of_dot(dtype):
     compare(functions, a, b, zeros_differ=False)
 
 
+@pytest.mark.parametrize("depth", [6, 50, 51])
+def test_dot_of_many_panels(depth):
+    def product(a, b):
+        return lax.dot(a, b.astype(a.dtype))
+
+    a = small_numbers("float32", 31, depth)
+    for dtype in ("float32", "int8"):
+        compare([product], a, small_numbers(dtype, depth, 137, seed=1), zeros_differ=False)
+
+
 def test_dtypes_of_dot():
     def product(a_dtype, b_dtype, dtype, precision=None):
         return lambda a, b: lax.dot(
