@@ -71,7 +71,7 @@ MODELS = _by_name(
     INFERENCE["resnet50"],
     Workload("resnet50_v2", "ResNet50V2", 224, 64),
     Workload("vgg16", "VGG16", 224, 32),
-    Workload("vgg19", "VGG19", 224, 32),
+    Workload("vgg19", "VGG19", 224, 64),
     Workload("xception", "Xception", 299, 71),
     Workload("encoder", "encoder", 128, 19, batch=4),
     Workload("decoder", "decoder", 128, 19, batch=4),
