@@ -156,13 +156,7 @@ static const tg_op *panel_source(const tg_emitter *emitter, const tg_value *b) {
     if (emitter->bindings[b->id].memory || b->op->code != TG_OP_LOAD) {
         return NULL;
     }
-    tg_access access = tg_op_access(b->op);
-    for (int i = 0; i < access.ref->shape.rank; i++) {
-        if (access.indices[i]->shape.rank > 0) {
-            return NULL;
-        }
-    }
-    return b->op;
+    return tg_op_is_window(b->op) ? b->op : NULL;
 }
 
 // A panel's rows lie too far apart for the processor to foresee. So each of the `blocks` that use a

@@ -17,9 +17,9 @@
 #include "base/lock.h"
 #include "device/cpu/processor.h"
 #include "device/cpu/target.h"
+#include "device/target.h"
 
 enum {
-    CACHE_LINE = 64,
     // The finest that a share is cut, to bound the traffic between cores near a job's end.
     PIECES_PER_SHARE = 64,
     // Set in a mailbox once its job has been taken.
@@ -42,7 +42,7 @@ typedef struct span {
 
 // The pieces of a job that one thread starts on and that no thread has claimed yet.
 typedef struct share {
-    _Alignas(CACHE_LINE) _Atomic span left;
+    _Alignas(TG_CACHE_LINE) _Atomic span left;
     // A worker has to fetch this line anyway, so each has its own copy of what the job is.
     uint32_t pieces;
     int number;
@@ -56,7 +56,7 @@ typedef struct share {
 
 typedef struct worker {
     // 0 if the worker is free, else the address of the share offered to it, perhaps with TAKEN.
-    _Alignas(CACHE_LINE) atomic_uintptr_t mailbox;
+    _Alignas(TG_CACHE_LINE) atomic_uintptr_t mailbox;
     atomic_bool is_asleep;
     sem_t alarm;
     pthread_t thread;
@@ -65,9 +65,9 @@ typedef struct worker {
 
 static struct {
     worker workers[TG_MAX_THREADS - 1];
-    _Alignas(CACHE_LINE) atomic_int started;
+    _Alignas(TG_CACHE_LINE) atomic_int started;
     atomic_bool is_complete; // No more workers may, or can, be started.
-    _Alignas(CACHE_LINE) atomic_int bursts;
+    _Alignas(TG_CACHE_LINE) atomic_int bursts;
     tg_lock starting;
 } pool;
 
