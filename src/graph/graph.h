@@ -9,6 +9,7 @@
 #include "base/list.h"
 #include "base/map.h"
 #include "base/size.h"
+#include "graph/options.h"
 #include "tile/ir.h"
 
 typedef struct tg_extents {
@@ -139,7 +140,8 @@ typedef struct tg_requirement {
 typedef struct tg_graph {
     tg_arena *arena;
     tg_size_pool *sizes;
-    tg_nodes nodes; // By id.
+    tg_graph_options options; // May be set until the graph is compiled.
+    tg_nodes nodes;           // By id.
     tg_map interned;
     TG_LIST(tg_graph_input) inputs;
     tg_nodes outputs; // Any nodes, in any number of places.

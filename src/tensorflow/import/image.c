@@ -16,7 +16,7 @@ static tg_size read_block_size(const tg_import_op *op) {
     return tg_import_size(op, size);
 }
 
-tg_node *tg_import_depth_to_space(tg_import_op *op) {
+static tg_node *import_depth_to_space(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_node *x = tg_build_split_axis(graph, read_image(op), 3, read_block_size(op), NULL);
     x = tg_build_split_axis(graph, x, 4, read_block_size(op), NULL);
@@ -24,7 +24,7 @@ tg_node *tg_import_depth_to_space(tg_import_op *op) {
     return tg_build_merge_axes(graph, tg_build_merge_axes(graph, x, 3), 1);
 }
 
-tg_node *tg_import_space_to_depth(tg_import_op *op) {
+static tg_node *import_space_to_depth(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_node *x = tg_build_split_axis(graph, read_image(op), 2, NULL, read_block_size(op));
     x = tg_build_split_axis(graph, x, 1, NULL, read_block_size(op));
@@ -72,7 +72,7 @@ static tg_node *sample(tg_graph *graph, tg_node *x, int axis, tg_node *positions
     return tg_build_gather_clamped(graph, x, tg_build_cast(graph, positions, TG_I32), axis, 0);
 }
 
-tg_node *tg_import_resize_nearest(tg_import_op *op) {
+static tg_node *import_resize_nearest(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_import_sizes to = read_resize(op);
     tg_node *x = op->inputs[0];
@@ -90,7 +90,7 @@ tg_node *tg_import_resize_nearest(tg_import_op *op) {
     return x;
 }
 
-tg_node *tg_import_resize_bilinear(tg_import_op *op) {
+static tg_node *import_resize_bilinear(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_import_sizes to = read_resize(op);
     tg_node *x = tg_build_cast(graph, op->inputs[0], TG_F32);
@@ -115,3 +115,12 @@ tg_node *tg_import_resize_bilinear(tg_import_op *op) {
     }
     return x;
 }
+
+static const tg_import_row rows[] = {
+    {"DepthToSpace", 1, TG_ALL_DTYPES, 0, import_depth_to_space, NULL},
+    {"ResizeBilinear", 2, TG_ALL_DTYPES, 0, import_resize_bilinear, NULL},
+    {"ResizeNearestNeighbor", 2, TG_ALL_DTYPES, 0, import_resize_nearest, NULL},
+    {"SpaceToDepth", 1, TG_ALL_DTYPES, 0, import_space_to_depth, NULL},
+};
+
+const tg_import_table tg_image_ops = {"Images", rows, TG_COUNT_OF(rows)};

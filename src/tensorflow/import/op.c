@@ -99,3 +99,13 @@ tg_import_sizes tg_import_read_margins(const tg_import_op *op, int input, int co
     }
     return (tg_import_sizes){margins.count, amounts};
 }
+
+tg_node *tg_import_along_axis(const tg_import_op *op, tg_node *vector, const tg_node *x, int axis) {
+    tg_import_expect(op, vector->shape.rank == 1, "a vector");
+    tg_build_require_equal(op->graph, x->shape.at[axis], vector->shape.at[0],
+                           "an axis of size {} needs a vector of that size, not of {}");
+    for (int i = axis + 1; i < x->shape.rank; i++) {
+        vector = tg_build_insert_axis(op->graph, vector, 1);
+    }
+    return vector;
+}

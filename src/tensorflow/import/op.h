@@ -1,4 +1,4 @@
-// One op while it is imported, and the functions that import each kind.
+// One op while it is imported, and the tables that say how each kind is.
 #ifndef TG_TENSORFLOW_IMPORT_OP_H
 #define TG_TENSORFLOW_IMPORT_OP_H
 
@@ -21,6 +21,31 @@ typedef struct tg_import_op {
 
 // Gives the op's one output, or NULL after pushing several.
 typedef tg_node *tg_import_function(tg_import_op *op);
+
+// Sets of dtypes.
+enum {
+    TG_FLOATS = 1 << TG_F32,
+    TG_INTEGERS = 1 << TG_I32 | 1 << TG_I64,
+    TG_BOOLS = 1 << TG_BOOL,
+    TG_NUMBERS = TG_FLOATS | TG_INTEGERS,
+    TG_ALL_DTYPES = TG_NUMBERS | TG_BOOLS | 1 << TG_I8 | 1 << TG_I16 | 1 << TG_U8 | 1 << TG_U16 |
+        1 << TG_U32 | 1 << TG_U64,
+};
+
+typedef struct tg_import_row {
+    const char *name;
+    int input_count; // Or, if negative, the least number negated.
+    int dtypes;      // That the attribute T may have.
+    int variant;
+    tg_import_function *import;
+    const char *limits; // For the manual: which nodes stay with TensorFlow. May be NULL.
+} tg_import_row;
+
+typedef struct tg_import_table {
+    const char *title;
+    const tg_import_row *rows;
+    int count;
+} tg_import_table;
 
 // Leaves the node to TensorFlow unless `is_supported`.
 void tg_import_expect(const tg_import_op *op, bool is_supported, const char *what);
@@ -55,40 +80,13 @@ void tg_import_require_same_shape(const tg_import_op *op, const tg_node *a, cons
 // The op's `input`, which holds an amount before and an amount after for each of `count` axes.
 tg_import_sizes tg_import_read_margins(const tg_import_op *op, int input, int count);
 
-// import.c
-tg_import_function tg_import_composition;
+// Shapes `vector` to broadcast along `axis` of x.
+tg_node *tg_import_along_axis(const tg_import_op *op, tg_node *vector, const tg_node *x, int axis);
 
-// math.c
-tg_import_function tg_import_math, tg_import_swapped_math, tg_import_equality, tg_import_divide,
-    tg_import_floor_div, tg_import_floor_mod, tg_import_no_nan, tg_import_pow, tg_import_square,
-    tg_import_squared_difference, tg_import_reciprocal, tg_import_tan, tg_import_is_nan,
-    tg_import_compare_to_infinity, tg_import_add_n, tg_import_bias_add, tg_import_select,
-    tg_import_cast, tg_import_relu, tg_import_relu6, tg_import_leaky_relu, tg_import_elu,
-    tg_import_selu, tg_import_softplus, tg_import_softsign, tg_import_batch_norm;
-
-// reduce.c
-tg_import_function tg_import_reduce, tg_import_mean, tg_import_arg_extreme, tg_import_cumsum,
-    tg_import_softmax, tg_import_log_softmax, tg_import_matmul, tg_import_batch_matmul,
-    tg_import_einsum;
-
-// shape.c
-tg_import_function tg_import_const, tg_import_identity, tg_import_ensure_shape, tg_import_shape,
-    tg_import_element_count, tg_import_rank, tg_import_reshape, tg_import_expand_dims,
-    tg_import_squeeze, tg_import_transpose, tg_import_broadcast_to, tg_import_tile, tg_import_fill,
-    tg_import_fill_like, tg_import_range, tg_import_one_hot, tg_import_band_part;
-
-// slice.c
-tg_import_function tg_import_slice, tg_import_strided_slice, tg_import_split, tg_import_split_v,
-    tg_import_unpack, tg_import_pack, tg_import_concat, tg_import_pad, tg_import_mirror_pad,
-    tg_import_reverse, tg_import_gather;
-
-// window.c
-tg_import_function tg_import_convolution, tg_import_depthwise_convolution,
-    tg_import_transposed_convolution, tg_import_max_pool, tg_import_average_pool,
-    tg_import_space_to_batch, tg_import_batch_to_space;
-
-// image.c
-tg_import_function tg_import_resize_nearest, tg_import_resize_bilinear, tg_import_depth_to_space,
-    tg_import_space_to_depth;
+// One for each file.
+extern const tg_import_table tg_math_ops, tg_special_ops, tg_activation_ops, tg_loss_ops,
+    tg_reduce_ops, tg_order_ops, tg_product_ops, tg_window_ops, tg_pool_ops, tg_norm_ops,
+    tg_image_ops, tg_shape_ops, tg_slice_ops, tg_scatter_ops, tg_matrix_ops, tg_random_ops,
+    tg_update_ops;
 
 #endif

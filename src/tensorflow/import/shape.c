@@ -1,7 +1,7 @@
 // Ops that read shapes, change only shapes, or make tensors from them.
 #include "tensorflow/import/op.h"
 
-tg_node *tg_import_const(tg_import_op *op) {
+static tg_node *import_const(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_tensor_def tensor = tg_attribute_tensor(op->def, "value");
     tg_import_expect(op, tg_import_accepts(tensor.dtype), "a supported dtype");
@@ -17,11 +17,11 @@ tg_node *tg_import_const(tg_import_op *op) {
     return tg_build_broadcast(graph, tg_build_scalar(graph, tensor.dtype, value), &shape);
 }
 
-tg_node *tg_import_identity(tg_import_op *op) {
+static tg_node *import_identity(tg_import_op *op) {
     return op->inputs[0];
 }
 
-tg_node *tg_import_ensure_shape(tg_import_op *op) {
+static tg_node *import_ensure_shape(tg_import_op *op) {
     tg_node *x = op->inputs[0];
     tg_shape_def shape = tg_attribute_shape(op->def, "shape");
     tg_import_expect(op, shape.rank == x->shape.rank, "the stated rank");
@@ -38,7 +38,7 @@ static tg_node *size_output(const tg_import_op *op, tg_size size) {
     return tg_build_size(op->graph, tg_attribute_dtype(op->def, "out_type", TG_I32), size);
 }
 
-tg_node *tg_import_shape(tg_import_op *op) {
+static tg_node *import_shape(tg_import_op *op) {
     tg_graph *graph = op->graph;
     for (int input = 0; input < op->input_count; input++) {
         const tg_extents *shape = &op->inputs[input]->shape;
@@ -53,12 +53,12 @@ tg_node *tg_import_shape(tg_import_op *op) {
     return NULL;
 }
 
-tg_node *tg_import_element_count(tg_import_op *op) {
+static tg_node *import_element_count(tg_import_op *op) {
     tg_extents shape = tg_build_shape(op->graph, op->inputs[0]);
     return size_output(op, tg_size_product(op->graph->sizes, shape.at, shape.rank));
 }
 
-tg_node *tg_import_rank(tg_import_op *op) {
+static tg_node *import_rank(tg_import_op *op) {
     return tg_build_number(op->graph, TG_I32, op->inputs[0]->shape.rank);
 }
 
@@ -84,7 +84,7 @@ static tg_size missing_extent(const tg_import_op *op, const tg_extents *from, tg
                        given_but_zeros);
 }
 
-tg_node *tg_import_reshape(tg_import_op *op) {
+static tg_node *import_reshape(tg_import_op *op) {
     tg_import_sizes sizes = tg_import_read_sizes(op, 1, 1, TG_ANY);
     tg_import_expect(op, sizes.count <= TG_MAX_IMPORTED_RANK, "fewer axes");
     tg_extents from = tg_build_shape(op->graph, op->inputs[0]);
@@ -93,13 +93,13 @@ tg_node *tg_import_reshape(tg_import_op *op) {
     return tg_build_reshape(op->graph, op->inputs[0], &shape);
 }
 
-tg_node *tg_import_expand_dims(tg_import_op *op) {
+static tg_node *import_expand_dims(tg_import_op *op) {
     int64_t axis = tg_import_read_integers(op, 1, TG_ANY, 1).items[0];
     return tg_build_insert_axis(op->graph, op->inputs[0],
                                 tg_import_axis(op, axis, op->inputs[0]->shape.rank + 1));
 }
 
-tg_node *tg_import_squeeze(tg_import_op *op) {
+static tg_node *import_squeeze(tg_import_op *op) {
     tg_extents shape = tg_build_shape(op->graph, op->inputs[0]);
     tg_integers axes = tg_attribute_integers(op->def, "squeeze_dims");
     uint32_t dropped = 0;
@@ -118,7 +118,7 @@ tg_node *tg_import_squeeze(tg_import_op *op) {
     return tg_build_rearrange(op->graph, op->inputs[0], rank, order);
 }
 
-tg_node *tg_import_transpose(tg_import_op *op) {
+static tg_node *import_transpose(tg_import_op *op) {
     int rank = op->inputs[0]->shape.rank;
     tg_integers axes = tg_import_read_integers(op, 1, 1, rank);
     tg_import_read_axis_set(op, 1, rank); // Refuses repeats.
@@ -129,12 +129,12 @@ tg_node *tg_import_transpose(tg_import_op *op) {
     return tg_build_rearrange(op->graph, op->inputs[0], rank, order);
 }
 
-tg_node *tg_import_broadcast_to(tg_import_op *op) {
+static tg_node *import_broadcast_to(tg_import_op *op) {
     tg_extents shape = tg_import_read_shape(op, 1);
     return tg_build_broadcast(op->graph, op->inputs[0], &shape);
 }
 
-tg_node *tg_import_tile(tg_import_op *op) {
+static tg_node *import_tile(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_node *x = op->inputs[0];
     tg_extents multiples = tg_import_read_shape(op, 1);
@@ -152,19 +152,19 @@ tg_node *tg_import_tile(tg_import_op *op) {
     return tg_build_reshape(graph, x, &shape);
 }
 
-tg_node *tg_import_fill(tg_import_op *op) {
+static tg_node *import_fill(tg_import_op *op) {
     tg_extents shape = tg_import_read_shape(op, 0);
     tg_import_expect(op, op->inputs[1]->shape.rank == 0, "a scalar value");
     return tg_build_broadcast(op->graph, op->inputs[1], &shape);
 }
 
 // The variant is the value.
-tg_node *tg_import_fill_like(tg_import_op *op) {
+static tg_node *import_fill_like(tg_import_op *op) {
     tg_node *value = tg_build_number(op->graph, op->inputs[0]->dtype, op->variant);
     return tg_build_broadcast(op->graph, value, &op->inputs[0]->shape);
 }
 
-tg_node *tg_import_range(tg_import_op *op) {
+static tg_node *import_range(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_size zero = tg_import_size(op, 0);
     tg_size start = tg_import_read_sizes(op, 0, 0, 1).at[0];
@@ -182,7 +182,7 @@ tg_node *tg_import_range(tg_import_op *op) {
     return tg_build_binary(graph, TG_ADD, x, tg_build_size(graph, dtype, start));
 }
 
-tg_node *tg_import_one_hot(tg_import_op *op) {
+static tg_node *import_one_hot(tg_import_op *op) {
     tg_graph *graph = op->graph;
     int rank = op->inputs[0]->shape.rank + 1;
     int64_t named_axis = tg_attribute_integer(op->def, "axis", -1);
@@ -214,10 +214,37 @@ static tg_node *is_in_band(const tg_import_op *op, int input, int axis) {
     return tg_build_select(graph, is_all, is_all, tg_build_binary(graph, TG_LE, along, edge));
 }
 
-tg_node *tg_import_band_part(tg_import_op *op) {
+static tg_node *import_band_part(tg_import_op *op) {
     tg_node *x = op->inputs[0];
     tg_import_expect(op, x->shape.rank >= 2, "matrices");
     tg_node *is_inside_lower = is_in_band(op, 1, 0);
     tg_node *is_kept = tg_build_binary(op->graph, TG_AND, is_inside_lower, is_in_band(op, 2, 1));
     return tg_build_select(op->graph, is_kept, x, tg_build_number(op->graph, x->dtype, 0));
 }
+
+static const tg_import_row rows[] = {
+    {"BroadcastTo", 2, TG_ALL_DTYPES, 0, import_broadcast_to, NULL},
+    {"Const", 0, TG_ALL_DTYPES, 0, import_const, NULL},
+    {"EnsureShape", 1, TG_ALL_DTYPES, 0, import_ensure_shape, NULL},
+    {"ExpandDims", 2, TG_ALL_DTYPES, 0, import_expand_dims, NULL},
+    {"Fill", 2, TG_ALL_DTYPES, 0, import_fill, NULL},
+    {"Identity", 1, TG_ALL_DTYPES, 0, import_identity, NULL},
+    {"MatrixBandPart", 3, TG_ALL_DTYPES, 0, import_band_part, NULL},
+    {"OneHot", 4, TG_ALL_DTYPES, 0, import_one_hot, NULL},
+    {"OnesLike", 1, TG_ALL_DTYPES, 1, import_fill_like, NULL},
+    {"PreventGradient", 1, TG_ALL_DTYPES, 0, import_identity, NULL},
+    {"Range", 3, TG_INTEGERS, 0, import_range, NULL},
+    {"Rank", 1, TG_ALL_DTYPES, 0, import_rank, NULL},
+    {"Reshape", 2, TG_ALL_DTYPES, 0, import_reshape, NULL},
+    {"Shape", 1, TG_ALL_DTYPES, 0, import_shape, NULL},
+    {"ShapeN", -1, TG_ALL_DTYPES, 0, import_shape, NULL},
+    {"Size", 1, TG_ALL_DTYPES, 0, import_element_count, NULL},
+    {"Snapshot", 1, TG_ALL_DTYPES, 0, import_identity, NULL},
+    {"Squeeze", 1, TG_ALL_DTYPES, 0, import_squeeze, NULL},
+    {"StopGradient", 1, TG_ALL_DTYPES, 0, import_identity, NULL},
+    {"Tile", 2, TG_ALL_DTYPES, 0, import_tile, NULL},
+    {"Transpose", 2, TG_ALL_DTYPES, 0, import_transpose, NULL},
+    {"ZerosLike", 1, TG_ALL_DTYPES, 0, import_fill_like, NULL},
+};
+
+const tg_import_table tg_shape_ops = {"Shapes", rows, TG_COUNT_OF(rows)};

@@ -7,7 +7,7 @@ static tg_size extent_of(const tg_import_op *op, const tg_node *x, int axis) {
     return tg_build_resolve(op->graph, x->shape.at[axis]);
 }
 
-tg_node *tg_import_slice(tg_import_op *op) {
+static tg_node *import_slice(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_node *x = op->inputs[0];
     tg_import_sizes starts = tg_import_read_sizes(op, 1, 1, x->shape.rank);
@@ -62,7 +62,7 @@ static bool has_bit(const tg_import_op *op, const char *mask, int bit) {
     return (uint64_t)tg_attribute_integer(op->def, mask, 0) >> bit & 1;
 }
 
-tg_node *tg_import_strided_slice(tg_import_op *op) {
+static tg_node *import_strided_slice(tg_import_op *op) {
     tg_node *x = op->inputs[0];
     tg_integers steps = tg_import_read_integers(op, 3, 1, TG_ANY);
     tg_import_sizes begins = tg_import_read_sizes(op, 1, 1, steps.count);
@@ -123,7 +123,7 @@ static void split_evenly(tg_import_op *op, tg_node *x, int axis, tg_size each, i
     split(op, x, axis, extents, count);
 }
 
-tg_node *tg_import_split(tg_import_op *op) {
+static tg_node *import_split(tg_import_op *op) {
     tg_node *x = op->inputs[1];
     int axis = tg_import_read_axis(op, 0, x->shape.rank);
     int count = output_count(op, "num_split");
@@ -132,7 +132,7 @@ tg_node *tg_import_split(tg_import_op *op) {
     return NULL;
 }
 
-tg_node *tg_import_split_v(tg_import_op *op) {
+static tg_node *import_split_v(tg_import_op *op) {
     tg_node *x = op->inputs[0];
     int axis = tg_import_read_axis(op, 2, x->shape.rank);
     tg_import_sizes sizes = tg_import_read_sizes(op, 1, 1, output_count(op, "num_split"));
@@ -146,7 +146,7 @@ tg_node *tg_import_split_v(tg_import_op *op) {
     return NULL;
 }
 
-tg_node *tg_import_unpack(tg_import_op *op) {
+static tg_node *import_unpack(tg_import_op *op) {
     tg_node *x = op->inputs[0];
     int axis = tg_import_axis(op, tg_attribute_integer(op->def, "axis", 0), x->shape.rank);
     split_evenly(op, x, axis, tg_import_size(op, 1), output_count(op, "num"));
@@ -156,7 +156,7 @@ tg_node *tg_import_unpack(tg_import_op *op) {
     return NULL;
 }
 
-tg_node *tg_import_pack(tg_import_op *op) {
+static tg_node *import_pack(tg_import_op *op) {
     int rank = op->inputs[0]->shape.rank;
     int axis = tg_import_axis(op, tg_attribute_integer(op->def, "axis", 0), rank + 1);
     tg_node **pieces = TG_NEW(op->graph->arena, tg_node *, op->input_count);
@@ -167,13 +167,13 @@ tg_node *tg_import_pack(tg_import_op *op) {
     return tg_build_concat(op->graph, pieces, op->input_count, axis);
 }
 
-tg_node *tg_import_concat(tg_import_op *op) {
+static tg_node *import_concat(tg_import_op *op) {
     int count = op->input_count - 1;
     return tg_build_concat(op->graph, op->inputs, count,
                            tg_import_read_axis(op, count, op->inputs[0]->shape.rank));
 }
 
-tg_node *tg_import_pad(tg_import_op *op) {
+static tg_node *import_pad(tg_import_op *op) {
     tg_node *x = op->inputs[0];
     tg_node *value = op->input_count > 2 ? op->inputs[2] : tg_build_number(op->graph, x->dtype, 0);
     tg_import_expect(op, value->shape.rank == 0, "a scalar value");
@@ -184,7 +184,7 @@ tg_node *tg_import_pad(tg_import_op *op) {
     return x;
 }
 
-tg_node *tg_import_mirror_pad(tg_import_op *op) {
+static tg_node *import_mirror_pad(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_node *x = op->inputs[0];
     bool skips_edge = strcmp(tg_attribute_string(op->def, "mode", ""), "REFLECT") == 0;
@@ -205,7 +205,7 @@ tg_node *tg_import_mirror_pad(tg_import_op *op) {
     return x;
 }
 
-tg_node *tg_import_reverse(tg_import_op *op) {
+static tg_node *import_reverse(tg_import_op *op) {
     tg_node *x = op->inputs[0];
     tg_import_expect(op, op->inputs[1]->shape.rank == 1, "a list of axes");
     uint32_t axis_set = tg_import_read_axis_set(op, 1, x->shape.rank);
@@ -215,7 +215,7 @@ tg_node *tg_import_reverse(tg_import_op *op) {
     return x;
 }
 
-tg_node *tg_import_gather(tg_import_op *op) {
+static tg_node *import_gather(tg_import_op *op) {
     tg_node *x = op->inputs[0];
     tg_node *indices = op->inputs[1];
     int axis = op->input_count > 2 ? tg_import_read_axis(op, 2, x->shape.rank)
@@ -226,3 +226,21 @@ tg_node *tg_import_gather(tg_import_op *op) {
     tg_import_expect(op, indices->dtype == TG_I32 || indices->dtype == TG_I64, "wide indices");
     return tg_build_gather(op->graph, x, indices, axis, (int)batch_rank);
 }
+
+static const tg_import_row rows[] = {
+    {"ConcatV2", -2, TG_ALL_DTYPES, 0, import_concat, NULL},
+    {"Gather", 2, TG_ALL_DTYPES, 0, import_gather, NULL},
+    {"GatherV2", 3, TG_ALL_DTYPES, 0, import_gather, NULL},
+    {"MirrorPad", 2, TG_ALL_DTYPES, 0, import_mirror_pad, NULL},
+    {"Pack", -1, TG_ALL_DTYPES, 0, import_pack, NULL},
+    {"Pad", 2, TG_ALL_DTYPES, 0, import_pad, NULL},
+    {"PadV2", 3, TG_ALL_DTYPES, 0, import_pad, NULL},
+    {"ReverseV2", 2, TG_ALL_DTYPES, 0, import_reverse, NULL},
+    {"Slice", 3, TG_ALL_DTYPES, 0, import_slice, NULL},
+    {"Split", 2, TG_ALL_DTYPES, 0, import_split, NULL},
+    {"SplitV", 3, TG_ALL_DTYPES, 0, import_split_v, NULL},
+    {"StridedSlice", 4, TG_ALL_DTYPES, 0, import_strided_slice, NULL},
+    {"Unpack", 1, TG_ALL_DTYPES, 0, import_unpack, NULL},
+};
+
+const tg_import_table tg_slice_ops = {"Pieces", rows, TG_COUNT_OF(rows)};

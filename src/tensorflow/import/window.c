@@ -96,7 +96,7 @@ static bool is_plain(const tg_window *window) {
     return plain;
 }
 
-static tg_node *import_convolution(const tg_import_op *op, convolution *convolve) {
+static tg_node *convolve_image(const tg_import_op *op, convolution *convolve) {
     tg_node *x = op->inputs[0];
     tg_node *filter = op->inputs[1];
     tg_window window = read_window(op, &x->shape, filter);
@@ -108,7 +108,7 @@ static tg_node *import_convolution(const tg_import_op *op, convolution *convolve
     return result;
 }
 
-tg_node *tg_import_convolution(tg_import_op *op) {
+static tg_node *import_convolution(tg_import_op *op) {
     tg_extents filter = tg_build_shape(op->graph, op->inputs[1]);
     tg_size count = tg_size_product(op->graph->sizes, filter.at, filter.rank);
     TG_REQUIRE(op->graph, tg_size_less(tg_import_size(op, 0), count),
@@ -119,17 +119,17 @@ tg_node *tg_import_convolution(tg_import_op *op) {
         tg_build_require_equal(op->graph, op->inputs[0]->shape.at[4], filter.at[3],
                                "the input has {} channels and the filter {}");
     }
-    return import_convolution(op, tg_build_convolution);
+    return convolve_image(op, tg_build_convolution);
 }
 
-tg_node *tg_import_depthwise_convolution(tg_import_op *op) {
+static tg_node *import_depthwise_convolution(tg_import_op *op) {
     expect_no_dilation(op);
     tg_import_expect(op, spatial_attribute(op, "strides", 0) == spatial_attribute(op, "strides", 1),
                      "equal strides");
-    return import_convolution(op, tg_build_depthwise_convolution);
+    return convolve_image(op, tg_build_depthwise_convolution);
 }
 
-tg_node *tg_import_transposed_convolution(tg_import_op *op) {
+static tg_node *import_transposed_convolution(tg_import_op *op) {
     tg_extents shape = tg_import_read_shape(op, 0);
     tg_window window = read_window(op, &shape, op->inputs[1]);
     return tg_build_transposed_convolution(op->graph, op->inputs[2], op->inputs[1], &window,
@@ -142,14 +142,14 @@ static tg_window read_pooling_window(const tg_import_op *op) {
     return read_window(op, &op->inputs[0]->shape, NULL);
 }
 
-tg_node *tg_import_max_pool(tg_import_op *op) {
+static tg_node *import_max_pool(tg_import_op *op) {
     tg_window window = read_pooling_window(op);
     tg_node *greatest = tg_build_max_pool(op->graph, op->inputs[0], &window);
     // TensorFlow starts each window from the least finite number.
     return tg_build_with_number(op->graph, TG_MAX, greatest, -FLT_MAX);
 }
 
-tg_node *tg_import_average_pool(tg_import_op *op) {
+static tg_node *import_average_pool(tg_import_op *op) {
     tg_window window = read_pooling_window(op);
     return tg_build_average_pool(op->graph, op->inputs[0], &window);
 }
@@ -165,7 +165,7 @@ static tg_integers read_block(const tg_import_op *op) {
     return block;
 }
 
-tg_node *tg_import_space_to_batch(tg_import_op *op) {
+static tg_node *import_space_to_batch(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_integers block = read_block(op);
     tg_import_sizes margins = tg_import_read_margins(op, 2, block.count);
@@ -216,7 +216,7 @@ static tg_node *convolve_dilated(const tg_import_op *op, const spaced_image *spa
     return spaced->convolve(graph, crop(op, spaced->image, margins), spaced->filter, &window);
 }
 
-tg_node *tg_import_batch_to_space(tg_import_op *op) {
+static tg_node *import_batch_to_space(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_integers block = read_block(op);
     tg_import_sizes margins = tg_import_read_margins(op, 2, block.count);
@@ -237,3 +237,19 @@ tg_node *tg_import_batch_to_space(tg_import_op *op) {
                    memcmp(spaced->block.items, block.items, block.count * sizeof(int64_t)) == 0;
     return cancels ? convolve_dilated(op, spaced, margins, x) : x;
 }
+
+static const tg_import_row rows[] = {
+    {"AvgPool", 1, TG_FLOATS, 2, import_average_pool, NULL},
+    {"AvgPool3D", 1, TG_FLOATS, 3, import_average_pool, NULL},
+    {"BatchToSpaceND", 3, TG_ALL_DTYPES, 0, import_batch_to_space, NULL},
+    {"Conv2D", 2, TG_FLOATS, 2, import_convolution, NULL},
+    {"Conv2DBackpropInput", 3, TG_FLOATS, 2, import_transposed_convolution, NULL},
+    {"Conv3D", 2, TG_FLOATS, 3, import_convolution, NULL},
+    {"Conv3DBackpropInputV2", 3, TG_FLOATS, 3, import_transposed_convolution, NULL},
+    {"DepthwiseConv2dNative", 2, TG_FLOATS, 2, import_depthwise_convolution, NULL},
+    {"MaxPool", 1, TG_FLOATS, 2, import_max_pool, NULL},
+    {"MaxPool3D", 1, TG_FLOATS, 3, import_max_pool, NULL},
+    {"SpaceToBatchND", 3, TG_ALL_DTYPES, 0, import_space_to_batch, NULL},
+};
+
+const tg_import_table tg_window_ops = {"Convolutions and pooling", rows, TG_COUNT_OF(rows)};

@@ -1,0 +1,91 @@
+"""Reductions and products."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+from support import tf
+
+from .table import (
+    KNOWN,
+    bad,
+    bools,
+    exact,
+    floats,
+    good,
+    integers,
+    left,
+    ops,
+    weights,
+    with_nan,
+)
+
+REDUCTIONS = [tf.reduce_sum, tf.reduce_prod, tf.reduce_max, tf.reduce_min, tf.reduce_mean]
+for axes, keep in [(-1, False), (0, True), ((0, 2), False), (None, False), ((1, -1), True)]:
+    good(
+        f"reduce {axes}",
+        lambda x, axes=axes, keep=keep: [reduce(x, axes, keep) for reduce in REDUCTIONS],
+        floats(3, 5, 19),
+    )
+good("reduce nan", lambda x: [reduce(x, 1) for reduce in REDUCTIONS], with_nan(floats(3, 37)))
+good("reduce nothing", lambda x: [reduce(x, 1) for reduce in REDUCTIONS], floats(3, 0))
+exact("reduce integers", lambda x: [reduce(x, 0) for reduce in REDUCTIONS[:4]], integers(5, 19))
+exact("reduce bools", lambda x: [tf.reduce_all(x, 0), tf.reduce_any(x, 1)], bools(3, 4))
+exact(
+    "arg extremes", lambda x: [tf.argmax(x, 1), tf.argmin(x, 0, tf.int32)], with_nan(floats(5, 37))
+)
+exact("arg ties", lambda x: [tf.argmax(x, -1), tf.argmin(x, -1)], integers(5, 37))
+good(
+    "cumsum",
+    lambda x: [tf.cumsum(x, 1, *flags) for flags in itertools.product([False, True], repeat=2)],
+    floats(3, 7, 2),
+    ways=[KNOWN],
+)
+exact("cumsum of ones", lambda x: tf.cumsum(tf.ones_like(x), -2) + x, integers(2, 40, 3))
+good("softmax", ops("Softmax LogSoftmax"), 10 * floats(2, 3, 37))
+good(
+    "softmax corners",
+    tf.nn.softmax,
+    np.float32([[-np.inf, 0], [-np.inf] * 2, [np.inf, 0], [np.nan, 0]]),
+)
+good("softmax first axis", lambda x: tf.nn.softmax(x, 0), floats(5, 3))
+good("softmax empty", ops("Softmax LogSoftmax"), floats(3, 0))
+for flip_a, flip_b in itertools.product([False, True], repeat=2):
+    a, b = floats(13, 21), floats(21, 35)
+    good(
+        f"matmul {flip_a} {flip_b}",
+        partial(tf.matmul, transpose_a=flip_a, transpose_b=flip_b),
+        a.T if flip_a else a,
+        b.T if flip_b else b,
+    )
+good("matmul no depth", tf.matmul, floats(3, 0), floats(0, 5))
+good("matmul no rows", tf.matmul, floats(0, 4), floats(4, 5))
+good("matmul one column", tf.matmul, floats(9, 33), weights(33, 1))
+good("batch matmul", ops("BatchMatMul"), floats(2, 3, 5, 7), floats(2, 3, 7, 4))
+good("batch matmul broadcast", tf.matmul, floats(2, 1, 5, 7), floats(3, 7, 4))
+good(
+    "batch matmul adjoint",
+    partial(tf.matmul, adjoint_a=True, adjoint_b=True),
+    floats(2, 7, 5),
+    floats(4, 7),
+)
+good("tensordot", lambda x, w: tf.tensordot(x, w, [[2], [0]]), floats(2, 5, 7), weights(7, 9))
+for equation, *shapes in [
+    ("abc,cde->abde", (2, 5, 7), (7, 3, 4)),
+    ("aecd,abcd->acbe", (2, 6, 3, 4), (2, 5, 3, 4)),
+    ("acbe,aecd->abcd", (2, 3, 5, 6), (2, 6, 3, 4)),
+    ("abcd,cde->abe", (2, 5, 3, 4), (3, 4, 7)),
+    ("...ij,...jk->...ki", (2, 1, 3, 4), (5, 4, 6)),
+    ("ib,jb->ijb", (3, 4), (5, 4)),
+    ("ijk,kl->j", (2, 3, 4), (4, 5)),
+    ("i,i->", (19,), (19,)),
+    ("a...b->b...", (2, 3, 4)),
+]:
+    good(f"einsum {equation}", partial(tf.einsum, equation), *[floats(*shape) for shape in shapes])
+
+bad("matmul mismatch", tf.matmul, floats(2, 3), floats(4, 5))
+bad("batch mismatch", tf.matmul, floats(2, 3, 4), floats(3, 4, 5))
+bad("einsum does not broadcast", partial(tf.einsum, "ij,ij->i"), floats(2, 3), floats(1, 3))
+bad("arg of nothing", lambda x: tf.argmax(x, 1), floats(2, 0))
+left("einsum diagonal", partial(tf.einsum, "ii->i"), floats(3, 3))
+left("long cumsum", tf.cumsum, floats(100))
