@@ -25,11 +25,10 @@ static tg_node *import_elu(tg_import_op *op) {
 }
 
 static tg_node *import_selu(tg_import_op *op) {
-    const double scale = 1.0507009873554805;
-    const double alpha = 1.6732632423543772;
     tg_node *below = tg_build_math(op->graph, TG_EXPM1, op->inputs);
-    below = tg_build_with_number(op->graph, TG_MUL, below, scale * alpha);
-    return where_negative(op, below, tg_build_with_number(op->graph, TG_MUL, op->inputs[0], scale));
+    below = tg_build_with_number(op->graph, TG_MUL, below, TG_SELU_SCALE * TG_SELU_ALPHA);
+    return where_negative(op, below,
+                          tg_build_with_number(op->graph, TG_MUL, op->inputs[0], TG_SELU_SCALE));
 }
 
 static tg_node *import_softplus(tg_import_op *op) {

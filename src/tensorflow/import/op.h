@@ -83,10 +83,13 @@ tg_import_sizes tg_import_read_margins(const tg_import_op *op, int input, int co
 // Shapes `vector` to broadcast along `axis` of x.
 tg_node *tg_import_along_axis(const tg_import_op *op, tg_node *vector, const tg_node *x, int axis);
 
+#define TG_SELU_SCALE 1.0507009873554805
+#define TG_SELU_ALPHA 1.6732632423543772
+
 // One for each file.
-extern const tg_import_table tg_math_ops, tg_special_ops, tg_activation_ops, tg_loss_ops,
-    tg_reduce_ops, tg_order_ops, tg_product_ops, tg_window_ops, tg_pool_ops, tg_norm_ops,
-    tg_image_ops, tg_shape_ops, tg_slice_ops, tg_scatter_ops, tg_matrix_ops, tg_random_ops,
-    tg_update_ops;
+extern const tg_import_table tg_math_ops, tg_special_ops, tg_activation_ops, tg_gradient_ops,
+    tg_loss_ops, tg_reduce_ops, tg_order_ops, tg_product_ops, tg_window_ops, tg_pool_ops,
+    tg_norm_ops, tg_image_ops, tg_shape_ops, tg_slice_ops, tg_scatter_ops, tg_matrix_ops,
+    tg_random_ops, tg_update_ops;
 
 #endif
