@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *const tg_precision_names[] = {"none", "bfloat16", "float16", NULL};
+
 static tg_settings settings;
 static char first_error[512];
 
@@ -107,6 +109,8 @@ static void read_settings(void) {
     settings.disable = read_boolean("TEGULA_DISABLE");
     settings.strict = read_boolean("TEGULA_STRICT");
     settings.cluster = read_word("TEGULA_CLUSTER", modes, TG_CLUSTER_AUTO, "auto or all");
+    settings.precision = read_word("TEGULA_MIXED_PRECISION", tg_precision_names, TG_PRECISION_NONE,
+                                   "bfloat16, float16 or none");
     settings.log = read_word("TEGULA_LOG", levels, TG_LOG_WARNING, "off, warning, info or debug");
     read_threads();
     settings.compiler = read_path("TEGULA_CC", "", compiler);

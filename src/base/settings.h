@@ -15,11 +15,22 @@ typedef enum tg_cluster_mode {
     TG_CLUSTER_ALL,  // Every supported op.
 } tg_cluster_mode;
 
+// What the operands of products are rounded to.
+typedef enum tg_precision {
+    TG_PRECISION_NONE,
+    TG_PRECISION_BFLOAT16,
+    TG_PRECISION_FLOAT16,
+} tg_precision;
+
+// Ends with NULL.
+extern const char *const tg_precision_names[];
+
 // An empty variable counts as unset.
 typedef struct tg_settings {
     bool disable;              // TEGULA_DISABLE
     bool strict;               // TEGULA_STRICT
     tg_cluster_mode cluster;   // TEGULA_CLUSTER
+    tg_precision precision;    // TEGULA_MIXED_PRECISION
     tg_log_level log;          // TEGULA_LOG
     int threads;               // TEGULA_NUM_THREADS, or 0.
     int openmp_threads;        // OMP_NUM_THREADS, or 0.

@@ -7,20 +7,19 @@
 
 #include "base/integer.h"
 #include "tensorflow/abi.h"
+#include "tensorflow/controls.h"
 #include "tensorflow/variants.h"
 #include "trace/counters.h"
-
-enum {
-    CONFIG_INTRA_OP_THREADS = 2, // The field of a ConfigProto.
-    THREADS_NOT_READ = -1,
-};
 
 typedef struct cluster_kernel {
     tg_arena arena;
     TF_Buffer *node_def; // The cluster points into it.
     tg_cluster cluster;
     tg_variants *variants;
+    // From the session's config, which only a call can see.
+    atomic_bool knows_session;
     atomic_int threads;
+    _Atomic uint32_t disabled_patterns;
 } cluster_kernel;
 
 typedef struct kernel_call {
@@ -47,12 +46,11 @@ static void read_cluster(void *context) {
     kernel->cluster = tg_cluster_parse(node.arena, tg_attribute_bytes(&node, TG_CLUSTER_ATTRIBUTE));
     check_types(&node, TG_CLUSTER_INPUT_TYPES, &kernel->cluster.inputs);
     check_types(&node, TG_CLUSTER_OUTPUT_TYPES, &kernel->cluster.outputs);
-    kernel->variants = tg_variants_create(node.arena, &kernel->cluster);
+    kernel->variants = tg_variants_create(node.arena, &kernel->cluster, tg_controls_options());
 }
 
 static tg_status initialize_kernel(cluster_kernel *kernel, TF_OpKernelConstruction *construction,
                                    TF_Status *status) {
-    kernel->threads = THREADS_NOT_READ;
     kernel->node_def = tg_tf.OpKernelConstruction_GetNodeDef(construction, status);
     TG_TRY(tg_abi_get_status(status));
     return tg_arena_run(&kernel->arena, read_cluster, kernel);
@@ -85,32 +83,29 @@ static void destroy_kernel(void *state) {
     free(kernel);
 }
 
-typedef struct config_reader {
-    tg_arena arena;
-    TF_Buffer *config;
-    int64_t threads;
-} config_reader;
-
-static void read_config(void *context) {
-    config_reader *reader = context;
-    tg_bytes config = {reader->config->data, reader->config->length};
-    reader->threads = (int64_t)tg_wire_find(&reader->arena, config, CONFIG_INTRA_OP_THREADS).bits;
+// By TensorFlow's rule: the session's setting, then the variable, then 0 for all.
+static int choose_thread_limit(int64_t threads) {
+    const char *variable = getenv("TF_NUM_INTRAOP_THREADS");
+    if (threads == 0 && variable) {
+        threads = strtol(variable, NULL, 10);
+    }
+    return (int)tg_min(tg_max(threads, 0), INT_MAX);
 }
 
-// By TensorFlow's rule: the session's setting, then the variable, then 0 for all.
-static int read_thread_limit(const kernel_call *call) {
-    config_reader reader = {.config = tg_tf.NewBuffer()};
+static tg_status read_session(cluster_kernel *kernel, const kernel_call *call) {
+    TF_Buffer *config = tg_tf.NewBuffer();
     // A session with no config leaves the buffer empty, and that is no failure of the call.
-    tg_tf.GetSerializedConfigProto(call->context, reader.config, call->status);
+    tg_tf.GetSerializedConfigProto(call->context, config, call->status);
     tg_tf.SetStatus(call->status, TF_OK, "");
-    tg_status_free(tg_arena_run(&reader.arena, read_config, &reader));
-    tg_tf.DeleteBuffer(reader.config);
+    tg_session_controls session;
+    tg_status status = tg_controls_read_config(config->data, config->length, &session);
+    tg_tf.DeleteBuffer(config);
+    TG_TRY(status);
 
-    const char *variable = getenv("TF_NUM_INTRAOP_THREADS");
-    if (reader.threads == 0 && variable) {
-        reader.threads = strtol(variable, NULL, 10);
-    }
-    return (int)tg_min(tg_max(reader.threads, 0), INT_MAX);
+    kernel->threads = choose_thread_limit(session.threads);
+    kernel->disabled_patterns = session.disabled_patterns;
+    kernel->knows_session = true;
+    return NULL;
 }
 
 // The context keeps its own reference to each input until the call is over.
@@ -168,8 +163,8 @@ static void release_weight(void *token) {
 }
 
 static tg_status run_cluster(cluster_kernel *kernel, kernel_call *call, tg_tensor *inputs) {
-    if (kernel->threads == THREADS_NOT_READ) {
-        kernel->threads = read_thread_limit(call);
+    if (!kernel->knows_session) {
+        TG_TRY(read_session(kernel, call));
     }
     for (int i = 0; i < kernel->cluster.inputs.count; i++) {
         TG_TRY(read_input(call, i, &inputs[i]));
@@ -182,8 +177,10 @@ static tg_status run_cluster(cluster_kernel *kernel, kernel_call *call, tg_tenso
         .hold_weight = hold_weight,
         .release_weight = release_weight,
     };
+    tg_graph_options options = tg_controls_options();
+    options.disabled_patterns |= kernel->disabled_patterns;
     tg_counter_add(TG_COUNTER_CLUSTERS, 1);
-    return tg_variants_run(kernel->variants, &request);
+    return tg_variants_run(kernel->variants, options, &request);
 }
 
 static void compute(void *state, TF_OpKernelContext *context) {

@@ -4,14 +4,15 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/log.h"
+#include "base/settings.h"
+#include "trace/counters.h"
 
 enum {
     MAX_TIED = 2,
     MAX_KEPT = 4, // Beyond these, a call with new contradictions builds one for itself alone.
 };
 
-// It only grows, under the mutex, so it is read without.
+// While the options stay it only grows, under the mutex, so it is read without.
 typedef struct shelf {
     tg_executable *items[MAX_KEPT];
     atomic_int count;
@@ -25,7 +26,11 @@ typedef struct position {
 struct tg_variants {
     const tg_cluster *cluster;
     TG_LIST(position) symbols; // Where each first appears.
+    tg_graph_options compiled;
+    pthread_rwlock_t in_use; // Calls read, and a change of `requested` writes.
+    tg_graph_options requested;
     pthread_mutex_t building;
+    tg_graph_options options; // Those requested, unless they have failed.
     shelf tied;
     shelf general;
     atomic_bool may_tie;
@@ -44,9 +49,12 @@ typedef struct recipe {
     variant_kind kind;
 } recipe;
 
-tg_variants *tg_variants_create(tg_arena *arena, const tg_cluster *cluster) {
+tg_variants *tg_variants_create(tg_arena *arena, const tg_cluster *cluster,
+                                tg_graph_options compiled) {
     tg_variants *variants = TG_NEW(arena, tg_variants, 1);
     variants->cluster = cluster;
+    variants->compiled = variants->requested = variants->options = compiled;
+    variants->in_use = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
     variants->building = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     variants->may_tie = cluster->has_unknown_broadcast;
 
@@ -68,12 +76,14 @@ static void clear(shelf *kept) {
     for (int i = 0; i < kept->count; i++) {
         tg_executable_destroy(kept->items[i]);
     }
+    kept->count = 0;
 }
 
 void tg_variants_destroy(tg_variants *variants) {
     clear(&variants->tied);
     clear(&variants->general);
     pthread_mutex_destroy(&variants->building);
+    pthread_rwlock_destroy(&variants->in_use);
 }
 
 static tg_executable *find(shelf *kept, const tg_tensor *inputs) {
@@ -164,6 +174,7 @@ static void build_graph(tg_graph *graph, void *context) {
             shape->extents[axis] = choose_extent(wanted, input, axis);
         }
     }
+    graph->options = wanted->variants->options;
     tg_cluster_build(graph, &cluster);
 }
 
@@ -209,6 +220,35 @@ static tg_status build_general(const tg_variants *variants, const tg_tensor *inp
     return status;
 }
 
+static bool are_equal(tg_graph_options a, tg_graph_options b) {
+    return a.disabled_patterns == b.disabled_patterns && a.lowers_products == b.lowers_products &&
+           a.lowered_dtype == b.lowered_dtype;
+}
+
+static tg_status build_or_fall_back(tg_variants *variants, const tg_tensor *inputs,
+                                    tg_executable **out_executable) {
+    static atomic_bool warned;
+    const tg_settings *settings = NULL;
+    TG_TRY(tg_settings_get(&settings));
+    tg_status cause = build_general(variants, inputs, out_executable);
+    if (!cause || settings->strict || are_equal(variants->options, variants->compiled)) {
+        return cause;
+    }
+
+    variants->options = variants->compiled;
+    tg_status status = build_general(variants, inputs, out_executable);
+    if (status) {
+        variants->options = variants->requested; // They were not at fault.
+        return tg_status_first(cause, status);
+    }
+    tg_counter_add(TG_COUNTER_FALLBACKS, 1);
+    tg_log_warn_once(
+        &warned, "a cluster runs without the fusion patterns or the precision chosen for it: %s",
+        tg_status_message(cause));
+    tg_status_free(cause);
+    return NULL;
+}
+
 // Under the mutex. Looks again, since another thread may have built what this one waited for.
 static tg_status obtain(tg_variants *variants, const tg_tensor *inputs,
                         tg_executable **out_executable, bool *out_is_kept) {
@@ -221,7 +261,7 @@ static tg_status obtain(tg_variants *variants, const tg_tensor *inputs,
     }
     *out_is_kept = executable || variants->general.count < MAX_KEPT;
     if (!executable) {
-        TG_TRY(build_general(variants, inputs, &executable));
+        TG_TRY(build_or_fall_back(variants, inputs, &executable));
         if (*out_is_kept) {
             keep(&variants->general, executable);
         }
@@ -230,7 +270,7 @@ static tg_status obtain(tg_variants *variants, const tg_tensor *inputs,
     return NULL;
 }
 
-tg_status tg_variants_run(tg_variants *variants, const tg_call *call) {
+static tg_status run(tg_variants *variants, const tg_call *call) {
     tg_executable *executable = find(&variants->tied, call->inputs);
     if (!executable && !wants_tying(variants, call->inputs)) {
         executable = find(&variants->general, call->inputs);
@@ -249,5 +289,29 @@ tg_status tg_variants_run(tg_variants *variants, const tg_call *call) {
     if (!is_kept) {
         tg_executable_destroy(executable);
     }
+    return status;
+}
+
+// The executables go, since they hold weights and the work done on them.
+static void change_options(tg_variants *variants, tg_graph_options options) {
+    pthread_rwlock_wrlock(&variants->in_use);
+    if (!are_equal(variants->requested, options)) {
+        clear(&variants->tied);
+        clear(&variants->general);
+        variants->may_tie = variants->cluster->has_unknown_broadcast;
+        variants->requested = variants->options = options;
+    }
+    pthread_rwlock_unlock(&variants->in_use);
+}
+
+tg_status tg_variants_run(tg_variants *variants, tg_graph_options options, const tg_call *call) {
+    pthread_rwlock_rdlock(&variants->in_use);
+    while (!are_equal(variants->requested, options)) {
+        pthread_rwlock_unlock(&variants->in_use);
+        change_options(variants, options);
+        pthread_rwlock_rdlock(&variants->in_use);
+    }
+    tg_status status = run(variants, call);
+    pthread_rwlock_unlock(&variants->in_use);
     return status;
 }

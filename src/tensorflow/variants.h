@@ -11,13 +11,17 @@
 
 typedef struct tg_variants tg_variants;
 
-// The result lives in the arena, and the cluster must outlive it.
-tg_variants *tg_variants_create(tg_arena *arena, const tg_cluster *cluster);
+// The result lives in the arena, and the cluster must outlive it. `compiled` are the options with
+// which the optimizer has compiled it; they serve where others fail.
+tg_variants *tg_variants_create(tg_arena *arena, const tg_cluster *cluster,
+                                tg_graph_options compiled);
 
 // Destroys the executables. Call it before the arena is released.
 void tg_variants_destroy(tg_variants *variants);
 
-// Needs no arena run, and any number of threads may call it at once.
-TG_MUST_USE tg_status tg_variants_run(tg_variants *variants, const tg_call *call);
+// Needs no arena run, and any number of threads may call it at once. A call with other options than
+// the last waits for those under way, and drops their executables.
+TG_MUST_USE tg_status tg_variants_run(tg_variants *variants, tg_graph_options options,
+                                      const tg_call *call);
 
 #endif

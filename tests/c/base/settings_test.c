@@ -21,6 +21,7 @@ TEST(defaults) {
     const tg_settings *settings = read_settings();
     CHECK(!settings->disable && !settings->strict && !settings->compiler && !settings->cache_dir);
     CHECK(settings->cluster == TG_CLUSTER_AUTO && settings->log == TG_LOG_WARNING);
+    CHECK_EQUAL(settings->precision, TG_PRECISION_NONE);
     CHECK(settings->threads == 0 && settings->openmp_threads == 0);
 }
 
@@ -28,6 +29,7 @@ TEST(values_take_any_case_and_spaces) {
     setenv("TEGULA_DISABLE", " Off", true);
     setenv("TEGULA_STRICT", "YES ", true);
     setenv("TEGULA_CLUSTER", "All", true);
+    setenv("TEGULA_MIXED_PRECISION", "Float16 ", true);
     setenv("TEGULA_LOG", "debug", true);
     setenv("TEGULA_NUM_THREADS", " 12 ", true);
     setenv("OMP_NUM_THREADS", "6, 2", true);
@@ -37,6 +39,7 @@ TEST(values_take_any_case_and_spaces) {
     const tg_settings *settings = read_settings();
     CHECK(!settings->disable && settings->strict);
     CHECK(settings->cluster == TG_CLUSTER_ALL && settings->log == TG_LOG_DEBUG);
+    CHECK_EQUAL(settings->precision, TG_PRECISION_FLOAT16);
     CHECK(settings->threads == 12 && settings->openmp_threads == 6);
     CHECK_STRING(settings->compiler, "/my tools/cc");
 }
@@ -78,6 +81,7 @@ TEST(a_bad_value_is_refused_with_the_accepted_forms) {
         {"TEGULA_DISABLE", "10", "1 or 0"},
         {"TEGULA_STRICT", " ", "1 or 0"},
         {"TEGULA_CLUSTER", "always", "auto or all"},
+        {"TEGULA_MIXED_PRECISION", "1", "bfloat16, float16 or none"},
         {"TEGULA_LOG", "loud", "off, warning, info or debug"},
         {"TEGULA_NUM_THREADS", "0", "a whole number from 1 to 256"},
         {"TEGULA_NUM_THREADS", "257", "a whole number"},

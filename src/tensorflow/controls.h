@@ -1,0 +1,38 @@
+// What the user has chosen for the process, and for one session in its ConfigProto.
+#ifndef TG_TENSORFLOW_CONTROLS_H
+#define TG_TENSORFLOW_CONTROLS_H
+
+#include <stddef.h>
+
+#include "base/status.h"
+#include "graph/options.h"
+
+// The process's choices at this moment.
+tg_graph_options tg_controls_options(void);
+
+// What a ConfigProto holds for Tegula's kernels.
+typedef struct tg_session_controls {
+    uint32_t disabled_patterns; // Besides the process's.
+    int threads;                // Its intra-op threads, or 0 if it does not say.
+} tg_session_controls;
+
+TG_MUST_USE tg_status tg_controls_read_config(const char *config, size_t size,
+                                              tg_session_controls *out_controls);
+
+// The rest is for tegula.tensorflow.
+
+// NULL past the last.
+const char *tg_controls_pattern_name(int pattern);
+
+// Takes names between commas, in any case. "all" sets every bit, also those that have no name.
+TG_MUST_USE tg_status tg_controls_parse_patterns(const char *text, size_t size,
+                                                 uint32_t *out_patterns);
+
+uint32_t tg_controls_disabled_patterns(void);
+void tg_controls_set_disabled_patterns(uint32_t patterns);
+
+// By the names that TEGULA_MIXED_PRECISION takes.
+const char *tg_controls_precision(void);
+TG_MUST_USE tg_status tg_controls_set_precision(const char *name, size_t size);
+
+#endif
