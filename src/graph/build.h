@@ -59,6 +59,22 @@ bool tg_build_has_sizes(tg_graph *graph, const tg_node *x, bool from_elements);
 // Those elements, in row-major order. Each input that they depend on becomes part of every plan.
 const tg_size *tg_build_sizes_of(tg_graph *graph, const tg_node *x, int *out_count);
 
+// The vector that holds these sizes.
+tg_node *tg_build_size_list(tg_graph *graph, tg_dtype dtype, const tg_size *sizes, int count);
+
+// Undoing a broadcast.
+
+// Lists the axes of the common shape on which `shape` has extent 1, or none if the two shapes are
+// equal. The length of the list may be unknown.
+tg_node *tg_build_broadcast_axes(tg_graph *graph, tg_dtype dtype, const tg_extents *shape,
+                                 const tg_extents *other);
+
+// Reduces over such a list, to which a number may have been added. Gives NULL if `axes` is not one,
+// or is constant. Unless it `keeps_axes`, the result lacks a rank: it is good only for reshaping.
+tg_node *tg_build_unbroadcast(tg_graph *graph, tg_math math, tg_node *x, const tg_node *axes,
+                              bool keeps_axes);
+bool tg_build_lacks_rank(const tg_node *x);
+
 // Views.
 
 // Works out the view's coverage. The caller sees to it that every position is in range.

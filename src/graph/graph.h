@@ -35,7 +35,8 @@ typedef enum tg_node_kind {
     // (x) Elements of x, chosen by `view`: a transpose, slice, reversal, broadcast, sliding window,
     // or a reshape that only splits axes. Its operand is never another view.
     TG_NODE_VIEW,
-    // (x) The same elements in row-major order, where no view can say so.
+    // (x) The same elements in row-major order, where no view can say so. While a graph is built,
+    // a `number` of 1 marks a value whose true rank is not known.
     TG_NODE_RESHAPE,
     // (pieces) Joined along axis `number`. Padding is this too.
     TG_NODE_CONCAT,
@@ -155,6 +156,7 @@ typedef struct tg_graph {
     tg_map equal_sizes;    // From a size to one that it is required to equal.
     tg_map shared_extents; // From a negative extent of an input to its symbol.
     tg_map size_contents;  // From a node's id to the sizes that it holds.
+    tg_map broadcast_axes; // From a node's id to the axes that it may list.
     // Some view tests at run time whether an extent is 1. Knowing more would give faster kernels.
     bool has_unknown_broadcast;
 } tg_graph;

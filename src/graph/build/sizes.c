@@ -2,7 +2,7 @@
 //
 // Shape arithmetic is built from the same nodes as any other. Only an op that needs a shape asks
 // for the sizes, so only the inputs that shapes really depend on become part of a plan.
-#include "graph/build.h"
+#include "graph/build/node.h"
 
 enum {
     MAX_ELEMENTS = 64,
@@ -272,4 +272,13 @@ const tg_size *tg_build_sizes_of(tg_graph *graph, const tg_node *x, int *out_cou
     }
     *out_count = found->count;
     return found->elements;
+}
+
+tg_node *tg_build_size_list(tg_graph *graph, tg_dtype dtype, const tg_size *sizes, int count) {
+    tg_node **pieces = TG_NEW(graph->arena, tg_node *, count + 1);
+    pieces[0] = tg_build_zeros(graph, dtype, &(tg_extents){1, {tg_size_constant(graph->sizes, 0)}});
+    for (int i = 0; i < count; i++) {
+        pieces[i + 1] = tg_build_insert_axis(graph, tg_build_size(graph, dtype, sizes[i]), 0);
+    }
+    return tg_build_concat(graph, pieces, count + 1, 0);
 }

@@ -34,28 +34,103 @@ static tg_node *import_ensure_shape(tg_import_op *op) {
     return x;
 }
 
-static tg_node *size_output(const tg_import_op *op, tg_size size) {
-    return tg_build_size(op->graph, tg_attribute_dtype(op->def, "out_type", TG_I32), size);
+static tg_dtype size_dtype(const tg_import_op *op) {
+    return tg_attribute_dtype(op->def, "out_type", TG_I32);
 }
 
 static tg_node *import_shape(tg_import_op *op) {
-    tg_graph *graph = op->graph;
     for (int input = 0; input < op->input_count; input++) {
         const tg_extents *shape = &op->inputs[input]->shape;
-        tg_extents none = {1, {tg_import_size(op, 0)}};
-        tg_node *pieces[TG_MAX_RANK + 1] = {
-            tg_build_broadcast(graph, size_output(op, none.at[0]), &none)};
-        for (int i = 0; i < shape->rank; i++) {
-            pieces[i + 1] = tg_build_insert_axis(graph, size_output(op, shape->at[i]), 0);
-        }
-        TG_PUSH(graph->arena, &op->outputs, tg_build_concat(graph, pieces, shape->rank + 1, 0));
+        TG_PUSH(op->graph->arena, &op->outputs,
+                tg_build_size_list(op->graph, size_dtype(op), shape->at, shape->rank));
     }
     return NULL;
 }
 
 static tg_node *import_element_count(tg_import_op *op) {
     tg_extents shape = tg_build_shape(op->graph, op->inputs[0]);
-    return size_output(op, tg_size_product(op->graph->sizes, shape.at, shape.rank));
+    return tg_build_size(op->graph, size_dtype(op),
+                         tg_size_product(op->graph->sizes, shape.at, shape.rank));
+}
+
+static tg_node *import_broadcast_gradient_args(tg_import_op *op) {
+    tg_extents shapes[] = {tg_import_read_shape(op, 0), tg_import_read_shape(op, 1)};
+    for (int i = 0; i < 2; i++) {
+        TG_PUSH(
+            op->graph->arena, &op->outputs,
+            tg_build_broadcast_axes(op->graph, op->inputs[0]->dtype, &shapes[i], &shapes[1 - i]));
+    }
+    return NULL;
+}
+
+static tg_node *import_broadcast_args(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    tg_dtype dtype = op->inputs[0]->dtype;
+    tg_extents a = tg_import_read_shape(op, 0);
+    tg_extents b = tg_import_read_shape(op, 1);
+    tg_build_broadcast_axes(graph, dtype, &a, &b); // Requires that they broadcast.
+    tg_extents common = tg_build_common_shape(graph, &a, &b);
+    return tg_build_size_list(graph, dtype, common.at, common.rank);
+}
+
+static tg_node *import_concat_offset(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    tg_extents first = tg_import_read_shape(op, 1);
+    int axis = tg_import_read_axis(op, 0, first.rank);
+    tg_size offsets[TG_MAX_RANK] = {0};
+    for (int i = 0; i < first.rank; i++) {
+        offsets[i] = tg_import_size(op, 0);
+    }
+    for (int input = 1; input < op->input_count; input++) {
+        TG_PUSH(graph->arena, &op->outputs,
+                tg_build_size_list(graph, op->inputs[1]->dtype, offsets, first.rank));
+        tg_import_sizes shape = tg_import_read_sizes(op, input, 1, first.rank);
+        for (int i = 0; i < first.rank; i++) {
+            if (i == axis) {
+                offsets[i] = tg_size_add(offsets[i], shape.at[i]);
+            } else {
+                tg_build_require_equal(graph, first.at[i], shape.at[i],
+                                       "the shapes to join differ on another axis: {} and {}");
+            }
+        }
+    }
+    return NULL;
+}
+
+static tg_node *import_invert_permutation(tg_import_op *op) {
+    tg_integers order = tg_import_read_integers(op, 0, 1, TG_ANY);
+    tg_size *inverse = TG_NEW(op->graph->arena, tg_size, order.count);
+    for (int i = 0; i < order.count; i++) {
+        int64_t target = order.items[i];
+        tg_import_expect(op, target >= 0 && target < order.count && !inverse[target],
+                         "a permutation");
+        inverse[target] = tg_import_size(op, i);
+    }
+    return tg_build_size_list(op->graph, op->inputs[0]->dtype, inverse, order.count);
+}
+
+static tg_node *import_list_diff(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    tg_integers all = tg_import_read_integers(op, 0, 1, TG_ANY);
+    tg_integers removed = tg_import_read_integers(op, 1, 1, TG_ANY);
+    tg_size *values = TG_NEW(graph->arena, tg_size, all.count);
+    tg_size *positions = TG_NEW(graph->arena, tg_size, all.count);
+    int count = 0;
+    for (int i = 0; i < all.count; i++) {
+        bool is_kept = true;
+        TG_FOR_EACH (other, &removed) {
+            is_kept &= *other != all.items[i];
+        }
+        values[count] = tg_import_size(op, all.items[i]);
+        positions[count] = tg_import_size(op, i);
+        count += is_kept;
+    }
+    tg_dtype position_dtype = tg_attribute_dtype(op->def, "out_idx", TG_I32);
+    TG_PUSH(graph->arena, &op->outputs,
+            tg_build_size_list(graph, op->inputs[0]->dtype, values, count));
+    TG_PUSH(graph->arena, &op->outputs,
+            tg_build_size_list(graph, position_dtype, positions, count));
+    return NULL;
 }
 
 static tg_node *import_rank(tg_import_op *op) {
@@ -223,12 +298,17 @@ static tg_node *import_band_part(tg_import_op *op) {
 }
 
 static const tg_import_row rows[] = {
+    {"BroadcastArgs", 2, TG_INTEGERS, 0, import_broadcast_args, NULL},
+    {"BroadcastGradientArgs", 2, TG_INTEGERS, 0, import_broadcast_gradient_args, NULL},
     {"BroadcastTo", 2, TG_ALL_DTYPES, 0, import_broadcast_to, NULL},
+    {"ConcatOffset", -3, TG_INTEGERS, 0, import_concat_offset, NULL},
     {"Const", 0, TG_ALL_DTYPES, 0, import_const, NULL},
     {"EnsureShape", 1, TG_ALL_DTYPES, 0, import_ensure_shape, NULL},
     {"ExpandDims", 2, TG_ALL_DTYPES, 0, import_expand_dims, NULL},
     {"Fill", 2, TG_ALL_DTYPES, 0, import_fill, NULL},
     {"Identity", 1, TG_ALL_DTYPES, 0, import_identity, NULL},
+    {"InvertPermutation", 1, TG_INTEGERS, 0, import_invert_permutation, NULL},
+    {"ListDiff", 2, TG_INTEGERS, 0, import_list_diff, "Both lists must be constant"},
     {"MatrixBandPart", 3, TG_ALL_DTYPES, 0, import_band_part, NULL},
     {"OneHot", 4, TG_ALL_DTYPES, 0, import_one_hot, NULL},
     {"OnesLike", 1, TG_ALL_DTYPES, 1, import_fill_like, NULL},

@@ -30,22 +30,33 @@ static tg_size wrap(const tg_import_op *op, tg_size index, tg_size extent) {
                           index);
 }
 
-static tg_node *take_index(const tg_import_op *op, tg_node *x, int axis, tg_size index) {
-    tg_size extent = extent_of(op, x, axis);
+// Positions along one axis.
+typedef struct range {
+    tg_size start;
+    tg_size count;
+    int64_t step;
+} range;
+
+// What a subscript selects: a range of each axis, and then the axes in `order`.
+typedef struct subscript {
+    range ranges[TG_MAX_RANK];
+    int rank;
+    int order[TG_MAX_RANK];
+} subscript;
+
+static range index_range(const tg_import_op *op, tg_size extent, tg_size index) {
     tg_size position = wrap(op, index, extent);
     TG_REQUIRE(
         op->graph,
         tg_size_min(tg_size_less(tg_import_size(op, -1), position), tg_size_less(position, extent)),
         "the index {} is out of range for an axis of size {}", index, extent);
-    x = tg_build_slice(op->graph, x, axis, position, tg_import_size(op, 1), 1);
-    return tg_build_drop_axis(op->graph, x, axis);
+    return (range){position, tg_import_size(op, 1), 1};
 }
 
-// Python's x[begin:end:step], where a bound may be NULL. A bound is clamped only on the side where
+// Python's [begin:end:step], where a bound may be NULL. A bound is clamped only on the side where
 // that adds elements: beyond the other, the slice is empty anyway.
-static tg_node *take_range(const tg_import_op *op, tg_node *x, int axis, tg_size begin, tg_size end,
-                           int64_t step) {
-    tg_size extent = extent_of(op, x, axis);
+static range slice_range(const tg_import_op *op, tg_size extent, tg_size begin, tg_size end,
+                         int64_t step) {
     tg_size low = step > 0 ? begin : end;
     tg_size high = step > 0 ? end : begin;
     tg_size lowest = tg_import_size(op, step > 0 ? 0 : -1);
@@ -54,42 +65,130 @@ static tg_node *take_range(const tg_import_op *op, tg_node *x, int axis, tg_size
     high = high ? tg_size_min(wrap(op, high, extent), highest) : highest;
     tg_size count =
         tg_size_ceil_div(tg_size_sub(high, low), tg_import_size(op, step > 0 ? step : -step));
-    return tg_build_slice(op->graph, x, axis, step > 0 ? low : high,
-                          tg_size_max(count, tg_import_size(op, 0)), step);
+    return (range){step > 0 ? low : high, tg_size_max(count, tg_import_size(op, 0)), step};
 }
 
 static bool has_bit(const tg_import_op *op, const char *mask, int bit) {
     return (uint64_t)tg_attribute_integer(op->def, mask, 0) >> bit & 1;
 }
 
-static tg_node *import_strided_slice(tg_import_op *op) {
-    tg_node *x = op->inputs[0];
+static void keep_axis(const tg_import_op *op, subscript *taken, int axis) {
+    tg_import_expect(op, taken->rank < TG_MAX_IMPORTED_RANK, "fewer axes");
+    taken->order[taken->rank++] = axis;
+}
+
+static void keep_whole_axes(const tg_import_op *op, subscript *taken, const tg_extents *shape,
+                            int first, int end) {
+    for (int axis = first; axis < end; axis++) {
+        taken->ranges[axis] = slice_range(op, shape->at[axis], NULL, NULL, 1);
+        keep_axis(op, taken, axis);
+    }
+}
+
+static subscript read_subscript(const tg_import_op *op, const tg_extents *shape) {
     tg_integers steps = tg_import_read_integers(op, 3, 1, TG_ANY);
     tg_import_sizes begins = tg_import_read_sizes(op, 1, 1, steps.count);
     tg_import_sizes ends = tg_import_read_sizes(op, 2, 1, steps.count);
     uint64_t ellipses = (uint64_t)tg_attribute_integer(op->def, "ellipsis_mask", 0);
     tg_import_expect(op, steps.count < 32 && !(ellipses & (ellipses - 1)), "at most one ellipsis");
 
-    int unnamed = x->shape.rank;
+    int unnamed = shape->rank;
     for (int i = 0; i < steps.count; i++) {
         unnamed -= !has_bit(op, "ellipsis_mask", i) && !has_bit(op, "new_axis_mask", i);
     }
     tg_import_expect(op, unnamed >= 0, "no more indices than axes");
 
-    for (int i = 0, axis = 0; i < steps.count; i++) {
+    subscript taken = {0};
+    int axis = 0;
+    for (int i = 0; i < steps.count; i++) {
         int64_t step = steps.items[i];
         if (has_bit(op, "ellipsis_mask", i)) {
+            keep_whole_axes(op, &taken, shape, axis, axis + unnamed);
             axis += unnamed;
         } else if (has_bit(op, "new_axis_mask", i)) {
-            x = tg_build_insert_axis(op->graph, x, axis++);
+            keep_axis(op, &taken, TG_NO_AXIS);
         } else if (has_bit(op, "shrink_axis_mask", i)) {
             tg_import_expect(op, step > 0, "a positive step");
-            x = take_index(op, x, axis, begins.at[i]);
+            taken.ranges[axis] = index_range(op, shape->at[axis], begins.at[i]);
+            axis++;
         } else {
             tg_import_expect(op, step != 0 && step >= INT32_MIN && step <= INT32_MAX, "a step");
-            x = take_range(op, x, axis++, has_bit(op, "begin_mask", i) ? NULL : begins.at[i],
-                           has_bit(op, "end_mask", i) ? NULL : ends.at[i], step);
+            taken.ranges[axis] =
+                slice_range(op, shape->at[axis], has_bit(op, "begin_mask", i) ? NULL : begins.at[i],
+                            has_bit(op, "end_mask", i) ? NULL : ends.at[i], step);
+            keep_axis(op, &taken, axis++);
         }
+    }
+    keep_whole_axes(op, &taken, shape, axis, shape->rank);
+    return taken;
+}
+
+static tg_node *import_strided_slice(tg_import_op *op) {
+    tg_node *x = op->inputs[0];
+    tg_extents shape = tg_build_shape(op->graph, x);
+    subscript taken = read_subscript(op, &shape);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        range along = taken.ranges[axis];
+        x = tg_build_slice(op->graph, x, axis, along.start, along.count, along.step);
+    }
+    return tg_build_rearrange(op->graph, x, taken.rank, taken.order);
+}
+
+// Puts x from `start` on into an axis of zeros, which the caller knows to be long enough. Unlike
+// that of a padding, the result's extent is the very size given.
+static tg_node *embed(const tg_import_op *op, tg_node *x, int axis, tg_size start, tg_size extent) {
+    tg_node *zero = tg_build_number(op->graph, x->dtype, 0);
+    tg_extents shape = tg_build_shape(op->graph, x);
+    tg_size end = tg_size_add(start, shape.at[axis]);
+    tg_node *pieces[] = {NULL, x, NULL};
+    shape.at[axis] = start;
+    pieces[0] = tg_build_broadcast(op->graph, zero, &shape);
+    shape.at[axis] = tg_size_sub(extent, end);
+    pieces[2] = tg_build_broadcast(op->graph, zero, &shape);
+    return tg_build_concat(op->graph, pieces, TG_COUNT_OF(pieces), axis);
+}
+
+// Spreads x over the positions of `along` in an axis of zeros.
+static tg_node *unslice(const tg_import_op *op, tg_node *x, int axis, range along, tg_size extent) {
+    tg_graph *graph = op->graph;
+    tg_size zero = tg_import_size(op, 0);
+    tg_size one = tg_import_size(op, 1);
+    tg_size step = tg_import_size(op, along.step > 0 ? along.step : -along.step);
+    tg_size reach = tg_size_mul(tg_size_plus(along.count, -1), step);
+    tg_size span = tg_size_max(tg_size_plus(reach, 1), zero);
+    if (along.step < 0) {
+        x = tg_build_reverse(graph, x, axis);
+        along.start = tg_size_sub(along.start, reach);
+    }
+    if (step != one) {
+        // A step beyond the axis is never taken, and must cost no memory.
+        step = tg_size_min(step, tg_size_max(extent, one));
+        x = embed(op, tg_build_insert_axis(graph, x, axis + 1), axis + 1, zero, step);
+        x = tg_build_slice(graph, tg_build_merge_axes(graph, x, axis), axis, zero, span, 1);
+    }
+    // An empty range may start anywhere.
+    return embed(op, x, axis, tg_size_select(tg_size_less(zero, span), along.start, zero), extent);
+}
+
+static tg_node *import_strided_slice_grad(tg_import_op *op) {
+    tg_extents shape = tg_import_read_shape(op, 0);
+    subscript taken = read_subscript(op, &shape);
+    tg_node *x = op->inputs[4];
+    tg_import_expect(op, x->shape.rank == taken.rank, "a gradient of the slice's rank");
+    int order[TG_MAX_RANK];
+    for (int axis = 0; axis < shape.rank; axis++) {
+        order[axis] = TG_NO_AXIS;
+    }
+    for (int i = 0; i < taken.rank; i++) {
+        if (taken.order[i] != TG_NO_AXIS) {
+            order[taken.order[i]] = i;
+            tg_build_require_equal(op->graph, x->shape.at[i], taken.ranges[taken.order[i]].count,
+                                   "a gradient of size {} does not fit a slice of {}");
+        }
+    }
+    x = tg_build_rearrange(op->graph, x, shape.rank, order);
+    for (int axis = shape.rank - 1; axis >= 0; axis--) {
+        x = unslice(op, x, axis, taken.ranges[axis], shape.at[axis]);
     }
     return x;
 }
@@ -173,6 +272,48 @@ static tg_node *import_concat(tg_import_op *op) {
                            tg_import_read_axis(op, count, op->inputs[0]->shape.rank));
 }
 
+// x as a list of rows, one for each of the indices, whose shape its own begins with.
+static tg_node *rows_for(const tg_import_op *op, tg_node *x, const tg_node *indices) {
+    tg_import_expect(op, x->shape.rank >= indices->shape.rank, "a row for each index");
+    x = tg_build_insert_axis(op->graph, x, 0);
+    for (int i = 0; i < indices->shape.rank; i++) {
+        tg_build_require_equal(op->graph, x->shape.at[1], indices->shape.at[i],
+                               "data of size {} does not match indices of size {}");
+        x = tg_build_merge_axes(op->graph, x, 0);
+    }
+    return x;
+}
+
+// The indices decide the result's shape, so they must be constant.
+static tg_node *import_dynamic_stitch(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    int count = op->input_count / 2;
+    tg_node **lists = TG_NEW(graph->arena, tg_node *, count);
+    tg_integers *indices = TG_NEW(graph->arena, tg_integers, count);
+    int total = 0;
+    for (int i = 0; i < count; i++) {
+        indices[i] = tg_import_read_integers(op, i, TG_ANY, TG_ANY);
+        lists[i] = rows_for(op, op->inputs[count + i], op->inputs[i]);
+        total += indices[i].count;
+    }
+    tg_node *all = tg_build_concat(graph, lists, count, 0); // Requires rows of one shape.
+    tg_node **rows = TG_NEW(graph->arena, tg_node *, total);
+    int length = 0;
+    for (int i = 0; i < count; i++) {
+        for (int j = 0; j < indices[i].count; j++) {
+            int64_t index = indices[i].items[j];
+            tg_import_expect(op, index >= 0 && index < total, "indices without gaps");
+            rows[index] =
+                tg_build_slice(graph, lists[i], 0, tg_import_size(op, j), tg_import_size(op, 1), 1);
+            length = index < length ? length : (int)index + 1;
+        }
+    }
+    for (int i = 0; i < length; i++) {
+        tg_import_expect(op, rows[i], "indices without gaps");
+    }
+    return length > 0 ? tg_build_concat(graph, rows, length, 0) : all;
+}
+
 static tg_node *import_pad(tg_import_op *op) {
     tg_node *x = op->inputs[0];
     tg_node *value = op->input_count > 2 ? op->inputs[2] : tg_build_number(op->graph, x->dtype, 0);
@@ -229,6 +370,8 @@ static tg_node *import_gather(tg_import_op *op) {
 
 static const tg_import_row rows[] = {
     {"ConcatV2", -2, TG_ALL_DTYPES, 0, import_concat, NULL},
+    {"DynamicStitch", -2, TG_ALL_DTYPES, 0, import_dynamic_stitch,
+     "The indices must be constant, without gaps, and at most 64 in each list"},
     {"Gather", 2, TG_ALL_DTYPES, 0, import_gather, NULL},
     {"GatherV2", 3, TG_ALL_DTYPES, 0, import_gather, NULL},
     {"MirrorPad", 2, TG_ALL_DTYPES, 0, import_mirror_pad, NULL},
@@ -240,6 +383,7 @@ static const tg_import_row rows[] = {
     {"Split", 2, TG_ALL_DTYPES, 0, import_split, NULL},
     {"SplitV", 3, TG_ALL_DTYPES, 0, import_split_v, NULL},
     {"StridedSlice", 4, TG_ALL_DTYPES, 0, import_strided_slice, NULL},
+    {"StridedSliceGrad", 5, TG_ALL_DTYPES, 0, import_strided_slice_grad, NULL},
     {"Unpack", 1, TG_ALL_DTYPES, 0, import_unpack, NULL},
 };
 
