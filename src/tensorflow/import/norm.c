@@ -15,6 +15,13 @@ static tg_node *import_bias_add(tg_import_op *op) {
     return tg_build_binary(op->graph, TG_ADD, x, bias);
 }
 
+static tg_node *import_bias_gradient(tg_import_op *op) {
+    tg_node *gradient = op->inputs[0];
+    int rank = gradient->shape.rank;
+    uint32_t others = tg_axis_range(0, rank) & ~(1U << channel_axis(op, rank));
+    return tg_build_reduce(op->graph, TG_ADD, gradient, others, false);
+}
+
 // The variant is the number of outputs.
 static tg_node *import_batch_norm(tg_import_op *op) {
     tg_graph *graph = op->graph;
@@ -42,6 +49,8 @@ static tg_node *import_batch_norm(tg_import_op *op) {
 
 static const tg_import_row rows[] = {
     {"BiasAdd", 2, TG_NUMBERS, 0, import_bias_add, NULL},
+    {"BiasAddGrad", 1, TG_NUMBERS, 0, import_bias_gradient, NULL},
+    {"BiasAddV1", 2, TG_NUMBERS, 0, import_bias_add, NULL},
     {"FusedBatchNorm", 5, TG_FLOATS, 5, import_batch_norm, NULL},
     {"FusedBatchNormV2", 5, TG_FLOATS, 5, import_batch_norm, NULL},
     {"FusedBatchNormV3", 5, TG_FLOATS, 6, import_batch_norm, NULL},
