@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "graph/build/node.h"
+#include "graph/precision.h"
 
 // A label is a letter, or for an axis of an ellipsis its distance from the ellipsis' end.
 typedef struct labels {
@@ -175,9 +176,15 @@ static operand dot(tg_graph *graph, const operand *a, const operand *b, const la
 }
 
 tg_node *tg_build_dot(tg_graph *graph, tg_node *a, tg_node *b, int batch_rank, int depth_rank) {
-    if (a->dtype != b->dtype || (a->dtype != TG_F32 && a->dtype != TG_F64)) {
+    if (a->dtype != b->dtype ||
+        (!tg_dtype_is(a->dtype, TG_KIND_FLOAT) && tg_dtype_bytes(a->dtype) < 4)) {
         tg_arena_fail(graph->arena, TG_UNIMPLEMENTED, "a product of %s and %s",
                       tg_dtype_name(a->dtype), tg_dtype_name(b->dtype));
+    }
+    if (tg_is_half(a->dtype)) {
+        tg_node *wide = tg_build_widen(graph, a);
+        wide = tg_build_dot(graph, wide, tg_build_widen(graph, b), batch_rank, depth_rank);
+        return tg_build_cast(graph, wide, a->dtype);
     }
     tg_node node = {.kind = TG_NODE_DOT,
                     .dtype = a->dtype,

@@ -1,16 +1,11 @@
 // Elementwise ops, checks and reductions.
 #include "graph/build/node.h"
+#include "graph/precision.h"
 
 static void require_kind(tg_graph *graph, const char *name, tg_dtype dtype, tg_kind kinds) {
     if (!tg_dtype_is(dtype, kinds)) {
         tg_arena_fail(graph->arena, TG_INVALID_ARGUMENT, "%s is not defined on %s", name,
                       tg_dtype_name(dtype));
-    }
-}
-
-void tg_build_require_summable(tg_graph *graph, tg_dtype dtype) {
-    if (dtype == TG_F16 || dtype == TG_BF16) {
-        tg_arena_fail(graph->arena, TG_UNIMPLEMENTED, "a sum of %s", tg_dtype_name(dtype));
     }
 }
 
@@ -102,6 +97,11 @@ tg_node *tg_build_cast(tg_graph *graph, tg_node *x, tg_dtype dtype) {
     if (x->dtype == dtype) {
         return x;
     }
+    // An f32 holds any half.
+    if (x->kind == TG_NODE_CAST && x->dtype == TG_F32 && tg_is_half(dtype) &&
+        x->operands[0]->dtype == dtype) {
+        return x->operands[0];
+    }
     tg_node node = {.kind = TG_NODE_CAST,
                     .dtype = dtype,
                     .shape = tg_build_shape(graph, x),
@@ -151,8 +151,10 @@ static tg_size reduced_count(tg_graph *graph, const tg_node *x, uint32_t axis_se
 tg_node *tg_build_reduce(tg_graph *graph, tg_math math, tg_node *x, uint32_t axis_set,
                          bool keeps_axes) {
     require_kind(graph, tg_math_describe(math)->name, x->dtype, tg_math_describe(math)->kinds);
-    if (math == TG_ADD) {
-        tg_build_require_summable(graph, x->dtype);
+    if (tg_is_half(x->dtype)) {
+        tg_node *wide = tg_build_cast(graph, x, TG_F32);
+        wide = tg_build_reduce(graph, math, wide, axis_set, keeps_axes);
+        return tg_build_cast_source(graph, wide, x->dtype);
     }
     tg_node node = {.kind = TG_NODE_REDUCE,
                     .dtype = x->dtype,
@@ -182,15 +184,22 @@ tg_node *tg_build_reduce(tg_graph *graph, tg_math math, tg_node *x, uint32_t axi
 }
 
 tg_node *tg_build_mean(tg_graph *graph, tg_node *x, uint32_t axis_set, bool keeps_axes) {
-    require_kind(graph, "mean", x->dtype, TG_KIND_FLOAT);
-    tg_node *sum = tg_build_reduce(graph, TG_ADD, x, axis_set, keeps_axes);
-    tg_node *count = tg_build_size(graph, x->dtype, reduced_count(graph, x, axis_set));
-    return tg_build_binary(graph, TG_DIV, sum, count);
+    require_kind(graph, "mean", x->dtype, TG_KIND_NUMBER);
+    tg_size count = reduced_count(graph, x, axis_set);
+    tg_dtype wide = tg_is_half(x->dtype) ? TG_F32 : x->dtype;
+    if (tg_dtype_is(x->dtype, TG_KIND_INTEGER)) {
+        // The mean of no integers is 0.
+        count = tg_size_max(count, tg_size_constant(graph->sizes, 1));
+        wide = tg_dtype_is(x->dtype, TG_KIND_SIGNED) ? TG_I64 : TG_U64;
+    }
+    tg_node *sum =
+        tg_build_reduce(graph, TG_ADD, tg_build_cast(graph, x, wide), axis_set, keeps_axes);
+    tg_node *mean = tg_build_binary(graph, TG_DIV, sum, tg_build_size(graph, wide, count));
+    return tg_build_cast(graph, mean, x->dtype);
 }
 
 static uint32_t softmax_axis_set(tg_graph *graph, const tg_node *x) {
     require_kind(graph, "softmax", x->dtype, TG_KIND_FLOAT);
-    tg_build_require_summable(graph, x->dtype);
     if (x->shape.rank == 0) {
         tg_arena_fail(graph->arena, TG_INVALID_ARGUMENT, "softmax needs an axis");
     }
@@ -199,18 +208,22 @@ static uint32_t softmax_axis_set(tg_graph *graph, const tg_node *x) {
 
 tg_node *tg_build_softmax(tg_graph *graph, tg_node *x) {
     softmax_axis_set(graph, x);
-    return tg_build_node(graph, &(tg_node){.kind = TG_NODE_SOFTMAX,
-                                           .dtype = x->dtype,
-                                           .shape = tg_build_shape(graph, x),
-                                           .operand_count = 1,
-                                           .operands = &x});
+    tg_node *wide = tg_build_widen(graph, x);
+    tg_node node = {.kind = TG_NODE_SOFTMAX,
+                    .dtype = wide->dtype,
+                    .shape = tg_build_shape(graph, x),
+                    .operand_count = 1,
+                    .operands = &wide};
+    return tg_build_cast(graph, tg_build_node(graph, &node), x->dtype);
 }
 
 tg_node *tg_build_log_softmax(tg_graph *graph, tg_node *x) {
     uint32_t last = softmax_axis_set(graph, x);
+    tg_node *wide = tg_build_widen(graph, x);
     tg_node *shifted =
-        tg_build_binary(graph, TG_SUB, x, tg_build_reduce(graph, TG_MAX, x, last, true));
+        tg_build_binary(graph, TG_SUB, wide, tg_build_reduce(graph, TG_MAX, wide, last, true));
     tg_node *sum =
         tg_build_reduce(graph, TG_ADD, tg_build_unary(graph, TG_EXP, shifted), last, true);
-    return tg_build_binary(graph, TG_SUB, shifted, tg_build_unary(graph, TG_LOG, sum));
+    wide = tg_build_binary(graph, TG_SUB, shifted, tg_build_unary(graph, TG_LOG, sum));
+    return tg_build_cast(graph, wide, x->dtype);
 }

@@ -20,9 +20,6 @@ tg_view tg_build_begin_view(tg_graph *graph, const tg_node *x);
 void tg_build_append_view_axis(tg_graph *graph, tg_extents *shape, tg_view *view, tg_size extent,
                                int axis, tg_size step);
 
-// Kernels add up in the dtype of their terms, which half-precision floats are too coarse for.
-void tg_build_require_summable(tg_graph *graph, tg_dtype dtype);
-
 // For operands whose extents are already required to agree.
 tg_node *tg_build_dot(tg_graph *graph, tg_node *a, tg_node *b, int batch_rank, int depth_rank);
 

@@ -33,7 +33,7 @@ static tg_node *import_selu(tg_import_op *op) {
 
 static tg_node *import_softplus(tg_import_op *op) {
     // From here on the result rounds to x, and further on exp(x) would overflow.
-    const double linear_from = 16;
+    const double linear_from = op->inputs[0]->dtype == TG_F64 ? 36 : 16;
     tg_graph *graph = op->graph;
     tg_node *curve = tg_build_unary(graph, TG_LOG1P, tg_build_math(graph, TG_EXP, op->inputs));
     return tg_build_select(graph, tg_build_with_number(graph, TG_LT, op->inputs[0], linear_from),
@@ -51,9 +51,9 @@ static const tg_import_row rows[] = {
     {"LeakyRelu", 1, TG_FLOATS, 0, import_leaky_relu, NULL},
     {"Relu", 1, TG_NUMBERS, 0, import_relu, NULL},
     {"Relu6", 1, TG_NUMBERS, 0, import_relu6, NULL},
-    {"Selu", 1, TG_FLOATS, 0, import_selu, NULL},
-    {"Softplus", 1, TG_FLOATS, 0, import_softplus, NULL},
-    {"Softsign", 1, TG_FLOATS, 0, import_softsign, NULL},
+    {"Selu", 1, TG_FLOATS | TG_WIDENED, 0, import_selu, NULL},
+    {"Softplus", 1, TG_FLOATS | TG_WIDENED, 0, import_softplus, NULL},
+    {"Softsign", 1, TG_FLOATS | TG_WIDENED, 0, import_softsign, NULL},
 };
 
 const tg_import_table tg_activation_ops = {"Activations", rows, TG_COUNT_OF(rows)};

@@ -106,19 +106,19 @@ static tg_node *import_rsqrt_grad(tg_import_op *op) {
 }
 
 static const tg_import_row rows[] = {
-    {"EluGrad", 2, TG_FLOATS, GRADIENT_FIRST, import_elu_grad, NULL},
-    {"InvGrad", 2, TG_FLOATS, GRADIENT_SECOND, import_reciprocal_grad, NULL},
+    {"EluGrad", 2, TG_FLOATS | TG_WIDENED, GRADIENT_FIRST, import_elu_grad, NULL},
+    {"InvGrad", 2, TG_FLOATS | TG_WIDENED, GRADIENT_SECOND, import_reciprocal_grad, NULL},
     {"LeakyReluGrad", 2, TG_FLOATS, GRADIENT_FIRST, import_leaky_relu_grad, NULL},
-    {"ReciprocalGrad", 2, TG_FLOATS, GRADIENT_SECOND, import_reciprocal_grad, NULL},
+    {"ReciprocalGrad", 2, TG_FLOATS | TG_WIDENED, GRADIENT_SECOND, import_reciprocal_grad, NULL},
     {"Relu6Grad", 2, TG_NUMBERS, GRADIENT_FIRST, import_relu6_grad, NULL},
     {"ReluGrad", 2, TG_NUMBERS, GRADIENT_FIRST, import_relu_grad, NULL},
-    {"RsqrtGrad", 2, TG_FLOATS, GRADIENT_SECOND, import_rsqrt_grad, NULL},
-    {"SeluGrad", 2, TG_FLOATS, GRADIENT_FIRST, import_selu_grad, NULL},
-    {"SigmoidGrad", 2, TG_FLOATS, GRADIENT_SECOND, import_sigmoid_grad, NULL},
-    {"SoftplusGrad", 2, TG_FLOATS, GRADIENT_FIRST, import_softplus_grad, NULL},
-    {"SoftsignGrad", 2, TG_FLOATS, GRADIENT_FIRST, import_softsign_grad, NULL},
-    {"SqrtGrad", 2, TG_FLOATS, GRADIENT_SECOND, import_sqrt_grad, NULL},
-    {"TanhGrad", 2, TG_FLOATS, GRADIENT_SECOND, import_tanh_grad, NULL},
+    {"RsqrtGrad", 2, TG_FLOATS | TG_WIDENED, GRADIENT_SECOND, import_rsqrt_grad, NULL},
+    {"SeluGrad", 2, TG_FLOATS | TG_WIDENED, GRADIENT_FIRST, import_selu_grad, NULL},
+    {"SigmoidGrad", 2, TG_FLOATS | TG_WIDENED, GRADIENT_SECOND, import_sigmoid_grad, NULL},
+    {"SoftplusGrad", 2, TG_FLOATS | TG_WIDENED, GRADIENT_FIRST, import_softplus_grad, NULL},
+    {"SoftsignGrad", 2, TG_FLOATS | TG_WIDENED, GRADIENT_FIRST, import_softsign_grad, NULL},
+    {"SqrtGrad", 2, TG_FLOATS | TG_WIDENED, GRADIENT_SECOND, import_sqrt_grad, NULL},
+    {"TanhGrad", 2, TG_FLOATS | TG_WIDENED, GRADIENT_SECOND, import_tanh_grad, NULL},
 };
 
 const tg_import_table tg_gradient_ops = {"Gradients of elementwise ops", rows, TG_COUNT_OF(rows)};

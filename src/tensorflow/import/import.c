@@ -1,12 +1,13 @@
 // Finds an op in the tables, and checks what is common to all of them.
 #include <string.h>
 
+#include "graph/precision.h"
 #include "tensorflow/import/op.h"
 
 static tg_import_function import_composition;
 
-static const tg_import_row composition = {"_UnaryOpsComposition", 1,   TG_FLOATS, 0,
-                                          import_composition,     NULL};
+static const tg_import_row composition = {
+    "_UnaryOpsComposition", 1, TG_FLOATS & ~(1 << TG_BF16), 0, import_composition, NULL};
 static const tg_import_table grappler_ops = {"Made by Grappler", &composition, 1};
 
 static const tg_import_table *const tables[] = {
@@ -46,6 +47,25 @@ static void expect_tensor(const tg_import_op *op, const tg_node *x) {
                      "a tensor of a supported dtype and rank");
 }
 
+static tg_node *round_to(tg_graph *graph, tg_node *x, tg_dtype dtype) {
+    return x && x->dtype == TG_F32 ? tg_build_cast_source(graph, x, dtype) : x;
+}
+
+static tg_node *import_widened(tg_import_op *op, tg_import_function *import_wide) {
+    tg_dtype dtype = TG_F32;
+    tg_node **inputs = TG_NEW(op->graph->arena, tg_node *, op->input_count);
+    for (int i = 0; i < op->input_count; i++) {
+        inputs[i] = tg_build_widen(op->graph, op->inputs[i]);
+        dtype = inputs[i] == op->inputs[i] ? dtype : op->inputs[i]->dtype;
+    }
+    op->inputs = inputs;
+    tg_node *output = import_wide(op);
+    TG_FOR_EACH (x, &op->outputs) {
+        *x = round_to(op->graph, *x, dtype);
+    }
+    return round_to(op->graph, output, dtype);
+}
+
 static tg_node *import_as(tg_import_op *op, const char *name) {
     const tg_import_row *found = find_row(name);
     if (!found) {
@@ -54,12 +74,13 @@ static tg_node *import_as(tg_import_op *op, const char *name) {
     int count = found->input_count;
     tg_import_expect(op, count < 0 ? op->input_count >= -count : op->input_count == count,
                      "another number of inputs");
-    if (tg_attribute_exists(op->def, "T")) {
-        tg_import_expect(op, found->dtypes >> tg_attribute_dtype(op->def, "T", TG_F32) & 1,
+    const char *typed_by = tg_attribute_exists(op->def, "dtype") ? "dtype" : "T";
+    if (tg_attribute_exists(op->def, typed_by)) {
+        tg_import_expect(op, found->dtypes >> tg_attribute_dtype(op->def, typed_by, TG_F32) & 1,
                          "a supported dtype");
     }
     op->variant = found->variant;
-    return found->import(op);
+    return found->dtypes & TG_WIDENED ? import_widened(op, found->import) : found->import(op);
 }
 
 // Grappler's chain of unary ops.

@@ -83,9 +83,10 @@ static tg_node *import_sparse_cross_entropy(tg_import_op *op) {
 }
 
 static const tg_import_row rows[] = {
-    {"L2Loss", 1, TG_FLOATS, 0, import_l2_loss, NULL},
-    {"SoftmaxCrossEntropyWithLogits", 2, TG_FLOATS, 0, import_cross_entropy, NULL},
-    {"SparseSoftmaxCrossEntropyWithLogits", 2, TG_FLOATS, 0, import_sparse_cross_entropy, NULL},
+    {"L2Loss", 1, TG_FLOATS | TG_WIDENED, 0, import_l2_loss, NULL},
+    {"SoftmaxCrossEntropyWithLogits", 2, TG_FLOATS | TG_WIDENED, 0, import_cross_entropy, NULL},
+    {"SparseSoftmaxCrossEntropyWithLogits", 2, TG_FLOATS | TG_WIDENED, 0,
+     import_sparse_cross_entropy, NULL},
 };
 
 const tg_import_table tg_loss_ops = {"Losses", rows, TG_COUNT_OF(rows)};

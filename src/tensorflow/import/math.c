@@ -1,6 +1,7 @@
 // Elementwise ops: arithmetic and comparisons.
 #include <math.h>
 
+#include "graph/precision.h"
 #include "tensorflow/import/op.h"
 
 enum {
@@ -124,11 +125,6 @@ static tg_node *import_reciprocal(tg_import_op *op) {
     return reciprocal(op->graph, op->inputs[0]);
 }
 
-static tg_node *import_tan(tg_import_op *op) {
-    tg_node *sine = tg_build_math(op->graph, TG_SIN, op->inputs);
-    return tg_build_binary(op->graph, TG_DIV, sine, tg_build_math(op->graph, TG_COS, op->inputs));
-}
-
 static tg_node *import_is_nan(tg_import_op *op) {
     return tg_build_binary(op->graph, TG_NE, op->inputs[0], op->inputs[0]);
 }
@@ -162,19 +158,28 @@ static tg_node *import_select(tg_import_op *op) {
 static tg_node *import_cast(tg_import_op *op) {
     tg_dtype dtype = tg_attribute_dtype(op->def, "DstT", TG_F32);
     tg_import_expect(op, tg_import_accepts(dtype), "a supported dtype");
-    return tg_build_cast(op->graph, op->inputs[0], dtype);
+    tg_node *x = op->inputs[0];
+    bool narrows = tg_dtype_is(x->dtype, TG_KIND_FLOAT) && tg_dtype_is(dtype, TG_KIND_FLOAT) &&
+                   tg_dtype_bytes(dtype) < tg_dtype_bytes(x->dtype);
+    tg_import_expect(op, !narrows || !tg_attribute_bool(op->def, "Truncate", false),
+                     "rounding to nearest");
+    // TensorFlow makes every half from an f32, even where that rounds twice.
+    if (tg_is_half(dtype)) {
+        x = tg_build_cast(op->graph, x, TG_F32);
+    }
+    return tg_build_cast(op->graph, x, dtype);
 }
 
 static const tg_import_row rows[] = {
     {"Abs", 1, TG_NUMBERS, TG_ABS, import_math, NULL},
     {"Add", 2, TG_NUMBERS, TG_ADD, import_math, NULL},
-    {"AddN", -1, TG_NUMBERS, 0, import_add_n, NULL},
+    {"AddN", -1, TG_NUMBERS | TG_WIDENED, 0, import_add_n, NULL},
     {"AddV2", 2, TG_NUMBERS, TG_ADD, import_math, NULL},
     {"Atan2", 2, TG_FLOATS, TG_ATAN2, import_math, NULL},
-    {"BitwiseAnd", 2, TG_INTEGERS, TG_AND, import_math, NULL},
-    {"BitwiseOr", 2, TG_INTEGERS, TG_OR, import_math, NULL},
-    {"BitwiseXor", 2, TG_INTEGERS, TG_XOR, import_math, NULL},
-    {"Cast", 1, TG_ALL_DTYPES, 0, import_cast, NULL},
+    {"BitwiseAnd", 2, TG_ALL_INTEGERS, TG_AND, import_math, NULL},
+    {"BitwiseOr", 2, TG_ALL_INTEGERS, TG_OR, import_math, NULL},
+    {"BitwiseXor", 2, TG_ALL_INTEGERS, TG_XOR, import_math, NULL},
+    {"Cast", 1, TG_ALL_DTYPES, 0, import_cast, "No `Truncate` from a float to a narrower one"},
     {"Ceil", 1, TG_FLOATS, TG_CEIL, import_math, NULL},
     {"Cos", 1, TG_FLOATS, TG_COS, import_math, NULL},
     {"Div", 2, TG_NUMBERS, TG_DIV, import_divide, NULL},
@@ -190,7 +195,7 @@ static const tg_import_row rows[] = {
     {"Greater", 2, TG_NUMBERS, TG_LT, import_swapped_math, NULL},
     {"GreaterEqual", 2, TG_NUMBERS, TG_LE, import_swapped_math, NULL},
     {"Inv", 1, TG_FLOATS, 0, import_reciprocal, NULL},
-    {"Invert", 1, TG_INTEGERS, TG_NOT, import_math, NULL},
+    {"Invert", 1, TG_ALL_INTEGERS, TG_NOT, import_math, NULL},
     {"IsFinite", 1, TG_FLOATS, TG_LT, import_compare_to_infinity, NULL},
     {"IsInf", 1, TG_FLOATS, TG_EQ, import_compare_to_infinity, NULL},
     {"IsNan", 1, TG_FLOATS, 0, import_is_nan, NULL},
@@ -203,15 +208,15 @@ static const tg_import_row rows[] = {
     {"LogicalOr", 2, TG_BOOLS, TG_OR, import_math, NULL},
     {"Maximum", 2, TG_NUMBERS, TG_MAX, import_math, NULL},
     {"Minimum", 2, TG_NUMBERS, TG_MIN, import_math, NULL},
-    {"Mod", 2, TG_NUMBERS, TG_REM, import_divide, NULL},
+    {"Mod", 2, TG_NUMBERS & ~TG_HALVES, TG_REM, import_divide, NULL},
     {"Mul", 2, TG_NUMBERS, TG_MUL, import_math, NULL},
     {"MulNoNan", 2, TG_FLOATS, TG_MUL, import_no_nan, NULL},
     {"Neg", 1, TG_NUMBERS, TG_NEG, import_math, NULL},
     {"NotEqual", 2, TG_NUMBERS | TG_BOOLS, TG_NE, import_equality, NULL},
-    {"Pow", 2, TG_NUMBERS, 0, import_pow, NULL},
+    {"Pow", 2, TG_NUMBERS | TG_WIDENED, 0, import_pow, NULL},
     {"RealDiv", 2, TG_FLOATS, TG_DIV, import_math, NULL},
     {"Reciprocal", 1, TG_FLOATS, 0, import_reciprocal, NULL},
-    {"Rint", 1, TG_FLOATS, TG_ROUND, import_math, NULL},
+    {"Rint", 1, TG_FLOATS & ~TG_HALVES, TG_ROUND, import_math, NULL},
     {"Round", 1, TG_FLOATS, TG_ROUND, import_math, NULL},
     {"Rsqrt", 1, TG_FLOATS, TG_RSQRT, import_math, NULL},
     {"Select", 3, TG_ALL_DTYPES, 0, import_select, NULL},
@@ -221,12 +226,12 @@ static const tg_import_row rows[] = {
     {"Sin", 1, TG_FLOATS, TG_SIN, import_math, NULL},
     {"Sqrt", 1, TG_FLOATS, TG_SQRT, import_math, NULL},
     {"Square", 1, TG_NUMBERS, 0, import_square, NULL},
-    {"SquaredDifference", 2, TG_NUMBERS, 0, import_squared_difference, NULL},
+    {"SquaredDifference", 2, TG_NUMBERS | TG_WIDENED, 0, import_squared_difference, NULL},
     {"Sub", 2, TG_NUMBERS, TG_SUB, import_math, NULL},
-    {"Tan", 1, TG_FLOATS, 0, import_tan, NULL},
+    {"Tan", 1, TG_FLOATS, TG_TAN, import_math, NULL},
     {"Tanh", 1, TG_FLOATS, TG_TANH, import_math, NULL},
     {"TruncateDiv", 2, TG_INTEGERS, TG_DIV, import_divide, NULL},
-    {"TruncateMod", 2, TG_NUMBERS, TG_REM, import_divide, NULL},
+    {"TruncateMod", 2, TG_NUMBERS & ~TG_HALVES, TG_REM, import_divide, NULL},
 };
 
 const tg_import_table tg_math_ops = {"Elementwise", rows, TG_COUNT_OF(rows)};

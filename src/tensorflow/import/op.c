@@ -1,6 +1,8 @@
 // Reading an op's inputs as sizes, integers and axes.
 #include "tensorflow/import/op.h"
 
+#include <float.h>
+
 void tg_import_expect(const tg_import_op *op, bool is_supported, const char *what) {
     if (!is_supported) {
         tg_arena_fail(op->graph->arena, TG_UNIMPLEMENTED, "expected %s", what);
@@ -9,6 +11,12 @@ void tg_import_expect(const tg_import_op *op, bool is_supported, const char *wha
 
 tg_size tg_import_size(const tg_import_op *op, int64_t value) {
     return tg_size_constant(op->graph->sizes, value);
+}
+
+double tg_import_greatest(tg_dtype dtype) {
+    static const double greatest[TG_DTYPE_COUNT] = {
+        [TG_F16] = 0x1.ffcp15, [TG_BF16] = 0x1.fep127, [TG_F32] = FLT_MAX, [TG_F64] = DBL_MAX};
+    return greatest[dtype];
 }
 
 tg_import_sizes tg_import_read_sizes(const tg_import_op *op, int input, int rank, int count) {

@@ -24,18 +24,24 @@ typedef tg_node *tg_import_function(tg_import_op *op);
 
 // Sets of dtypes.
 enum {
-    TG_FLOATS = 1 << TG_F32,
+    TG_HALVES = 1 << TG_F16 | 1 << TG_BF16,
+    TG_FLOATS = TG_HALVES | 1 << TG_F32 | 1 << TG_F64,
     TG_INTEGERS = 1 << TG_I32 | 1 << TG_I64,
     TG_BOOLS = 1 << TG_BOOL,
     TG_NUMBERS = TG_FLOATS | TG_INTEGERS,
-    TG_ALL_DTYPES = TG_NUMBERS | TG_BOOLS | 1 << TG_I8 | 1 << TG_I16 | 1 << TG_U8 | 1 << TG_U16 |
+    TG_ALL_INTEGERS = TG_INTEGERS | 1 << TG_I8 | 1 << TG_I16 | 1 << TG_U8 | 1 << TG_U16 |
         1 << TG_U32 | 1 << TG_U64,
+    TG_ALL_DTYPES = TG_FLOATS | TG_ALL_INTEGERS | TG_BOOLS,
+
+    // Not a dtype. It makes an op of several steps round only once: the row's function is given
+    // f32 in place of each half, and its f32 outputs are then rounded to that half.
+    TG_WIDENED = 1 << TG_DTYPE_COUNT,
 };
 
 typedef struct tg_import_row {
     const char *name;
     int input_count; // Or, if negative, the least number negated.
-    int dtypes;      // That the attribute T may have.
+    int dtypes;      // That the attribute `dtype` may have, or for want of one `T`.
     int variant;
     tg_import_function *import;
     const char *limits; // For the manual: which nodes stay with TensorFlow. May be NULL.
@@ -51,6 +57,9 @@ typedef struct tg_import_table {
 void tg_import_expect(const tg_import_op *op, bool is_supported, const char *what);
 
 tg_size tg_import_size(const tg_import_op *op, int64_t value);
+
+// The greatest finite value of a float dtype.
+double tg_import_greatest(tg_dtype dtype);
 
 // The elements of an input that has `rank` axes and `count` elements. Either may be TG_ANY.
 enum {

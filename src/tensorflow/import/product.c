@@ -1,4 +1,5 @@
 // Matrix products.
+#include "graph/precision.h"
 #include "tensorflow/import/op.h"
 
 static tg_node *import_matmul(tg_import_op *op) {
@@ -11,9 +12,9 @@ static tg_node *import_matmul(tg_import_op *op) {
 
 // The variant says whether the batch axes broadcast.
 static tg_node *import_batch_matmul(tg_import_op *op) {
-    tg_node *a = op->inputs[0];
-    tg_node *b = op->inputs[1];
-    tg_import_expect(op, tg_attribute_dtype(op->def, "Tout", a->dtype) == a->dtype, "one dtype");
+    tg_dtype dtype = tg_attribute_dtype(op->def, "Tout", op->inputs[0]->dtype);
+    tg_node *a = tg_build_cast_source(op->graph, op->inputs[0], dtype);
+    tg_node *b = tg_build_cast_source(op->graph, op->inputs[1], dtype);
     if (!op->variant) {
         tg_import_expect(op, a->shape.rank == b->shape.rank, "inputs of one rank");
         for (int i = 0; i < a->shape.rank - 2; i++) {
@@ -32,11 +33,11 @@ static tg_node *import_einsum(tg_import_op *op) {
 }
 
 static const tg_import_row rows[] = {
-    {"BatchMatMul", 2, TG_FLOATS, false, import_batch_matmul, NULL},
-    {"BatchMatMulV2", 2, TG_FLOATS, true, import_batch_matmul, NULL},
-    {"BatchMatMulV3", 2, TG_FLOATS, true, import_batch_matmul, NULL},
-    {"Einsum", -1, TG_FLOATS, 0, import_einsum, NULL},
-    {"MatMul", 2, TG_FLOATS, 0, import_matmul, NULL},
+    {"BatchMatMul", 2, TG_NUMBERS, false, import_batch_matmul, NULL},
+    {"BatchMatMulV2", 2, TG_NUMBERS, true, import_batch_matmul, NULL},
+    {"BatchMatMulV3", 2, TG_NUMBERS & ~(1 << TG_F16), true, import_batch_matmul, NULL},
+    {"Einsum", -1, TG_NUMBERS, 0, import_einsum, NULL},
+    {"MatMul", 2, TG_NUMBERS, 0, import_matmul, NULL},
 };
 
 const tg_import_table tg_product_ops = {"Products", rows, TG_COUNT_OF(rows)};

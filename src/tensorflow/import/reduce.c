@@ -1,6 +1,4 @@
 // Reductions and softmax.
-#include <float.h>
-
 #include "tensorflow/import/op.h"
 
 static uint32_t reduced_axes(const tg_import_op *op) {
@@ -27,9 +25,10 @@ static tg_node *import_arg_extreme(tg_import_op *op) {
     tg_size extent = x->shape.at[axis];
     TG_REQUIRE(graph, tg_size_less(tg_import_size(op, 0), extent),
                "there is no extreme among {} elements", extent);
-    if (x->dtype == TG_F32) {
+    if (tg_dtype_is(x->dtype, TG_KIND_FLOAT)) {
         // TensorFlow starts from the worst finite value, and NaN never improves on anything.
-        tg_node *worst = tg_build_number(graph, TG_F32, math == TG_MAX ? -FLT_MAX : FLT_MAX);
+        double limit = tg_import_greatest(x->dtype);
+        tg_node *worst = tg_build_number(graph, x->dtype, math == TG_MAX ? -limit : limit);
         tg_node *is_better =
             tg_build_binary(graph, TG_LT, math == TG_MAX ? worst : x, math == TG_MAX ? x : worst);
         x = tg_build_select(graph, is_better, x, worst);
@@ -59,7 +58,7 @@ static const tg_import_row rows[] = {
     {"ArgMin", 2, TG_NUMBERS, TG_MIN, import_arg_extreme, NULL},
     {"LogSoftmax", 1, TG_FLOATS, 0, import_log_softmax, NULL},
     {"Max", 2, TG_NUMBERS, TG_MAX, import_reduce, NULL},
-    {"Mean", 2, TG_FLOATS, 0, import_mean, NULL},
+    {"Mean", 2, TG_NUMBERS, 0, import_mean, NULL},
     {"Min", 2, TG_NUMBERS, TG_MIN, import_reduce, NULL},
     {"Prod", 2, TG_NUMBERS, TG_MUL, import_reduce, NULL},
     {"Softmax", 1, TG_FLOATS, 0, import_softmax, NULL},

@@ -75,13 +75,13 @@ TEST(double_precision) {
     try_product(arena, random_product(13, 300, 37), TG_F64);
 }
 
-static void build_half_product(void *arena) {
+static void build_bool_product(void *arena) {
     tg_node *result = NULL;
-    begin_product(arena, random_product(13, 300, 37), TG_F16, &result);
+    begin_product(arena, random_product(13, 300, 37), TG_BOOL, &result);
 }
 
-TEST(half_precision_is_refused) {
-    CHECK_FAILS(tg_arena_run(arena, build_half_product, arena), TG_UNIMPLEMENTED, "f16");
+TEST(products_of_bools_are_refused) {
+    CHECK_FAILS(tg_arena_run(arena, build_bool_product, arena), TG_UNIMPLEMENTED, "bool");
 }
 
 TEST(unknown_rows_need_one_compilation) {

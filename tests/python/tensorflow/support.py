@@ -121,7 +121,10 @@ def stock():
 
 
 def to_numpy(result):
-    return tf.nest.map_structure(np.asarray, result)
+    # NumPy cannot convert a scalar bfloat16 tensor by itself.
+    return tf.nest.map_structure(
+        lambda x: np.asarray(x.numpy() if isinstance(x, tf.Tensor) else x), result
+    )
 
 
 def run_stock(function, *arguments):

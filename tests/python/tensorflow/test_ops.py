@@ -1,23 +1,30 @@
 """Every imported op against stock TensorFlow, with known and with unknown extents.
 
-By default each case runs in one of the two ways, chosen by the seed. With --full it runs in both.
+By default each case runs in one of the two ways, and a few run in a second dtype, all chosen by the
+seed. With --full each runs in both ways and in all its dtypes.
 """
 
+import collections
 import random
 
 import numpy as np
 import pytest
 from op_cases import BAD, GOOD, LEFT, Known
-from support import assert_close, compare, counting, run_stock, run_tegula, tf
+from support import assert_close, counting, run_stock, run_tegula, tf
+
+# Relative, by the coarsest dtype among a result and its inputs.
+TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
 
 def pytest_generate_tests(metafunc):
     if "knows_extents" not in metafunc.fixturenames:
         return
     choices = random.Random(metafunc.config.getoption("--seed"))
+    families = collections.Counter(case.family for case in GOOD)
     runs = []
     for case in GOOD:
-        sampled = choices.choice(case.ways)
+        is_sampled = not case.family or choices.random() < 0.25 / families[case.family]
+        sampled = choices.choice(case.ways) if is_sampled else None
         for way in case.ways:
             name = f"{case.name}, {'known' if way else 'unknown'}"
             marks = () if way == sampled else pytest.mark.full
@@ -38,12 +45,25 @@ def prepare(case, knows_extents):
     return function, *arguments
 
 
+def run_case(case, knows_extents):
+    """Asserts that Tegula runs all of a case, with stock's results. Gives Tegula's Run."""
+    function, *arguments = prepare(case, knows_extents)
+    expected = run_stock(function, *arguments)
+    run = run_tegula(function, *arguments)
+    run.assert_tegula_ran(left=())
+    tf.nest.assert_same_structure(run.result, expected, check_types=False)
+    for ours, theirs in zip(*map(tf.nest.flatten, [run.result, expected]), strict=True):
+        tolerance = case.slack * max(TOLERANCES.get(x.dtype.name, 0) for x in [theirs, *arguments])
+        assert_close(ours, theirs, tolerance)
+        if case.each_element and theirs.dtype.name in TOLERANCES:
+            np.testing.assert_allclose(
+                np.float64(ours), np.float64(theirs), rtol=tolerance, atol=tolerance / 100
+            )
+    return run
+
+
 def test_op_matches_stock(case, knows_extents):
-    call = prepare(case, knows_extents)
-    run = compare(*call)
-    if case.each_element:
-        for ours, theirs in zip(*map(tf.nest.flatten, [run.result, run_stock(*call)]), strict=True):
-            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-7)
+    run_case(case, knows_extents)
 
 
 @pytest.mark.parametrize("case", BAD, ids=lambda case: case.name)

@@ -5,7 +5,20 @@ from functools import partial
 import numpy as np
 from support import tf
 
-from .table import bad, bools, exact, floats, good, integers, left, ops, with_nan
+from .table import (
+    FLOATS,
+    HALVES,
+    bad,
+    bools,
+    exact,
+    floats,
+    good,
+    integers,
+    left,
+    ops,
+    with_nan,
+    without,
+)
 
 CORNERS = np.float32(
     [0, -0.0, 0.5, -0.5, 1, -1, 1.5, 2.5, -2.5, 7, 30, -30, np.inf, -np.inf, np.nan]
@@ -14,20 +27,25 @@ REALS = np.concatenate([CORNERS, 3 * floats(52)])
 PAIRS = REALS[:21, None], REALS[:21]
 
 for names in [
-    "Neg Abs Sign Floor Ceil Round Rint Square Reciprocal Inv",
+    "Neg Abs Sign Floor Ceil Round Square Reciprocal Inv",
     "Sqrt Rsqrt Exp Expm1 Log Log1p",
-    "Tanh Sigmoid Erf Erfc Sin Cos Tan",
+    "Tanh Sigmoid Sin Cos Tan",
     "Relu Relu6 LeakyRelu Elu Selu Softplus Softsign",
     "IsNan IsInf IsFinite",
 ]:
-    exact(names, ops(names), REALS)
+    exact(names, ops(names), REALS, dtypes=FLOATS)
 for names in [
     "Add AddV2 Sub Mul RealDiv Div Maximum Minimum SquaredDifference",
-    "FloorDiv FloorMod Mod TruncateMod DivNoNan MulNoNan",
+    "FloorDiv FloorMod DivNoNan MulNoNan",
     "Pow Atan2",
     "Equal NotEqual Less LessEqual Greater GreaterEqual",
 ]:
-    exact(names, ops(names), *PAIRS)
+    exact(names, ops(names), *PAIRS, dtypes=FLOATS)
+exact("Erf Erfc", ops("Erf Erfc"), REALS, dtypes=without(FLOATS, np.float64))
+# TensorFlow gives NaN at infinity.
+exact("Erf Erfc of doubles", ops("Erf Erfc"), REALS[~np.isinf(REALS)], dtypes=[np.float64])
+exact("Rint", ops("Rint"), REALS, dtypes=without(FLOATS, *HALVES))
+exact("Mod TruncateMod", ops("Mod TruncateMod"), *PAIRS, dtypes=without(FLOATS, *HALVES))
 for dtype in [np.int32, np.int64]:
     dividends, divisors = integers(9, 1, dtype=dtype), dtype([-4, -3, -1, 1, 2, 3, 7])
     for names in [
@@ -79,5 +97,4 @@ bad("integer remainder by zero", ops("FloorMod"), integers(4), np.int32([0]))
 exact("no division by zero", ops("FloorDiv"), integers(0), np.int32([0]))
 left("equality of any shapes", lambda a, b: a == b, floats(2), floats(3))
 left("integer powers", tf.pow, integers(5), integers(5, low=0, high=4))
-left("float64", tf.exp, np.float64([1, 2]))
-left("cast to half", lambda x: tf.cast(x, tf.float16), floats(3))
+left("complex", tf.exp, np.complex64([1, 2]))

@@ -4,15 +4,17 @@ import numpy as np
 from support import tf
 
 from .elementwise import PAIRS
-from .table import bad, exact, floats, good, integers, ops, raw
+from .table import FLOATS, bad, exact, floats, good, integers, ops, raw
 
 GRID = [np.ascontiguousarray(x) for x in np.broadcast_arrays(*PAIRS)]
 
 for names in [
-    "ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad SoftplusGrad SoftsignGrad",
+    "ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad SoftsignGrad",
     "SigmoidGrad TanhGrad SqrtGrad RsqrtGrad ReciprocalGrad InvGrad",
 ]:
-    exact(names, ops(names), *GRID)
+    exact(names, ops(names), *GRID, dtypes=FLOATS)
+# In float16, TensorFlow's exp(-x) overflows.
+exact("SoftplusGrad", ops("SoftplusGrad"), GRID[0], GRID[1].clip(-9), dtypes=FLOATS)
 exact(
     "leaky gradient slope",
     lambda g, x: raw.LeakyReluGrad(gradients=g, features=x, alpha=1.5),
@@ -25,11 +27,11 @@ bad("gradient of another size", ops("TanhGrad"), floats(2, 3), floats(2, 4))
 dense, sparse = ops("SoftmaxCrossEntropyWithLogits"), ops("SparseSoftmaxCrossEntropyWithLogits")
 LOGITS = 10 * floats(5, 37)
 LOGITS[1, 2:9] = -np.inf
-good("l2 loss", lambda x: [tf.nn.l2_loss(x), tf.nn.l2_loss(x[:0])], floats(3, 37))
-good("cross entropy", dense, LOGITS, np.abs(floats(5, 37)))
+good("l2 loss", lambda x: [tf.nn.l2_loss(x), tf.nn.l2_loss(x[:0])], floats(3, 37), dtypes=FLOATS)
+good("cross entropy", dense, LOGITS, np.abs(floats(5, 37)), dtypes=FLOATS)
 good("cross entropy broadcast", dense, floats(1, 19), np.abs(floats(5, 1)))
 good("cross entropy of no rows", dense, floats(0, 5), floats(0, 5))
-good("sparse cross entropy", sparse, LOGITS, np.int64([0, 1, 36, 7, 7]))
+good("sparse cross entropy", sparse, LOGITS, np.int64([0, 1, 36, 7, 7]), dtypes=FLOATS)
 good("sparse cross entropy of few classes", sparse, floats(19, 3), integers(19, low=0, high=3))
 good("sparse cross entropy of no rows", sparse, floats(0, 5), integers(0))
 bad("label too great", sparse, floats(2, 3), np.int32([0, 3]))

@@ -7,7 +7,9 @@ import numpy as np
 from support import tf
 
 from .table import (
+    FLOATS,
     KNOWN,
+    NUMBERS,
     bad,
     bools,
     exact,
@@ -27,12 +29,26 @@ for axes, keep in [(-1, False), (0, True), ((0, 2), False), (None, False), ((1, 
         lambda x, axes=axes, keep=keep: [reduce(x, axes, keep) for reduce in REDUCTIONS],
         floats(3, 5, 19),
     )
-good("reduce nan", lambda x: [reduce(x, 1) for reduce in REDUCTIONS], with_nan(floats(3, 37)))
-good("reduce nothing", lambda x: [reduce(x, 1) for reduce in REDUCTIONS], floats(3, 0))
-exact("reduce integers", lambda x: [reduce(x, 0) for reduce in REDUCTIONS[:4]], integers(5, 19))
+good(
+    "reduce nan",
+    lambda x: [reduce(x, 1) for reduce in REDUCTIONS],
+    with_nan(floats(3, 11)),
+    dtypes=NUMBERS,
+)
+good(
+    "reduce nothing",
+    lambda x: [reduce(x, 1) for reduce in REDUCTIONS],
+    floats(3, 0),
+    dtypes=NUMBERS,
+)
+exact("reduce integers", lambda x: [reduce(x, 0) for reduce in REDUCTIONS], integers(5, 19))
+exact("mean of great integers", tf.reduce_mean, np.int32([2**31 - 1] * 3 + [5]))
 exact("reduce bools", lambda x: [tf.reduce_all(x, 0), tf.reduce_any(x, 1)], bools(3, 4))
 exact(
-    "arg extremes", lambda x: [tf.argmax(x, 1), tf.argmin(x, 0, tf.int32)], with_nan(floats(5, 37))
+    "arg extremes",
+    lambda x: [tf.argmax(x, 1), tf.argmin(x, 0, tf.int32)],
+    with_nan(floats(5, 37)),
+    dtypes=NUMBERS,
 )
 exact("arg ties", lambda x: [tf.argmax(x, -1), tf.argmin(x, -1)], integers(5, 37))
 good(
@@ -42,7 +58,7 @@ good(
     ways=[KNOWN],
 )
 exact("cumsum of ones", lambda x: tf.cumsum(tf.ones_like(x), -2) + x, integers(2, 40, 3))
-good("softmax", ops("Softmax LogSoftmax"), 10 * floats(2, 3, 37))
+good("softmax", ops("Softmax LogSoftmax"), 10 * floats(2, 3, 37), dtypes=FLOATS)
 good(
     "softmax corners",
     tf.nn.softmax,
@@ -57,17 +73,27 @@ for flip_a, flip_b in itertools.product([False, True], repeat=2):
         partial(tf.matmul, transpose_a=flip_a, transpose_b=flip_b),
         a.T if flip_a else a,
         b.T if flip_b else b,
+        dtypes=NUMBERS if flip_a == flip_b else FLOATS[:1],
     )
 good("matmul no depth", tf.matmul, floats(3, 0), floats(0, 5))
 good("matmul no rows", tf.matmul, floats(0, 4), floats(4, 5))
-good("matmul one column", tf.matmul, floats(9, 33), weights(33, 1))
-good("batch matmul", ops("BatchMatMul"), floats(2, 3, 5, 7), floats(2, 3, 7, 4))
-good("batch matmul broadcast", tf.matmul, floats(2, 1, 5, 7), floats(3, 7, 4))
+good("matmul one column", tf.matmul, floats(9, 33), weights(33, 1), dtypes=NUMBERS)
+good("batch matmul", ops("BatchMatMul"), floats(2, 3, 5, 7), floats(2, 3, 7, 4), dtypes=NUMBERS)
+good("batch matmul broadcast", tf.matmul, floats(2, 1, 5, 7), floats(3, 7, 4), dtypes=NUMBERS)
 good(
     "batch matmul adjoint",
     partial(tf.matmul, adjoint_a=True, adjoint_b=True),
     floats(2, 7, 5),
     floats(4, 7),
+)
+good("deep matmul", tf.matmul, floats(31, 1100), floats(1100, 70), dtypes=NUMBERS)
+good(
+    "attention",
+    lambda q, k, v: tf.nn.softmax(tf.einsum("bqd,bkd->bqk", q, k) * 0.25) @ v,
+    floats(2, 19, 16),
+    floats(2, 70, 16),
+    floats(2, 70, 8),
+    dtypes=FLOATS,
 )
 good("tensordot", lambda x, w: tf.tensordot(x, w, [[2], [0]]), floats(2, 5, 7), weights(7, 9))
 for equation, *shapes in [

@@ -13,6 +13,14 @@ rng = np.random.default_rng(0)
 # The ways to run a case: whether the extents of its inputs are known when it is traced.
 KNOWN, UNKNOWN = True, False
 
+# Sets of dtypes, as in the importer's tables. The first of each is the one that always runs.
+HALVES = [np.float16, tf.bfloat16.as_numpy_dtype]
+FLOATS = [np.float32, np.float64, *HALVES]
+INTEGERS = [np.int32, np.int64]
+NUMBERS = FLOATS + INTEGERS
+ALL_INTEGERS = [*INTEGERS, np.int8, np.int16, np.uint8, np.uint16, np.uint32, np.uint64]
+ALL_DTYPES = [*FLOATS, *ALL_INTEGERS, np.bool_]
+
 
 @dataclasses.dataclass
 class Case:
@@ -21,6 +29,8 @@ class Case:
     inputs: tuple
     ways: object = (KNOWN, UNKNOWN)
     each_element: bool = False  # It has no sums, so even its small elements must be close.
+    family: str = ""  # The name of the case that this one repeats in another dtype.
+    slack: float = 1  # Multiplies the tolerance, where TensorFlow itself rounds a lot.
 
 
 @dataclasses.dataclass
@@ -30,13 +40,47 @@ class Known:
     value: np.ndarray
 
 
+@dataclasses.dataclass
+class Fixed:
+    """A float32 input that stays so in every dtype of a case. It may hold a Known."""
+
+    value: object
+
+
 GOOD = []  # Tegula runs them.
 BAD = []  # Tegula runs them, and stock TensorFlow raises an error on these inputs.
 LEFT = []  # Tegula leaves them alone.
 
 
-def add(cases, name, function, *inputs, **options):
-    cases.append(Case(name, function, inputs, **options))
+def convert(x, dtype):
+    """Gives a float32 input another dtype. For integers it is scaled by 4 first."""
+    if isinstance(x, Fixed):
+        return x.value
+    if isinstance(x, Known):
+        return Known(convert(x.value, dtype))
+    x = np.asarray(x)
+    if x.dtype != np.float32:
+        return x
+    kind = tf.as_dtype(dtype)
+    if kind.is_bool:
+        return x > 0
+    if kind.is_integer:
+        x = np.rint(4 * np.nan_to_num(np.abs(x) if kind.is_unsigned else x, posinf=9, neginf=-9))
+    # A third of an ulp of float32 shows if float64 is narrowed on the way.
+    is_inexact = kind == tf.float64 and x * 16 != np.rint(x * 16)
+    return np.asarray(x * (1 + np.float64(2e-8) * is_inexact)).astype(dtype)
+
+
+def add(cases, name, function, *inputs, dtypes=(np.float32,), **options):
+    """Adds a case for each of `dtypes`, which takes the place of float32 in the inputs."""
+    for i, dtype in enumerate(dtypes):
+        full_name = name if i == 0 else f"{name}, {np.dtype(dtype).name}"
+        converted = tuple(convert(x, dtype) for x in inputs)
+        cases.append(Case(full_name, function, converted, family=name if i else "", **options))
+
+
+def without(dtypes, *unwanted):
+    return [dtype for dtype in dtypes if dtype not in unwanted]
 
 
 good, bad, left = partial(add, GOOD), partial(add, BAD), partial(add, LEFT)

@@ -1,0 +1,15 @@
+#include "graph/precision.h"
+
+#include "graph/build.h"
+
+tg_node *tg_build_cast_source(tg_graph *graph, tg_node *x, tg_dtype dtype) {
+    const tg_view *view = x->attributes.view;
+    if (x->dtype == dtype || x->kind != TG_NODE_VIEW || view->coverage == TG_COVERS_SOME_ONCE) {
+        return tg_build_cast(graph, x, dtype);
+    }
+    return tg_build_view(graph, tg_build_cast(graph, x->operands[0], dtype), &x->shape, view);
+}
+
+tg_node *tg_build_widen(tg_graph *graph, tg_node *x) {
+    return tg_is_half(x->dtype) ? tg_build_cast_source(graph, x, TG_F32) : x;
+}
