@@ -141,6 +141,13 @@ tg_node *tg_build_mean(tg_graph *graph, tg_node *x, uint32_t axis_set, bool keep
 tg_node *tg_build_softmax(tg_graph *graph, tg_node *x);
 tg_node *tg_build_log_softmax(tg_graph *graph, tg_node *x);
 
+// Ops that take elements one after another. Those of graph.h say what they compute.
+
+tg_node *tg_build_scatter(tg_graph *graph, tg_math math, tg_node *x, int row_rank, tg_node *indices,
+                          tg_node *updates);
+tg_node *tg_build_scan(tg_graph *graph, tg_math math, tg_node *x, int axis);
+tg_node *tg_build_sort(tg_graph *graph, tg_node *x, tg_size count);
+
 // Products.
 
 // NumPy's notation, with an explicit result: "...ij,jk->...ik". Only the axes of an ellipsis

@@ -55,6 +55,15 @@ typedef enum tg_node_kind {
     TG_NODE_DOT,
     // (x) Along the last axis.
     TG_NODE_SOFTMAX,
+    // (x[rows..., inner...], integer indices[more...], updates[more..., inner...]) x, with each
+    // update in turn combined by `math` into the row that its index names. TG_SELECT replaces it.
+    // The rows are the first `number` axes, in row-major order. An index out of range does nothing.
+    TG_NODE_SCATTER,
+    // (x) Each element combined by `math` with all before it along axis `number`, in their order.
+    TG_NODE_SCAN,
+    // (x) i64: the positions of the greatest elements along the last axis, greatest first, as many
+    // as the result's last axis holds. NaN is the least, and equal elements keep their order.
+    TG_NODE_SORT,
 
     // The rest are made by passes.
 

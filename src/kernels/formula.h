@@ -45,6 +45,7 @@ typedef enum tg_expression_kind {
     TG_EXPRESSION_CAST,
     TG_EXPRESSION_REDUCE,  // Its operand, combined by `math` over the formula's `reduced` axes.
     TG_EXPRESSION_PRODUCT, // See tg_product.
+    TG_EXPRESSION_SEQUENCE, // The whole result of a scatter, scan or sort, on that node's operands.
 } tg_expression_kind;
 
 struct tg_expression {
@@ -81,6 +82,9 @@ typedef enum tg_family {
     TG_FAMILY_MATMUL,    // With a product: matrix multiplication and convolution.
     TG_FAMILY_ATTENTION, // With a product of a softmax of a product.
     TG_FAMILY_PACK,      // Lays out the second operand of a product.
+    TG_FAMILY_SCATTER,   // Combines updates into the rows that data chooses.
+    TG_FAMILY_SCAN,      // Running sums and products.
+    TG_FAMILY_SORT,      // The positions of the greatest elements.
 } tg_family;
 
 typedef struct tg_formula {
@@ -107,6 +111,10 @@ typedef struct tg_formula {
     // `weight` if that is not NULL, is what multiplies b. Logits are a function of `scores`.
     tg_product scores;
     const tg_expression *weight;
+
+    // Scatter, scan and sort. Their one result spans `batch`, `rows` and `columns`, and is made one
+    // row after another. `reduced` runs over the updates of a scatter or the candidates of a sort.
+    const tg_expression *stored; // Loads what the kernel has stored so far.
 } tg_formula;
 
 static inline void tg_axes_append(tg_axes *axes, int axis) {

@@ -10,6 +10,9 @@ static const struct {
     [TG_FAMILY_MATMUL] = {"matmul", tg_generate_matmul},
     [TG_FAMILY_ATTENTION] = {"attention", tg_generate_attention},
     [TG_FAMILY_PACK] = {"pack", tg_generate_pack},
+    [TG_FAMILY_SCATTER] = {"scatter", tg_generate_scatter},
+    [TG_FAMILY_SCAN] = {"scan", tg_generate_scan},
+    [TG_FAMILY_SORT] = {"sort", tg_generate_sort},
 };
 
 tg_generated tg_kernels_generate(tg_arena *arena, tg_size_pool *sizes, const tg_target *target,

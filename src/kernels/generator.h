@@ -62,5 +62,8 @@ void tg_generate_windows(tg_generator *generator);
 void tg_generate_matmul(tg_generator *generator);
 void tg_generate_attention(tg_generator *generator);
 void tg_generate_pack(tg_generator *generator);
+void tg_generate_scatter(tg_generator *generator);
+void tg_generate_scan(tg_generator *generator);
+void tg_generate_sort(tg_generator *generator);
 
 #endif

@@ -34,4 +34,7 @@ tg_axes tg_fuser_add_axes(tg_group *group, const tg_node *node, uint32_t axis_se
 // Fills in the read's expression, and reads the node's operands in turn.
 void tg_fuser_add_member(tg_fuser *fuser, const tg_node *node, const tg_read *read);
 
+// The same for a scatter, scan or sort, which is always the root of its group.
+void tg_fuser_add_sequence(tg_fuser *fuser, const tg_node *node, const tg_read *read);
+
 #endif

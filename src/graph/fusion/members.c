@@ -211,6 +211,11 @@ void tg_fuser_add_member(tg_fuser *fuser, const tg_node *node, const tg_read *re
     case TG_NODE_ATTENTION:
         add_product(fuser, node, read);
         break;
+    case TG_NODE_SCATTER:
+    case TG_NODE_SCAN:
+    case TG_NODE_SORT:
+        tg_fuser_add_sequence(fuser, node, read);
+        break;
     default:
         // A copy is a cast to its own dtype.
         expression->kind = node->kind == TG_NODE_MATH ? TG_EXPRESSION_MATH : TG_EXPRESSION_CAST;

@@ -184,6 +184,62 @@ static void softmax_row(tg_dtype dtype, const tg_scalar *row, int64_t length, tg
     }
 }
 
+static void scatter(const evaluator *state, const tg_node *node, reference_tensor *result) {
+    const reference_tensor *indices = operand(state, node, 1);
+    int64_t rows = product(&result->shape, 0, node->attributes.number);
+    int64_t width = product(&result->shape, node->attributes.number, result->shape.rank);
+    tg_math math = node->attributes.math;
+    for (int64_t i = 0; i < rows * width; i++) {
+        result->elements[i] = operand(state, node, 0)->elements[i];
+    }
+    for (int64_t i = 0; i < tg_shape_elements(&indices->shape); i++) {
+        int64_t row = indices->elements[i].integer;
+        for (int64_t j = 0; row >= 0 && row < rows && j < width; j++) {
+            tg_scalar *target = &result->elements[row * width + j];
+            tg_scalar update = operand(state, node, 2)->elements[i * width + j];
+            *target = math == TG_SELECT ? update : combine(math, node->dtype, *target, update);
+        }
+    }
+}
+
+// The elements before it are already there.
+static tg_scalar scan_element(const evaluator *state, const tg_node *node, int64_t index) {
+    const reference_tensor *result = &state->values[node->id];
+    int axis = node->attributes.number;
+    int64_t inner = product(&result->shape, axis + 1, result->shape.rank);
+    tg_scalar before = index / inner % result->shape.extents[axis] > 0
+                           ? result->elements[index - inner]
+                           : tg_math_identity(node->attributes.math, node->dtype);
+    return combine(node->attributes.math, node->dtype, before,
+                   operand(state, node, 0)->elements[index]);
+}
+
+static bool sorts_before(tg_dtype dtype, const tg_scalar *line, int64_t a, int64_t b) {
+    bool a_is_nan = combine(TG_NE, dtype, line[a], line[a]).integer;
+    bool b_is_nan = combine(TG_NE, dtype, line[b], line[b]).integer;
+    if ((a_is_nan && b_is_nan) || combine(TG_EQ, dtype, line[a], line[b]).integer) {
+        return a < b;
+    }
+    return b_is_nan || combine(TG_LT, dtype, line[b], line[a]).integer;
+}
+
+// The best of those that follow the element before it, which is already there.
+static tg_scalar sort_element(const evaluator *state, const tg_node *node, int64_t index) {
+    const reference_tensor *result = &state->values[node->id];
+    const reference_tensor *x = operand(state, node, 0);
+    tg_dtype dtype = node->operands[0]->dtype;
+    int64_t count = result->shape.extents[node->shape.rank - 1];
+    int64_t length = x->shape.extents[node->shape.rank - 1];
+    const tg_scalar *line = &x->elements[index / count * length];
+    int64_t best = -1;
+    for (int64_t i = 0; i < length; i++) {
+        bool is_left =
+            index % count == 0 || sorts_before(dtype, line, result->elements[index - 1].integer, i);
+        best = is_left && (best < 0 || sorts_before(dtype, line, i, best)) ? i : best;
+    }
+    return (tg_scalar){.integer = best};
+}
+
 static tg_scalar element(const evaluator *state, const tg_node *node, int64_t index) {
     switch (node->kind) {
     case TG_NODE_INPUT:
@@ -213,6 +269,10 @@ static tg_scalar element(const evaluator *state, const tg_node *node, int64_t in
         return reduce_element(state, node, index);
     case TG_NODE_DOT:
         return dot_element(state, node, index);
+    case TG_NODE_SCAN:
+        return scan_element(state, node, index);
+    case TG_NODE_SORT:
+        return sort_element(state, node, index);
     default:
         FAIL("node kind %d has no elements of its own", node->kind);
     }
@@ -227,6 +287,10 @@ static void evaluate_node(tg_arena *arena, const evaluator *state, const tg_node
     int64_t count = tg_shape_elements(&result->shape);
     result->elements = TG_NEW(arena, tg_scalar, count);
 
+    if (node->kind == TG_NODE_SCATTER) {
+        scatter(state, node, result);
+        return;
+    }
     if (node->kind != TG_NODE_SOFTMAX) {
         for (int64_t i = 0; i < count; i++) {
             result->elements[i] = element(state, node, i);
