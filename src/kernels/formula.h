@@ -43,8 +43,8 @@ typedef enum tg_expression_kind {
     TG_EXPRESSION_LOAD,     // What is at `place`.
     TG_EXPRESSION_MATH,
     TG_EXPRESSION_CAST,
-    TG_EXPRESSION_REDUCE,  // Its operand, combined by `math` over the formula's `reduced` axes.
-    TG_EXPRESSION_PRODUCT, // See tg_product.
+    TG_EXPRESSION_REDUCE,   // Its operand, combined by `math` over the formula's `reduced` axes.
+    TG_EXPRESSION_PRODUCT,  // See tg_product.
     TG_EXPRESSION_SEQUENCE, // The whole result of a scatter, scan or sort, on that node's operands.
 } tg_expression_kind;
 

@@ -21,8 +21,9 @@ void tg_generate_scan(tg_generator *generator) {
 
     tg_value *identity =
         tg_tile_constant(builder, scan->dtype, tg_math_identity(scan->math, scan->dtype));
-    tg_op *rows = tg_generate_begin_loop(generator, NULL, tg_generate_extent(generator, &formula->rows),
-                                         1, tg_tile_broadcast(builder, identity, line->shape));
+    tg_op *rows =
+        tg_generate_begin_loop(generator, NULL, tg_generate_extent(generator, &formula->rows), 1,
+                               tg_tile_broadcast(builder, identity, line->shape));
     tg_site *row = tg_sequence_at(line, &formula->rows, tg_tile_loop_index(rows));
     tg_value *total = tg_tile_binary(builder, scan->math, tg_tile_loop_carried(rows, 0),
                                      tg_site_evaluate(row, scan->operands[0]));
@@ -31,7 +32,7 @@ void tg_generate_scan(tg_generator *generator) {
     tg_generate_end_loop(generator, batch, NULL);
 
     tg_size row_count = tg_size_mul(tg_generate_elements(generator, &formula->batch), length);
-    generator->result.cycles =
-        tg_size_add(tg_generate_cycles(generator, tg_generate_elements(generator, &formula->spanned)),
-                    tg_size_times(row_count, ROW_CYCLES));
+    generator->result.cycles = tg_size_add(
+        tg_generate_cycles(generator, tg_generate_elements(generator, &formula->spanned)),
+        tg_size_times(row_count, ROW_CYCLES));
 }

@@ -57,7 +57,8 @@ static candidate worse_child(const tg_site *line, tg_value *slot, tg_value *size
     tg_generator *generator = line->generator;
     tg_builder *builder = generator->builder;
     tg_value *left = first_child(generator, slot);
-    tg_value *right = tg_generate_min(generator, plus(generator, left, 1), plus(generator, size, -1));
+    tg_value *right =
+        tg_generate_min(generator, plus(generator, left, 1), plus(generator, size, -1));
     candidate a = load_slot(line, left);
     candidate b = load_slot(line, right);
     tg_value *is_left = is_worse(builder, a, b);

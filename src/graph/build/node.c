@@ -55,6 +55,9 @@ tg_node *tg_build_input(tg_graph *graph, tg_dtype dtype, int rank, const int64_t
 }
 
 void tg_build_output(tg_graph *graph, tg_node *x) {
+    if (tg_build_lacks_rank(x)) {
+        tg_arena_fail(graph->arena, TG_UNIMPLEMENTED, "the rank of an output is not known");
+    }
     TG_PUSH(graph->arena, &graph->outputs, x);
 }
 

@@ -58,7 +58,8 @@ static void add_scatter(tg_fuser *fuser, const tg_node *node, const tg_read *rea
         in_updates[j] = j < row_rank ? TG_NO_AXIS : j - row_rank + indices->shape.rank;
     }
     tg_mapping *of_indices = tg_mapping_create(graph);
-    tg_mapping *of_updates = tg_mapping_renumber(graph, read->mapping, node->shape.rank, in_updates);
+    tg_mapping *of_updates =
+        tg_mapping_renumber(graph, read->mapping, node->shape.rank, in_updates);
     tg_mapping_walk(graph, of_indices, indices, UINT32_MAX, &formula->reduced);
     tg_mapping_walk(graph, of_updates, indices, UINT32_MAX, &formula->reduced);
 

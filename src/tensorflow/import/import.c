@@ -101,6 +101,8 @@ static void import(void *context) {
     tg_import_op *op = context;
     for (int i = 0; i < op->input_count; i++) {
         expect_tensor(op, op->inputs[i]);
+        bool is_reshaped = i == 0 && strcmp(op->def->op, "Reshape") == 0;
+        tg_import_expect(op, is_reshaped || !tg_build_lacks_rank(op->inputs[i]), "a known rank");
     }
     tg_node *output = import_as(op, op->def->op);
     if (output) {

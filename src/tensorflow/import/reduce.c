@@ -7,8 +7,10 @@ static uint32_t reduced_axes(const tg_import_op *op) {
 }
 
 static tg_node *import_reduce(tg_import_op *op) {
-    return tg_build_reduce(op->graph, (tg_math)op->variant, op->inputs[0], reduced_axes(op),
-                           tg_attribute_bool(op->def, "keep_dims", false));
+    tg_math math = (tg_math)op->variant;
+    bool keeps_axes = tg_attribute_bool(op->def, "keep_dims", false);
+    tg_node *x = tg_build_unbroadcast(op->graph, math, op->inputs[0], op->inputs[1], keeps_axes);
+    return x ? x : tg_build_reduce(op->graph, math, op->inputs[0], reduced_axes(op), keeps_axes);
 }
 
 static tg_node *import_mean(tg_import_op *op) {

@@ -72,6 +72,16 @@ static void check_outputs(tg_arena *arena, tg_flow_node *node, const tg_nodes *v
     }
 }
 
+static void check_stays_inside(tg_arena *arena, const tg_flow_node *node) {
+    bool escapes = node->is_preserved;
+    TG_FOR_EACH (user, &node->users) {
+        escapes |= (*user)->group != node->group;
+    }
+    if (escapes) {
+        tg_arena_fail(arena, TG_UNIMPLEMENTED, "its rank depends on unknown extents");
+    }
+}
+
 static void import_member(void *context) {
     const attempt *current = context;
     tg_flow_node *node = current->node;
@@ -84,10 +94,16 @@ static void import_member(void *context) {
     tg_nodes values = tg_import_node(group->importer, node->def, inputs);
     check_outputs(current->arena, node, &values);
     TG_FOR_EACH (output, &node->outputs) {
-        if ((*output)->is_used) {
-            set_value(group, *output, values.items[(*output)->port]);
-            refine(*output, group->trial, values.items[(*output)->port]);
+        if (!(*output)->is_used) {
+            continue;
         }
+        tg_node *value = values.items[(*output)->port];
+        if (tg_build_lacks_rank(value)) {
+            check_stays_inside(current->arena, node);
+        } else {
+            refine(*output, group->trial, value);
+        }
+        set_value(group, *output, value);
     }
 }
 

@@ -104,8 +104,8 @@ TEST(a_sort_keeps_ties_in_order_and_puts_nan_last) {
         tg_dtype dtype = dtypes[i / TG_COUNT_OF(counts)];
         int count = counts[i % TG_COUNT_OF(counts)];
         trial *t = trial_begin(arena, "top %d of %s", count, tg_dtype_name(dtype));
-        tg_node *x = trial_add(t, (trial_input_spec){dtype, TG_SHAPE(UNKNOWN_A, UNKNOWN_B), false, 0,
-                                                     9, tg_dtype_is(dtype, TG_KIND_FLOAT)});
+        tg_node *x = trial_add(t, (trial_input_spec){dtype, TG_SHAPE(UNKNOWN_A, UNKNOWN_B), false,
+                                                     0, 9, tg_dtype_is(dtype, TG_KIND_FLOAT)});
         x = tg_dtype_is(dtype, TG_KIND_FLOAT) ? tg_build_unary(t->graph, TG_FLOOR, x) : x;
         x = PICK(0, 1) ? tg_build_move_axis(t->graph, x, 0, 1) : x;
         tg_build_output(t->graph, tg_build_sort(t->graph, x,
