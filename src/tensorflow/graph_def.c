@@ -1,4 +1,4 @@
-// The part of graph_def.h that reads graphs, nodes and attributes.
+// The part of graph_def.h that reads and writes graphs, nodes and attributes.
 #include "tensorflow/graph_def.h"
 
 #include <string.h>
@@ -210,9 +210,39 @@ tg_strings tg_attribute_strings(const tg_node_def *node, const char *name) {
     return values;
 }
 
+tg_bytes tg_attribute_value(const tg_node_def *node, const char *name) {
+    const tg_attribute_def *attribute = find_attribute(node, name);
+    return attribute ? attribute->value : (tg_bytes){0};
+}
+
+tg_text tg_node_def_start(tg_arena *arena, const char *name, const char *op, const char *device) {
+    tg_text node = {0};
+    tg_wire_put_string(arena, &node, TG_NODE_DEF_NAME, name);
+    tg_wire_put_string(arena, &node, TG_NODE_DEF_OP, op);
+    tg_wire_put_string(arena, &node, TG_NODE_DEF_DEVICE, device);
+    return node;
+}
+
+void tg_node_def_put_input(tg_arena *arena, tg_text *node, tg_input_def input) {
+    tg_wire_put_string(arena, node, TG_NODE_DEF_INPUT, tg_input_def_format(arena, input));
+}
+
 void tg_attribute_put(tg_arena *arena, tg_text *node, const char *name, tg_bytes value) {
     tg_text entry = {0};
     tg_wire_put_string(arena, &entry, TG_MAP_ENTRY_KEY, name);
     tg_wire_put_bytes(arena, &entry, TG_MAP_ENTRY_VALUE, value);
     tg_wire_put_bytes(arena, node, TG_NODE_DEF_ATTRIBUTE, tg_bytes_of_text(&entry));
+}
+
+void tg_attribute_put_bytes(tg_arena *arena, tg_text *node, const char *name, int kind,
+                            tg_bytes bytes) {
+    tg_text value = {0};
+    tg_wire_put_bytes(arena, &value, kind, bytes);
+    tg_attribute_put(arena, node, name, tg_bytes_of_text(&value));
+}
+
+void tg_attribute_put_dtype(tg_arena *arena, tg_text *node, const char *name, tg_dtype dtype) {
+    tg_text value = {0};
+    tg_wire_put_integer(arena, &value, TG_ATTRIBUTE_TYPE, tg_dtype_to_tensorflow(dtype));
+    tg_attribute_put(arena, node, name, tg_bytes_of_text(&value));
 }

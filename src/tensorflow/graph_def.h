@@ -123,7 +123,18 @@ tg_integers tg_attribute_integers(const tg_node_def *node, const char *name);
 tg_strings tg_attribute_strings(const tg_node_def *node, const char *name);
 tg_integers tg_attribute_types(const tg_node_def *node, const char *name); // DataType numbers.
 
-// Appends an attribute, given as an AttrValue, to a NodeDef.
+// The AttrValue, or nothing.
+tg_bytes tg_attribute_value(const tg_node_def *node, const char *name);
+
+// Writing a NodeDef.
+
+tg_text tg_node_def_start(tg_arena *arena, const char *name, const char *op, const char *device);
+void tg_node_def_put_input(tg_arena *arena, tg_text *node, tg_input_def input);
+
+// `value` is an AttrValue.
 void tg_attribute_put(tg_arena *arena, tg_text *node, const char *name, tg_bytes value);
+void tg_attribute_put_bytes(tg_arena *arena, tg_text *node, const char *name, int kind,
+                            tg_bytes bytes);
+void tg_attribute_put_dtype(tg_arena *arena, tg_text *node, const char *name, tg_dtype dtype);
 
 #endif

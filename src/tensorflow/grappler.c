@@ -6,6 +6,7 @@
 
 #include "base/settings.h"
 #include "graph/executable.h"
+#include "tensorflow/controls.h"
 #include "tensorflow/optimizer/passes.h"
 #include "trace/counters.h"
 
@@ -109,6 +110,7 @@ static void fall_back(tg_status cause) {
 }
 
 static void build_graph(tg_graph *graph, void *group) {
+    graph->options = tg_controls_options();
     tg_cluster_build(graph, &((const tg_flow_group *)group)->cluster);
 }
 

@@ -13,21 +13,17 @@ enum {
 static const char *const claims[] = {"_XlaMustCompile", "_XlaScope", "_xla_compile_id",
                                      "_tpu_replicate", "_kernel"};
 
-// A graph does not say which task of a distributed job is this process, and another may lack
-// Tegula.
-static bool is_local_cpu(const char *device) {
-    static const char prefix[] = "/job:localhost/replica:0/task:0/device:CPU:";
-    return strncmp(device, prefix, sizeof prefix - 1) == 0;
-}
-
 static const char *find_refusal(const tg_flow_node *node) {
     if (!tg_role_computes(node->role) || !tg_import_knows(node->def->op)) {
         return "the op is not supported";
     }
+    if (node->only_orders) {
+        return "it only keeps other ops in order";
+    }
     if (!node->is_needed) {
         return "it is fed, or leads only to what is fed";
     }
-    if (!is_local_cpu(node->def->device)) {
+    if (!tg_flow_is_on_local_cpu(node)) {
         return "it is not on this process's CPU";
     }
     for (int i = 0; i < TG_COUNT_OF(claims); i++) {
@@ -93,6 +89,30 @@ static void refuse_views_of_references(tg_flow *flow) {
     }
 }
 
+// To hold a variable that each run changes would only make TensorFlow copy it. But a loop that does
+// not change it does gain from work that is done once.
+static void unmark_changing_weights(tg_flow *flow) {
+    tg_map written = {0}; // Handles, each with a loop that contains a write or with none.
+    TG_FOR_EACH (item, &flow->nodes) {
+        const tg_flow_node *node = *item;
+        bool writes = node->role == TG_ROLE_UPDATE || node->role == TG_ROLE_WRITE;
+        for (int i = 0; writes && i < node->def->data_input_count; i++) {
+            const void *key[] = {node->inputs.items[i]->origin, NULL};
+            tg_map_put(flow->arena, &written, (const void *)key, sizeof key, &written);
+            for (const tg_frame *loop = node->frame; loop; loop = loop->parent) {
+                key[1] = loop;
+                tg_map_put(flow->arena, &written, (const void *)key, sizeof key, &written);
+            }
+        }
+    }
+    TG_FOR_EACH (node, &flow->nodes) {
+        if ((*node)->role == TG_ROLE_READ) {
+            const void *key[] = {(*node)->inputs.items[0]->origin, (*node)->frame};
+            (*node)->gives_weight &= !tg_map_get(&written, (const void *)key, sizeof key);
+        }
+    }
+}
+
 static void form_groups(tg_flow *flow, tg_cluster_mode mode) {
     for (int round = 0; round < MAX_ROUNDS; round++) {
         tg_flow_partition(flow);
@@ -110,7 +130,11 @@ static void form_groups(tg_flow *flow, tg_cluster_mode mode) {
 }
 
 void tg_flow_cluster(tg_flow *flow, tg_cluster_mode mode) {
+    if (tg_flow_defer_updates(flow)) {
+        tg_flow_screen(flow);
+    }
     tg_flow_find_sites(flow);
+    unmark_changing_weights(flow);
     refuse_views_of_references(flow);
     form_groups(flow, mode);
     tg_flow_outline(flow);

@@ -31,6 +31,11 @@ bool tg_flow_is_weight(const tg_flow_tensor *tensor) {
     return tensor->origin->node->gives_weight;
 }
 
+bool tg_flow_is_on_local_cpu(const tg_flow_node *node) {
+    static const char prefix[] = "/job:localhost/replica:0/task:0/device:CPU:";
+    return strncmp(node->def->device, prefix, sizeof prefix - 1) == 0;
+}
+
 bool tg_flow_is_transparent(const tg_flow_node *node) {
     return node->is_copied || node->role == TG_ROLE_NO_OP;
 }
@@ -63,11 +68,7 @@ static tg_flow_node *find_node(tg_arena *arena, const tg_map *by_name, const cha
 static void link_inputs(tg_arena *arena, const tg_map *by_name, tg_flow_node *node) {
     TG_FOR_EACH (input, &node->def->inputs) {
         tg_flow_node *source = find_node(arena, by_name, input->node);
-        tg_flow_tensor *tensor = tg_flow_output(arena, source, input->port);
-        tensor->is_used = true;
-        TG_PUSH(arena, &node->inputs, tensor);
-        TG_PUSH(arena, &source->users, node);
-        node->unsorted_inputs += !tg_flow_is_back_edge(tensor, node);
+        TG_PUSH(arena, &node->inputs, tg_flow_output(arena, source, input->port));
     }
     if (node->def->data_input_count < tg_role_least_inputs(node->role)) {
         tg_arena_fail(arena, TG_INVALID_ARGUMENT, "node '%s' lacks an input", node->def->name);
@@ -84,20 +85,25 @@ static void join_frame(tg_arena *arena, tg_map *frames, tg_flow_node *enter) {
     TG_PUSH(arena, &enter->frame->enters, enter);
 }
 
+static tg_flow_node *make_node(tg_flow *flow, const tg_node_def *def) {
+    tg_flow_node *node = TG_NEW(flow->arena, tg_flow_node, 1);
+    node->def = def;
+    node->role = tg_role_of(def->op);
+    node->control = (tg_flow_tensor){.node = node, .port = TG_CONTROL_PORT};
+    TG_PUSH(flow->arena, &flow->nodes, node);
+    return node;
+}
+
 static tg_map make_nodes(tg_flow *flow) {
     tg_arena *arena = flow->arena;
     tg_map by_name = {0};
     tg_map frames = {0};
     TG_FOR_EACH (def, &flow->def.nodes) {
-        tg_flow_node *node = TG_NEW(arena, tg_flow_node, 1);
-        node->def = def;
-        node->role = tg_role_of(def->op);
-        node->control = (tg_flow_tensor){.node = node, .port = TG_CONTROL_PORT};
+        tg_flow_node *node = make_node(flow, def);
         if (node->role == TG_ROLE_ENTER) {
             join_frame(arena, &frames, node);
         }
         tg_map_put(arena, &by_name, def->name, strlen(def->name), node);
-        TG_PUSH(arena, &flow->nodes, node);
     }
     TG_FOR_EACH (node, &flow->nodes) {
         link_inputs(arena, &by_name, *node);
@@ -105,11 +111,28 @@ static tg_map make_nodes(tg_flow *flow) {
     return by_name;
 }
 
+static void list_users(tg_flow *flow) {
+    TG_FOR_EACH (node, &flow->nodes) {
+        (*node)->users.count = 0;
+        TG_FOR_EACH (output, &(*node)->outputs) {
+            (*output)->is_used = false;
+        }
+    }
+    TG_FOR_EACH (node, &flow->nodes) {
+        TG_FOR_EACH (input, &(*node)->inputs) {
+            (*input)->is_used = true;
+            TG_PUSH(flow->arena, &(*input)->node->users, *node);
+            (*node)->unsorted_inputs += !tg_flow_is_back_edge(*input, *node);
+        }
+    }
+}
+
 // Any value in a loop may come to depend on any of its inputs, so they all enter together.
 static void make_ready(tg_arena *arena, tg_flow_nodes *ready, tg_flow_node *node) {
     if (node->role != TG_ROLE_ENTER) {
         TG_PUSH(arena, ready, node);
     } else if (++node->frame->ready_count == node->frame->enters.count) {
+        node->frame->ready_count = 0;
         TG_FOR_EACH (enter, &node->frame->enters) {
             TG_PUSH(arena, ready, *enter);
         }
@@ -117,6 +140,7 @@ static void make_ready(tg_arena *arena, tg_flow_nodes *ready, tg_flow_node *node
 }
 
 static void sort_nodes(tg_flow *flow) {
+    list_users(flow);
     tg_flow_nodes ready = {0};
     for (int i = flow->nodes.count - 1; i >= 0; i--) {
         if (flow->nodes.items[i]->unsorted_inputs == 0) {
@@ -232,6 +256,11 @@ static const tg_flow_tensor *find_invariant(const tg_flow_node *node) {
 
 // The second sweep sees where the back edges came from in the first.
 static void find_origins(tg_flow *flow) {
+    TG_FOR_EACH (node, &flow->nodes) {
+        TG_FOR_EACH (output, &(*node)->outputs) {
+            (*output)->origin = *output;
+        }
+    }
     for (int sweep = 0; sweep < 2; sweep++) {
         TG_FOR_EACH (node, &flow->nodes) {
             const tg_flow_tensor *passed = find_passed_input(*node);
@@ -245,6 +274,13 @@ static void find_origins(tg_flow *flow) {
     }
 }
 
+static void analyze(tg_flow *flow) {
+    TG_FOR_EACH (node, &flow->nodes) {
+        classify(flow->arena, *node, flow->is_session);
+    }
+    find_origins(flow);
+}
+
 tg_flow *tg_flow_create(tg_arena *arena, tg_bytes graph_def, const tg_strings *preserved,
                         const tg_strings *fetched) {
     tg_flow *flow = TG_NEW(arena, tg_flow, 1);
@@ -252,11 +288,73 @@ tg_flow *tg_flow_create(tg_arena *arena, tg_bytes graph_def, const tg_strings *p
     flow->def = tg_graph_def_parse(arena, graph_def);
     tg_map by_name = make_nodes(flow);
     sort_nodes(flow);
-    bool is_session = mark_endpoints(arena, &by_name, preserved, fetched);
+    flow->is_session = mark_endpoints(arena, &by_name, preserved, fetched);
     mark_needed(flow);
-    TG_FOR_EACH (node, &flow->nodes) {
-        classify(arena, *node, is_session);
-    }
-    find_origins(flow);
+    analyze(flow);
     return flow;
+}
+
+static const tg_node_def *define(tg_arena *arena, const tg_text *message) {
+    tg_node_def def = tg_node_def_parse(arena, tg_bytes_of_text(message));
+    return tg_arena_copy(arena, &def, 1, sizeof def);
+}
+
+tg_flow_node *tg_flow_add_node(tg_flow *flow, const tg_flow_node *near, const char *op,
+                               tg_bytes attributes) {
+    tg_arena *arena = flow->arena;
+    const char *name = tg_arena_format(arena, "%s/tegula_%d", near->def->name, flow->added_count++);
+    tg_text message = tg_node_def_start(arena, name, op, near->def->device);
+    tg_text_append(arena, &message, attributes.data, (int64_t)attributes.size);
+    tg_flow_node *node = make_node(flow, define(arena, &message));
+    node->is_needed = true;
+    return node;
+}
+
+void tg_flow_make_no_op(tg_flow *flow, tg_flow_node *node) {
+    tg_flow_tensors controls = {0};
+    TG_FOR_EACH (input, &node->inputs) {
+        if ((*input)->port == TG_CONTROL_PORT) {
+            TG_PUSH(flow->arena, &controls, *input);
+        }
+    }
+    tg_text message = tg_node_def_start(flow->arena, node->def->name, "NoOp", node->def->device);
+    node->def = define(flow->arena, &message);
+    node->role = TG_ROLE_NO_OP;
+    node->inputs = controls;
+    node->outputs = (tg_flow_tensors){0};
+}
+
+static bool has_its_defined_inputs(const tg_flow_node *node) {
+    bool agree = node->inputs.count == node->def->inputs.count;
+    for (int i = 0; agree && i < node->inputs.count; i++) {
+        const tg_flow_tensor *input = node->inputs.items[i];
+        tg_input_def defined = node->def->inputs.items[i];
+        agree = input->port == defined.port && strcmp(input->node->def->name, defined.node) == 0;
+    }
+    return agree;
+}
+
+static void redefine_inputs(tg_arena *arena, tg_flow_node *node) {
+    tg_text message = {0};
+    tg_bytes rest = node->def->encoded;
+    for (tg_wire_field field; tg_wire_next(arena, &rest, &field);) {
+        if (field.number != TG_NODE_DEF_INPUT) {
+            tg_text_append(arena, &message, field.encoded.data, (int64_t)field.encoded.size);
+        }
+    }
+    TG_FOR_EACH (input, &node->inputs) {
+        tg_node_def_put_input(arena, &message,
+                              (tg_input_def){(*input)->node->def->name, (*input)->port});
+    }
+    node->def = define(arena, &message);
+}
+
+void tg_flow_relink(tg_flow *flow) {
+    TG_FOR_EACH (node, &flow->nodes) {
+        if (!has_its_defined_inputs(*node)) {
+            redefine_inputs(flow->arena, *node);
+        }
+    }
+    sort_nodes(flow);
+    analyze(flow);
 }

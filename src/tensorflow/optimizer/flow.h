@@ -79,6 +79,7 @@ struct tg_flow_node {
     bool is_fetched;
     bool may_be_fed;
     bool is_needed;
+    bool only_orders; // It is there only to make its users wait.
     bool gives_weight;
     bool is_copied;     // A small constant, which goes into each cluster that reads it.
     bool follows_input; // It depends on more than constants and random numbers.
@@ -95,11 +96,24 @@ typedef struct tg_flow {
     tg_graph_def def;
     tg_flow_nodes nodes; // Each after its inputs, but for the back edges of loops.
     TG_LIST(tg_flow_group *) groups;
+    bool is_session;
+    int added_count; // Of nodes.
 } tg_flow;
 
 // The lists hold the names of nodes.
 tg_flow *tg_flow_create(tg_arena *arena, tg_bytes graph_def, const tg_strings *preserved,
                         const tg_strings *fetched);
+
+// A node with no inputs yet. `attributes` are fields of a NodeDef. Its name is new, and its device
+// is that of the node `near`.
+tg_flow_node *tg_flow_add_node(tg_flow *flow, const tg_flow_node *near, const char *op,
+                               tg_bytes attributes);
+
+// Keeps the node's name and its control inputs. Its outputs must get no more use.
+void tg_flow_make_no_op(tg_flow *flow, tg_flow_node *node);
+
+// Brings the rest of the flow, the NodeDefs included, in line with the nodes' lists of inputs.
+void tg_flow_relink(tg_flow *flow);
 
 // Makes the tensor if no edge has named it.
 tg_flow_tensor *tg_flow_output(tg_arena *arena, tg_flow_node *node, int port);
@@ -110,6 +124,10 @@ bool tg_flow_is_back_edge(const tg_flow_tensor *input, const tg_flow_node *user)
 // reference variable, which is written in place, or for a fed tensor, which may be NumPy's memory.
 // In a session, a resource variable adopts the buffer of either when it is assigned one.
 bool tg_flow_is_weight(const tg_flow_tensor *tensor);
+
+// A graph does not say which task of a distributed job is this process, and another may lack
+// Tegula.
+bool tg_flow_is_on_local_cpu(const tg_flow_node *node);
 
 // Whether the node only passes on the order of its control inputs.
 bool tg_flow_is_transparent(const tg_flow_node *node);

@@ -32,6 +32,9 @@ tg_pieces tg_flow_rewrite(const tg_flow *flow);
 
 // The steps of `tg_flow_cluster`:
 
+// Lets computation go ahead of the updates of variables that it follows. False if nothing changed.
+bool tg_flow_defer_updates(tg_flow *flow);
+
 // Gives each node its frame and its site.
 void tg_flow_find_sites(tg_flow *flow);
 

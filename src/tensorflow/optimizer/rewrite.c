@@ -24,21 +24,18 @@ static bool has_moved(const tg_flow_tensor *tensor) {
     return tensor->node->group && !tensor->node->is_preserved;
 }
 
-static void put_input(tg_arena *arena, tg_text *node, tg_input_def input) {
-    tg_wire_put_string(arena, node, TG_NODE_DEF_INPUT, tg_input_def_format(arena, input));
-}
-
 static void put_inputs(tg_arena *arena, tg_text *node, const tg_flow_tensors *inputs) {
     tg_map awaited = {0};
     TG_FOR_EACH (item, inputs) {
         const tg_flow_tensor *tensor = *item;
         const tg_flow_group *group = tensor->node->group;
         if (!has_moved(tensor)) {
-            put_input(arena, node, (tg_input_def){tensor->node->def->name, tensor->port});
+            tg_node_def_put_input(arena, node,
+                                  (tg_input_def){tensor->node->def->name, tensor->port});
         } else if (tensor->port != TG_CONTROL_PORT) {
-            put_input(arena, node, (tg_input_def){group->name, tensor->output});
+            tg_node_def_put_input(arena, node, (tg_input_def){group->name, tensor->output});
         } else if (tg_flow_visit(arena, &awaited, group)) {
-            put_input(arena, node, (tg_input_def){group->name, TG_CONTROL_PORT});
+            tg_node_def_put_input(arena, node, (tg_input_def){group->name, TG_CONTROL_PORT});
         }
     }
 }
@@ -70,29 +67,12 @@ static void add_kept_node(tg_arena *arena, tg_pieces *graph, const tg_flow_node 
     }
 }
 
-static tg_text start_node(tg_arena *arena, const char *name, const char *op, const char *device) {
-    tg_text node = {0};
-    tg_wire_put_string(arena, &node, TG_NODE_DEF_NAME, name);
-    tg_wire_put_string(arena, &node, TG_NODE_DEF_OP, op);
-    tg_wire_put_string(arena, &node, TG_NODE_DEF_DEVICE, device);
-    return node;
-}
-
 static void add_stand_in(tg_arena *arena, tg_pieces *graph, const tg_flow_node *member) {
     const tg_flow_tensor *tensor = member->outputs.items[0];
-    tg_text node = start_node(arena, member->def->name, "Identity", member->def->device);
-    put_input(arena, &node, (tg_input_def){member->group->name, tensor->output});
-    tg_text type = {0};
-    tg_wire_put_integer(arena, &type, TG_ATTRIBUTE_TYPE, tg_dtype_to_tensorflow(tensor->dtype));
-    tg_attribute_put(arena, &node, "T", tg_bytes_of_text(&type));
+    tg_text node = tg_node_def_start(arena, member->def->name, "Identity", member->def->device);
+    tg_node_def_put_input(arena, &node, (tg_input_def){member->group->name, tensor->output});
+    tg_attribute_put_dtype(arena, &node, "T", tensor->dtype);
     add_node(arena, graph, tg_bytes_of_text(&node));
-}
-
-static void put_bytes_attribute(tg_arena *arena, tg_text *node, const char *name, int kind,
-                                tg_bytes bytes) {
-    tg_text value = {0};
-    tg_wire_put_bytes(arena, &value, kind, bytes);
-    tg_attribute_put(arena, node, name, tg_bytes_of_text(&value));
 }
 
 static void put_types(tg_arena *arena, tg_text *node, const char *name,
@@ -101,17 +81,17 @@ static void put_types(tg_arena *arena, tg_text *node, const char *name,
     TG_FOR_EACH (port, ports) {
         tg_wire_put_integer(arena, &list, TG_ATTRIBUTE_TYPE, tg_dtype_to_tensorflow(port->dtype));
     }
-    put_bytes_attribute(arena, node, name, TG_ATTRIBUTE_LIST, tg_bytes_of_text(&list));
+    tg_attribute_put_bytes(arena, node, name, TG_ATTRIBUTE_LIST, tg_bytes_of_text(&list));
 }
 
 static void add_cluster(tg_arena *arena, tg_pieces *graph, const tg_flow_group *group) {
     tg_text node =
-        start_node(arena, group->name, TG_CLUSTER_OP, group->members.items[0]->def->device);
+        tg_node_def_start(arena, group->name, TG_CLUSTER_OP, group->members.items[0]->def->device);
     put_inputs(arena, &node, &group->inputs);
     put_inputs(arena, &node, &group->control_inputs);
     put_types(arena, &node, TG_CLUSTER_INPUT_TYPES, &group->cluster.inputs);
     put_types(arena, &node, TG_CLUSTER_OUTPUT_TYPES, &group->cluster.outputs);
-    put_bytes_attribute(arena, &node, TG_CLUSTER_ATTRIBUTE, TG_ATTRIBUTE_STRING, group->encoded);
+    tg_attribute_put_bytes(arena, &node, TG_CLUSTER_ATTRIBUTE, TG_ATTRIBUTE_STRING, group->encoded);
     add_node(arena, graph, tg_bytes_of_text(&node));
 }
 

@@ -23,6 +23,14 @@ static const struct {
     {"Squeeze", TG_ROLE_VIEW},
     {"ExpandDims", TG_ROLE_VIEW},
 
+    {"AssignVariableOp", TG_ROLE_UPDATE},
+    {"AssignAddVariableOp", TG_ROLE_UPDATE},
+    {"AssignSubVariableOp", TG_ROLE_UPDATE},
+    {"ResourceApply*", TG_ROLE_WRITE},
+    {"ResourceSparseApply*", TG_ROLE_WRITE},
+    {"ResourceScatter*", TG_ROLE_WRITE},
+    {"ResourceStridedSliceAssign", TG_ROLE_WRITE},
+
     {"Switch", TG_ROLE_SWITCH},
     {"RefSwitch", TG_ROLE_SWITCH},
     {"_SwitchN", TG_ROLE_SWITCH},
@@ -86,7 +94,9 @@ tg_role tg_role_of(const char *op) {
 int tg_role_least_inputs(tg_role role) {
     switch (role) {
     case TG_ROLE_SWITCH:
+    case TG_ROLE_UPDATE:
         return 2;
+    case TG_ROLE_READ:
     case TG_ROLE_IDENTITY:
     case TG_ROLE_MERGE:
     case TG_ROLE_ENTER:

@@ -7,8 +7,10 @@
 typedef enum tg_role {
     TG_ROLE_COMPUTE,
     TG_ROLE_IDENTITY,
-    TG_ROLE_VIEW, // TensorFlow runs it without touching an element.
-    TG_ROLE_WAIT, // May wait for work that no edge leads to, as a collective does.
+    TG_ROLE_VIEW,   // TensorFlow runs it without touching an element.
+    TG_ROLE_WAIT,   // May wait for work that no edge leads to, as a collective does.
+    TG_ROLE_UPDATE, // Assigns, adds or subtracts a whole variable.
+    TG_ROLE_WRITE,  // Changes its variables in another way.
 
     // The rest compute nothing.
     TG_ROLE_CONSTANT,
