@@ -46,7 +46,7 @@ def test_a_step_of_fit_is_one_cluster(name):
     model = keras.Sequential(
         [
             keras.Input((3,), dtype="int32"),
-            layers.Dense(4),
+            layers.Dense(4, use_bias=False),
             layers.BatchNormalization(),
             layers.Dense(2),
         ]
