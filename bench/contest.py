@@ -5,11 +5,22 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from bench.environments import ContestantError
 from bench.process import Process
-from bench.workloads import Array, relative_error
+from bench.workloads import Array, Outputs, relative_error
 
 TOLERANCE = 1e-4
+
+# Rounding turns a few of a step's millions of ReLUs and maxima the other way: the stock settings
+# differ among themselves by nearly a hundredth on the convnet.
+CHANGE_TOLERANCE = 4e-2
+
+# Some gradients are zero but for rounding, such as that of a bias before a batch norm. So a change
+# counts as at least this share of the median one of its kind.
+LEAST_CHANGE = 0.05
+
 LEAST_ROUNDS = 7
 ROUND_SECONDS = 0.35
 
@@ -22,14 +33,43 @@ def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> float:
     return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
+def _require(error: float, tolerance: float, name: str) -> float:
+    if not error < tolerance:
+        raise ContestantError(f"wrong answer: relative error {error:.1e} in {name}")
+    return error
+
+
+def _magnitude(array: Array) -> float:
+    return float(np.sqrt(np.mean(np.square(array, dtype=np.float64))))
+
+
+def check_output(actual: Outputs, expected: Outputs) -> float:
+    return _require(relative_error(actual["output"], expected["output"]), TOLERANCE, "the output")
+
+
+def check_step(actual: Outputs, expected: Outputs) -> float:
+    """Checks what Trainer.check gives, each variable apart, and returns the largest error."""
+    errors = [_require(relative_error(actual["loss"], expected["loss"]), TOLERANCE, "the loss")]
+    for kind in ("momentum", "velocity", "weight", "statistic"):
+        sizes = {name: _magnitude(expected[name]) for name in expected if name.startswith(kind)}
+        for name, size in sizes.items():
+            scale = max(size, LEAST_CHANGE * statistics.median(sizes.values()))
+            error = _magnitude(actual[name] - expected[name]) / scale
+            errors.append(_require(error, CHANGE_TOLERANCE, f"the change of {name}"))
+    return max(errors)
+
+
 class Contest:
     """Contestants on one workload at one batch size. One that fails drops out."""
 
-    def __init__(self, batch: int) -> None:
+    def __init__(
+        self, batch: int, check: Callable[[Outputs, Outputs], float] = check_output
+    ) -> None:
         self.batch = batch
+        self._check = check
         self.entries: dict[str, Entry] = {}
         self.running: dict[str, Process] = {}
-        self._expected: Array | None = None
+        self._expected: Outputs | None = None
 
     @contextlib.contextmanager
     def attempt(self, name: str) -> Iterator[Entry]:
@@ -45,12 +85,9 @@ class Contest:
         """Makes a contestant's first call, and checks its output against the first one's."""
         with self.attempt(name) as entry:
             self.running[name] = start()
-            facts, output = self.running[name].start(self.batch)
-            error = relative_error(output, output if self._expected is None else self._expected)
-            if not error < TOLERANCE:
-                raise ContestantError(f"wrong answer: relative error {error:.1e}")
-            if self._expected is None:
-                self._expected = output
+            facts, outputs = self.running[name].start(self.batch)
+            error = self._check(outputs, self._expected or outputs)
+            self._expected = self._expected or outputs
             entry.update(facts, error=error)
 
     def take_turns(self, rounds: int, after_round: Callable[[], None] = lambda: None) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from bench.workloads import KERNELS
+from bench.workloads import KERNELS, OVERHEAD, TRAINING
 
 # The packages of each environment that the benchmark sets up itself.
 ENVIRONMENTS = {
@@ -52,5 +52,13 @@ KERNEL_CONTESTANTS = {
 }
 
 
+TRAINING_CONTESTANTS = {n: c for n, c in CONTESTANTS.items() if c.stock or n == "tegula"}
+OVERHEAD_CONTESTANTS = {name: CONTESTANTS[name] for name in ("default", "tegula")}
+
+
 def contestants_of(workload: str) -> dict[str, Contestant]:
+    if workload in TRAINING:
+        return TRAINING_CONTESTANTS
+    if workload in OVERHEAD:
+        return OVERHEAD_CONTESTANTS
     return KERNEL_CONTESTANTS if workload in KERNELS else CONTESTANTS

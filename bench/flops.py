@@ -45,6 +45,7 @@ MULTIPLY_ADDS: dict[str, Callable[[Any], int]] = {
     "Conv2D": lambda op: _convolution(op.outputs[0], op.inputs[1], 3),
     "DepthwiseConv2dNative": lambda op: _convolution(op.outputs[0], op.inputs[1], 2),
     "Conv2DBackpropInput": lambda op: _convolution(op.inputs[2], op.inputs[1], 3),
+    "Conv2DBackpropFilter": lambda op: _convolution(op.inputs[2], op.outputs[0], 3),
 }
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -89,6 +90,18 @@ def _products(graph: Any, path: tuple[str, ...] = (), repeats: int = 1) -> list[
         elif _may_multiply(op.type):
             raise ValueError(f"cannot count the FLOPs of {op.name}, a {op.type}")
     return found
+
+
+def count(function: Any) -> int:
+    """The FLOPs that the results and effects of a tf.function of static shapes depend on."""
+    graph = function.get_concrete_function().graph
+    needed, waiting = set(), [*graph.control_outputs, *(output.op for output in graph.outputs)]
+    while waiting:
+        op = waiting.pop()
+        if op.name not in needed:
+            needed.add(op.name)
+            waiting += [*op.control_inputs, *(tensor.op for tensor in op.inputs)]
+    return sum(product.flops for product in _products(graph) if product.path[0] in needed)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ def main() -> None:
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--stock", action="store_true", help="without Tegula")
+    parser.add_argument("--unknown-batch", action="store_true", help="trace with no batch size")
     parser.add_argument("--perf", metavar="FILE", help="run `perf record` on the loop alone")
     parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER)
     options = parser.parse_args()
@@ -26,9 +27,13 @@ def main() -> None:
     environments.ensure_weights(files)
     contestants = contestants_of(options.workload)
     stock = next(contestant for contestant in contestants.values() if contestant.stock)
-    worker = Worker(files, (stock if options.stock else contestants["tegula"]).runner, batch)
-    with tempfile.NamedTemporaryFile(suffix=".npy") as output:
-        print(f"first call: {worker.start(batch, output.name)['first_call_seconds']:.1f} s")
+    runner = (stock if options.stock else contestants["tegula"]).runner
+    worker = Worker(files, runner, None if options.unknown_batch else batch)
+    with tempfile.NamedTemporaryFile(suffix=".npz") as output:
+        facts = worker.start(batch, output.name)
+    print(f"first call: {facts['first_call_seconds']:.1f} s")
+    if "launches" in facts:
+        print(f"clusters: {facts['clusters']:g}, kernels: {facts['launches']:g}")
 
     profiler = None
     if options.perf:

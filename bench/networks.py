@@ -19,6 +19,7 @@ Tensor = Any
 Sampler = Callable[[np.random.Generator, int], list[Array]]
 
 CALIBRATION_BATCH = 16
+CLASS_COUNT = 10
 
 # Outputs for different inputs must differ by far more than any tolerance that compares them.
 LEAST_VARIATION = 0.02
@@ -91,6 +92,27 @@ def _encoder(length: int, *, vocabulary: int, blocks: int, heads: int) -> Networ
         hidden = layers.Dense(4 * width, activation="gelu")(x)
         x = layers.LayerNormalization()(x + layers.Dense(width)(hidden))
     return Network(keras.Model(tokens, x), partial(_tokens, vocabulary, length))
+
+
+def _text_classifier(length: int) -> Network:
+    encoder = _encoder(length, vocabulary=8000, blocks=4, heads=4)
+    logits = layers.Dense(CLASS_COUNT)(layers.GlobalAveragePooling1D()(encoder.model.output))
+    return Network(keras.Model(encoder.model.input, logits), encoder.sample)
+
+
+def _convnet(size: int) -> Network:
+    x = image = keras.Input((size, size, 3))
+    for width in (32, 64, 128):
+        for _ in range(2):
+            x = layers.Conv2D(width, 3, padding="same")(x)
+            x = layers.ReLU()(layers.BatchNormalization()(x))
+        x = layers.MaxPooling2D()(x)
+    logits = layers.Dense(CLASS_COUNT)(layers.GlobalAveragePooling2D()(x))
+
+    def sample(random: np.random.Generator, batch: int) -> list[Array]:
+        return [images / 128 - 1 for images in _images(size, random, batch)]
+
+    return Network(keras.Model(image, logits), sample)
 
 
 def _decoder(length: int) -> Network:
@@ -176,6 +198,8 @@ BUILDERS: dict[str, Callable[[int], Network]] = {
     "bert_base": partial(_encoder, vocabulary=30_522, blocks=12, heads=12),
     "ranker": _ranker,
     "encoder": partial(_encoder, vocabulary=8000, blocks=4, heads=4),
+    "text_classifier": _text_classifier,
+    "convnet": _convnet,
     "decoder": _decoder,
     "lstm": partial(_recurrent, layers.LSTM),
     "gru": partial(_recurrent, layers.GRU),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import networks
-from bench.workloads import NETWORKS, Array, Files
+from bench.workloads import NETWORKS, Array, Files, Training
 
 
 def save(path: Path, arrays: list[Array]) -> None:
@@ -27,10 +27,19 @@ def load_network(files: Files) -> networks.Network:
     return network
 
 
+def labelled_examples(network: networks.Network, count: int) -> list[Array]:
+    random = np.random.default_rng(1)
+    labels = random.integers(0, networks.CLASS_COUNT, count, dtype=np.int32)
+    return [*network.sample(random, count), labels]
+
+
 def main(files: Files) -> None:
     workload = NETWORKS[files.workload]
     network = networks.build(workload, workload.size)
-    save(files.inputs, networks.enliven(network, workload.batch))
+    inputs = networks.enliven(network, workload.batch)
+    if isinstance(workload, Training):
+        inputs = labelled_examples(network, workload.batches * workload.batch)
+    save(files.inputs, inputs)
     save(files.weights, network.model.get_weights())
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from bench import environments
 from bench.contestants import contestants_of
-from bench.workloads import ROOT, Array, Files
+from bench.workloads import ROOT, Files, Outputs
 
 
 class Process:
@@ -54,10 +54,12 @@ class Process:
         self.child.send_signal(signal.SIGSTOP)
         return json.loads(answer)
 
-    def start(self, batch: int) -> tuple[dict[str, Any], Array]:
-        """Worker.start's answer, and the output."""
-        with tempfile.NamedTemporaryFile(suffix=".npy") as output:
-            return self.ask("start", batch, output.name), np.load(output.name)
+    def start(self, batch: int) -> tuple[dict[str, Any], Outputs]:
+        """Worker.start's answer, and the outputs."""
+        with tempfile.NamedTemporaryFile(suffix=".npz") as output:
+            facts = self.ask("start", batch, output.name)
+            with np.load(output.name) as archive:
+                return facts, dict(archive)
 
     def close(self) -> None:
         self.child.kill()

@@ -1,6 +1,6 @@
 """Turns each suite's records, by workload, into Markdown."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import geometric_mean, median
 from typing import Any
 
@@ -12,6 +12,8 @@ Record = dict[str, Any]
 Entries = dict[str, Entry]
 
 MIB = 2**20
+
+TRAINING_TARGET = 1.5  # Times the speed of the best stock setting.
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -88,7 +90,7 @@ def _mean(values: list[float | None]) -> float | None:
     return geometric_mean(filter(None, values)) if all(values) else None
 
 
-def inference(records: dict[str, Record]) -> str:
+def inference(records: dict[str, Record], unit: str = "call") -> str:
     names = _names(records)
     header = ["Workload", *names]
     runs = {workload: record["entries"] for workload, record in records.items()}
@@ -104,7 +106,7 @@ def inference(records: dict[str, Record]) -> str:
     speedups = {w: [speedup(runs[w], name) for name in names] for w in runs}
     speedups["Geometric mean"] = [_mean(list(c)) for c in zip(*speedups.values(), strict=True)]
     return (
-        _table("Milliseconds a call:", [*header, "Peak GFLOP/s"], times)
+        _table(f"Milliseconds a {unit}:", [*header, "Peak GFLOP/s"], times)
         + _table(
             "Speed over the best stock setting:",
             header,
@@ -114,6 +116,61 @@ def inference(records: dict[str, Record]) -> str:
         + fields("Seconds of the first call:", "first_call_seconds", ".1f")
         + fields("Peak memory in MiB:", "peak_bytes", ".0f", MIB)
     )
+
+
+def _verdict(value: float | None, is_met: Callable[[float], bool]) -> str:
+    return "-" if value is None else ("met" if is_met(value) else "missed")
+
+
+def _memory_over_allowance(record: Record) -> float | None:
+    """Tegula may use what TensorFlow does as it comes, and a copy of the optimizer's state."""
+    peaks = (record["entries"].get(name, {}).get("peak_bytes") for name in ("tegula", "default"))
+    ours, stock = peaks
+    state = record.get("state_bytes")
+    return ours / (stock + state) if ours and stock and state else None
+
+
+def _training_row(workload: str, record: Record) -> list[str]:
+    entries, flops = record["entries"], record.get("flops")
+    faster, memory = speedup(entries, "tegula"), _memory_over_allowance(record)
+    times = entries.get("tegula", {}).get("seconds")
+    rates = [1e-9 * flops / seconds for seconds in times] if flops and times else None
+    return [
+        workload,
+        f"{_cell(faster, '.2f')} {_verdict(faster, lambda value: value >= TRAINING_TARGET)}",
+        f"{_cell(memory, '.2f')} {_verdict(memory, lambda value: value <= 1)}",
+        _cell(flops and record["state_bytes"] / MIB, ".0f"),
+        _cell(flops and flops / 1e9, ".1f"),
+        _cell(ratio(rates, record["peak_gflops"]) if rates else None, ".0%"),
+        *(_field(entries, "tegula", counter, ".0f") for counter in ("clusters", "launches")),
+    ]
+
+
+def training(records: dict[str, Record]) -> str:
+    header = ["Workload", f"Speed (at least {TRAINING_TARGET})", "Memory (at most 1)", "State MiB"]
+    header += ["GFLOP", "Share of peak", "Clusters", "Kernels"]
+    title = "Tegula's step. Its memory is over `default`'s plus the optimizer's state:"
+    rows = (_training_row(*item) for item in records.items())
+    return inference(records, "step") + _table(title, header, rows)
+
+
+def _overhead_row(workload: str, entries: Entries) -> list[str]:
+    names = ("default", "tegula")
+    times = (entries.get(name, {}).get("seconds") for name in names)
+    return [
+        workload,
+        *(_cell(seconds and 1e6 * median(seconds), ".1f") for seconds in times),
+        _cell(time_ratio(entries, "tegula", "default"), ".2f"),
+        *(_field(entries, name, "first_call_seconds", ".2f") for name in names),
+        _field(entries, "tegula", "clusters", ".0f"),
+    ]
+
+
+def overhead(records: dict[str, Record]) -> str:
+    header = ["Workload", "default µs", "tegula µs", "Time over stock's (at most 1)"]
+    header += ["default first s", "tegula first s", "Clusters"]
+    rows = (_overhead_row(workload, record["entries"]) for workload, record in records.items())
+    return _table("Where Tegula has little to gain:", header, rows)
 
 
 def matmul(records: dict[str, Record]) -> str:

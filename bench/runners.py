@@ -8,11 +8,11 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.peak import core_count
-from bench.workloads import Array, Files
+from bench.workloads import OVERHEAD, TRAINING, Array, Files
 
 Call = Callable[[], Array]
 
@@ -23,6 +23,7 @@ class Runner:
     bind: Callable[[list[Array]], Call]  # Takes inputs into the contestant's own tensors.
     extra_start_seconds: float = 0.0  # Counted as part of the first call.
     network: Any = None
+    trainer: Any = None
 
 
 def _bind_tensors(function: Any) -> Callable[[list[Array]], Call]:
@@ -38,11 +39,19 @@ def _bind_tensors(function: Any) -> Callable[[list[Array]], Call]:
 def _tensorflow(files: Files, batch: int | None, jit_compile: bool = False) -> Runner:
     import tensorflow as tf
 
+    from bench.overhead import PROGRAMS
     from bench.prepare import load_network
+    from bench.training import Trainer
 
+    version = f"TensorFlow {tf.__version__}"
+    if files.workload in OVERHEAD:
+        return Runner(version, PROGRAMS[files.workload])
+    if files.workload in TRAINING:
+        trainer = Trainer(files, batch, jit_compile)
+        return Runner(version, trainer.bind, trainer=trainer)
     network = load_network(files)
     function = network.function(batch, jit_compile)
-    return Runner(f"TensorFlow {tf.__version__}", _bind_tensors(function), network=network)
+    return Runner(version, _bind_tensors(function), network=network)
 
 
 def _xla(files: Files, batch: int | None) -> Runner:
@@ -57,7 +66,7 @@ def _tegula(files: Files, batch: int | None) -> Runner:
     seconds = time.perf_counter() - start
     stock = _tensorflow(files, batch)
     version = f"Tegula {tegula.__version__}, {stock.version}"
-    return Runner(version, stock.bind, seconds, stock.network)
+    return replace(stock, version=version, extra_start_seconds=seconds)
 
 
 def _zentf(files: Files, batch: int | None) -> Runner:

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from bench import environments, report, workloads
-from bench.contest import Contest, Entry
-from bench.contestants import CONTESTANTS, KERNEL_CONTESTANTS
+from bench.contest import Contest, Entry, check_step
+from bench.contestants import CONTESTANTS, KERNEL_CONTESTANTS, TRAINING_CONTESTANTS
 from bench.environments import ContestantError
 from bench.peak import Peak
 from bench.process import Process
@@ -40,6 +40,17 @@ def _speed(job: Job) -> Record:
         _enter_all(contest, job)
         contest.take_turns(job.rounds, peak.sample)
     return {"entries": contest.entries, "peak_gflops": peak.samples}
+
+
+def _training(job: Job) -> Record:
+    peak, sizes = Peak(job.files.folder), {}
+    with closing(Contest(job.workload.batch, check_step)) as contest:
+        _enter_all(contest, job)
+        contest.take_turns(job.rounds, peak.sample)
+        for name in list(contest.running)[:1]:
+            with contest.attempt(name):
+                sizes = contest.running[name].ask("training_sizes")
+    return {"entries": contest.entries, "peak_gflops": peak.samples, **sizes}
 
 
 def _generality(job: Job) -> Record:
@@ -128,6 +139,8 @@ _FRAMEWORKS = [name for name in CONTESTANTS if name != "numpy"]
 SUITES = {
     "inference": Suite(workloads.INFERENCE, _FRAMEWORKS, _speed, report.inference),
     "matmul": Suite(workloads.MATMUL, ["numpy", "default", "tegula"], _speed, report.matmul),
+    "training": Suite(workloads.TRAINING, [*TRAINING_CONTESTANTS], _training, report.training),
+    "overhead": Suite(workloads.OVERHEAD, ["default", "tegula"], _speed, report.overhead),
     "models": Suite(workloads.MODELS, ["default", "tegula"], _generality, report.models),
     "startup": Suite(workloads.STARTUP, ["default", "tegula"], _startup, report.startup),
     "pallas": Suite(workloads.PALLAS, [*KERNEL_CONTESTANTS], _kernel_speed, report.pallas),

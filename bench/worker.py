@@ -12,15 +12,17 @@ import signal
 import statistics
 import sys
 import time
+import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bench.runners import RUNNERS, Call
-from bench.workloads import Files
+from bench.workloads import OVERHEAD, Array, Files, steps_a_call
 
-LEAST_CALLS_A_ROUND = 3
+LEAST_STEPS_A_ROUND = 3
 PR_SET_PDEATHSIG = 1
 
 
@@ -36,25 +38,40 @@ def _counter(name: str) -> int:
     return int(tegula.stats()[name])
 
 
+def _save(path: str, outputs: Iterable[tuple[str, Array]]) -> None:
+    """As np.savez, but holds one array at a time."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in outputs:
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, array)
+
+
 class Worker:
     def __init__(self, files: Files, runner: str, batch: int | None) -> None:
         self.files = files
         self.is_tegula = runner.startswith("tegula")
         self.runner = RUNNERS[runner](files, batch)
+        self.steps = steps_a_call(files.workload)
         self.call: Call
 
+    def _counts(self) -> dict[str, int]:
+        return {name: _counter(name) for name in ("clusters", "launches") if self.is_tegula}
+
     def start(self, batch: int, output_path: str) -> dict[str, Any]:
-        """Makes the first call with this batch size, and saves a later call's output."""
+        """Makes the first call with this batch size, and saves a later call's outputs."""
         self.call = self.runner.bind(self.files.load_inputs(batch))
         seconds = self.runner.extra_start_seconds + _seconds(self.call)
-        launches = _counter("launches") if self.is_tegula else None
+        before = self._counts()
         start = time.perf_counter()
         output = self.call()
         second_seconds = time.perf_counter() - start
-        np.save(output_path, output)
-        if self.is_tegula and _counter("launches") == launches:
+        counts = {name: (now - before[name]) / self.steps for name, now in self._counts().items()}
+        if counts.get("launches") == 0 and self.files.workload not in OVERHEAD:
             raise RuntimeError("Tegula launched no kernel")
+        trainer = self.runner.trainer
+        _save(output_path, trainer.check() if trainer else [("output", output)])
         return {
+            **counts,
             "version": self.runner.version,
             "first_call_seconds": seconds,
             "extra_start_seconds": self.runner.extra_start_seconds,
@@ -62,12 +79,12 @@ class Worker:
         }
 
     def time(self, duration: float) -> float:
-        """The median seconds of a call over one round."""
+        """The median seconds of a call, or of a step in it, over one round."""
         times: list[float] = []
         end = time.perf_counter() + duration
-        while len(times) < LEAST_CALLS_A_ROUND or time.perf_counter() < end:
+        while len(times) * self.steps < LEAST_STEPS_A_ROUND or time.perf_counter() < end:
             times.append(_seconds(self.call))
-        return statistics.median(times)
+        return statistics.median(times) / self.steps
 
     def peak_memory(self) -> int:
         # getrusage would include the parent's peak from before exec.
@@ -84,6 +101,9 @@ class Worker:
             "share": run.share_taken,
             "share_by_counter": (_counter("product_flops") - before) / run.flops,
         }
+
+    def training_sizes(self) -> dict[str, int]:
+        return dict(self.runner.trainer.sizes())
 
     def compiling_batches(self, largest: int) -> list[int]:
         """Calls with every batch size from 1 up, and returns those that ran the compiler."""

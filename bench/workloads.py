@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Outputs = dict[str, Array]  # What a contestant is checked by.
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,16 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class Training(Workload):
+    """A classifier that is trained on random labels."""
+
+    batches: int = 10  # In an epoch.
+    fits: bool = False  # A call is an epoch of `model.fit`, and not one step of a tf.function.
+
+
+@dataclass(frozen=True)
 class Kernel:
-    """A single operation. bench/kernels_jax.py and kernels_torch.py have it under this name."""
+    """A small computation: kernels_jax.py and kernels_torch.py, or overhead.py, have its name."""
 
     name: str
     shapes: tuple[tuple[int, ...], ...]  # Of the inputs that are drawn from a normal distribution.
@@ -39,7 +48,7 @@ class Kernel:
         return [*arrays, np.array(self.group_sizes, np.int32)] if self.group_sizes else arrays
 
 
-_Named = TypeVar("_Named", Workload, Kernel)
+_Named = TypeVar("_Named", bound=Workload | Kernel)
 
 
 def _by_name(*workloads: _Named) -> dict[str, _Named]:
@@ -84,7 +93,20 @@ MODELS = _by_name(
 
 STARTUP = _by_name(INFERENCE["resnet50"], Workload("densenet201", "DenseNet201", 224, 64))
 
-NETWORKS = INFERENCE | MATMUL | MODELS | STARTUP
+TRAINING = _by_name(
+    Training("train_convnet", "convnet", 32, 8, batch=64, batches=20),
+    Training("train_encoder", "text_classifier", 128, 8, batch=16),
+    Training("fit_convnet", "convnet", 32, 8, batch=64, batches=20, fits=True),
+    Training("fit_encoder", "text_classifier", 128, 8, batch=16, fits=True),
+)
+
+NETWORKS: dict[str, Workload] = {**INFERENCE, **MATMUL, **MODELS, **STARTUP, **TRAINING}
+
+OVERHEAD = _by_name(
+    Kernel("three_ops", ((8, 16),) * 2),
+    Kernel("row_pipeline", ((2048, 32),)),
+    Kernel("image_pipeline", ((256, 96, 96, 3),)),
+)
 
 NORM_EPSILON = 1e-5
 
@@ -104,7 +126,7 @@ PALLAS_STARTUP = _by_name(Kernel("small_add", ((8, 16),) * 2), PALLAS["causal"])
 
 KERNELS = PALLAS | PALLAS_STARTUP
 
-WORKLOADS: dict[str, Workload | Kernel] = {**NETWORKS, **KERNELS}
+WORKLOADS: dict[str, Workload | Kernel] = {**NETWORKS, **OVERHEAD, **KERNELS}
 
 ROOT = Path(__file__).resolve().parent.parent
 DEFAULT_FOLDER = ROOT / "build" / "bench"
@@ -134,10 +156,19 @@ class Files:
             return sum(array.nbytes for array in archive.values())
 
     def load_inputs(self, batch: int) -> list[Array]:
-        if self.workload in KERNELS:
-            return KERNELS[self.workload].inputs()
+        """A batch of each input, or for training an epoch's, with the labels last."""
+        workload = WORKLOADS[self.workload]
+        if isinstance(workload, Kernel):
+            return workload.inputs()
+        batches = workload.batches if isinstance(workload, Training) else 1
         with np.load(self.inputs) as archive:
-            return take_batch(list(archive.values()), batch)
+            return take_batch(list(archive.values()), batches * batch)
+
+
+def steps_a_call(workload: str) -> int:
+    """Times are given for one step, of which a call of `fit` takes many."""
+    training = TRAINING.get(workload)
+    return training.batches if training and training.fits else 1
 
 
 def take_batch(examples: list[Array], batch: int) -> list[Array]:

@@ -9,7 +9,7 @@ import pytest
 
 from bench import __main__ as command
 from bench import contestants, report
-from bench.contest import Contest
+from bench.contest import Contest, check_step
 from bench.environments import ContestantError
 from bench.process import Process
 from bench.workloads import Files, relative_error
@@ -23,7 +23,7 @@ class Scripted:
         self.closed = False
 
     def start(self, batch):
-        return {"version": "scripted", "first_call_seconds": 1.0}, self.output
+        return {"version": "scripted", "first_call_seconds": 1.0}, {"output": self.output}
 
     def ask(self, method, *arguments):
         if method == "peak_memory":
@@ -79,6 +79,52 @@ def test_a_wrong_answer_or_a_crash_has_no_speed():
     assert "ranker tegula: wrong answer" in text
 
 
+STEP = {
+    "loss": 2.0,
+    "momentum large": 100.0,
+    "momentum usual": 1.0,
+    "momentum small": 0.1,
+    "momentum rounding": 1e-7,
+    "weight usual": 1e-3,
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "is_right"),
+    [
+        ("loss", 1.001, False),
+        ("momentum small", 1.05, False),
+        ("momentum small", 1.001, True),
+        ("momentum rounding", -1, True),
+        ("momentum rounding", 1e5, False),
+        ("weight usual", 0, False),
+        ("weight usual", np.nan, False),
+    ],
+)
+def test_each_variable_of_a_training_step_is_checked_apart(name, factor, is_right):
+    expected = {key: np.full(3, value) for key, value in STEP.items()}
+    actual = expected | {name: expected[name] * factor}
+    if is_right:
+        assert 0 < check_step(actual, expected) < 1e-2
+    else:
+        with pytest.raises(ContestantError, match=name):
+            check_step(actual, expected)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "peak_bytes", "cells"),
+    [(2, 125, ["1.50 met", "1.00 met"]), (2.5, 150, ["1.20 missed", "1.20 missed"])],
+)
+def test_training_is_held_to_its_targets(seconds, peak_bytes, cells):
+    times = {"default": 4, "xla": 3, "tegula": seconds}
+    entries = hold(1, **{name: Scripted([1.0], [time]) for name, time in times.items()})
+    entries["default"]["peak_bytes"], entries["tegula"]["peak_bytes"] = 100, peak_bytes
+    record = {"entries": entries, "peak_gflops": [100], "flops": 1e11, "state_bytes": 25}
+    row = report.training({"train_convnet": record}).strip().splitlines()[-1]
+    found = [cell.strip() for cell in row.split("|")]
+    assert (found[2:4], found[6]) == (cells, f"{1 / seconds:.0%}")
+
+
 def test_each_round_starts_with_the_next_contestant():
     turns = []
     a, b, c = (Scripted([1.0], [1, 1], turns) for _ in range(3))
@@ -130,7 +176,7 @@ def test_only_a_failure_of_tegula_fails_the_run(name, status, monkeypatch):
 
 def test_a_process_is_stopped_while_it_waits(files):
     with closing(Process(files, "numpy", 1024)) as process:
-        _, output = process.start(1024)
+        output = process.start(1024)[1]["output"]
         assert os.WIFSTOPPED(os.waitpid(process.child.pid, os.WUNTRACED)[1])
         assert process.ask("peak_memory") > output.nbytes
     assert relative_error(output, np.matmul(*files.load_inputs(1024))) < 1e-6
