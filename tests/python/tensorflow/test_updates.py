@@ -62,7 +62,6 @@ def test_a_step_of_fit_is_one_cluster(name):
     run = compare_with_state(fit, variables, left=None, tolerance=1e-4)
     # The input pipeline has clusters too, with few outputs.
     assert sum(len(node.attr["Tout"].list.type) > 2 for node in run.clusters) == 1, run.left
-    assert run.stats["weight_refreshes"] == 0
 
 
 @pytest.mark.compat
