@@ -21,11 +21,11 @@ static const struct {
     uint64_t xcr0;
 } x86_features[] = {
     {TG_HOST_SSE2, 0, 0, 0},
-    // FMA and AVX; AVX2; XMM and YMM.
-    {TG_HOST_AVX2, 1U << 12 | 1U << 28, 1U << 5, 0x06},
+    // FMA, AVX and F16C; AVX2; XMM and YMM.
+    {TG_HOST_AVX2, 1U << 12 | 1U << 28 | 1U << 29, 1U << 5, 0x06},
     // Also F, DQ, BW and VL; also masks and ZMM.
-    {TG_HOST_AVX512, 1U << 12 | 1U << 28, 1U << 5 | 1U << 16 | 1U << 17 | 1U << 30 | 1U << 31,
-     0xe6},
+    {TG_HOST_AVX512, 1U << 12 | 1U << 28 | 1U << 29,
+     1U << 5 | 1U << 16 | 1U << 17 | 1U << 30 | 1U << 31, 0xe6},
 };
 
 static bool has_all(uint64_t bits, uint64_t wanted) {

@@ -114,6 +114,17 @@ static const helper helpers[] = {
      UNARY "{ return __builtin_popcountll(($U)a); }"},
     {" clz ", TG_KIND_INTEGER, SCALAR, ANY_ISA,
      UNARY "{ return a ? __builtin_clzll(($U)a) - (64 - $B) : $B; }"},
+    {" mulhi ", TG_KIND_UNSIGNED, SCALAR, ANY_ISA,
+     BINARY "{ return (unsigned __int128)a * b >> $B; }"},
+    {" mulhi ", TG_KIND_UNSIGNED, VECTOR, AVX,
+     BINARY "{ if ($B != 32) return ($V){`$[](a[#], b[#])`}; "
+            "typedef u64 pairs __attribute__((vector_size(sizeof a))); pairs even, odd; "
+            "__asm__(\"vpmuludq %2, %1, %0\" : \"=v\"(even) : \"v\"(a), \"v\"(b)); "
+            "__asm__(\"vpmuludq %2, %1, %0\" : \"=v\"(odd) : \"v\"((pairs)a >> 32), "
+            "\"v\"((pairs)b >> 32)); return ($V)(even >> 32 | (odd & ~0ULL << 32)); }"},
+    {" pow ", TG_KIND_INTEGER, SCALAR, ANY_ISA,
+     BINARY "{ u64 r = 1, x = a; for ($U n = b; n; n >>= 1, x *= x) r *= n & 1 ? x : 1; "
+            "return r; }"},
     {" div ", TG_KIND_SIGNED, SCALAR, ANY_ISA,
      BINARY "{ return b == 0 ? -1 : b == -1 ? -a : a / b; }"},
     {" div ", TG_KIND_UNSIGNED, SCALAR, ANY_ISA, BINARY "{ return b == 0 ? -1 : a / b; }"},
@@ -144,8 +155,23 @@ static const helper helpers[] = {
     {" pow atan2 ", TG_KIND_FLOAT, SCALAR, ANY_ISA, BINARY "{ return __builtin_$F$f(a, b); }"},
     {" round popcount clz" LIBRARY_FUNCTIONS, TG_KIND_NUMBER, VECTOR, ANY_ISA,
      UNARY "{ for (int i = 0; i < LANES; i++) a[i] = $[](a[i]); return a; }"},
-    {" div rem pow atan2 ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
+    {" mulhi div rem pow atan2 ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
      BINARY "{ for (int i = 0; i < LANES; i++) a[i] = $[](a[i], b[i]); return a; }"},
+
+    // Between f32 and the bits of an f16, for the targets that say that they convert.
+    {" from_f16 ", TG_KIND_FLOAT, VECTOR, AVX,
+     "$V $N(vu16 a) { $V r; __asm__(\"vcvtph2ps %1, %0\" : \"=v\"(r) : \"v\"(a)); return r; }"},
+    {" to_f16 ", TG_KIND_FLOAT, VECTOR, AVX,
+     "vu16 $N($V a) { vu16 r; __asm__(\"vcvtps2ph $$0, %1, %0\" : \"=v\"(r) : \"v\"(a)); "
+     "return r; }"},
+    {" from_f16 ", TG_KIND_FLOAT, SCALAR, AVX,
+     "f32 $N(u32 a) { f32 r; __asm__(\"vmovd %1, %0; vcvtph2ps %0, %0\" : \"=x\"(r) : \"r\"(a)); "
+     "return r; }"},
+    {" to_f16 ", TG_KIND_FLOAT, SCALAR, AVX,
+     "u16 $N(f32 a) { u32 r; __asm__(\"vcvtps2ph $$0, %1, %1; vmovd %1, %0\" : \"=r\"(r), "
+     "\"+x\"(a)); return r; }"},
+    {" from_f16 ", TG_KIND_FLOAT, VECTOR, ANY_ISA, "$V $N(vu16 a) { return ($V){`$[](a[#])`}; }"},
+    {" to_f16 ", TG_KIND_FLOAT, VECTOR, ANY_ISA, "vu16 $N($V a) { return (vu16){`$[](a[#])`}; }"},
 
     // A part is the lanes from `low` up to `high`. Memory outside it is not touched.
     {" load ", TG_KIND_NUMBER, VECTOR, ANY_ISA,
@@ -231,7 +257,7 @@ static const char *const pointer_types[] = {
 #undef X
 };
 
-// Half-precision values are only moved here, so they are their bits.
+// Half-precision values are only moved and converted here, so they are their bits.
 static tg_dtype held_as(tg_dtype dtype) {
     return dtype == TG_F16 || dtype == TG_BF16 ? TG_U16 : dtype;
 }

@@ -239,6 +239,15 @@ tg_element tg_cpu_cast(tg_emitter *emitter, tg_element x, tg_dtype dtype) {
                              tg_cpu_constant(emitter, x.dtype, tg_scalar_of(x.dtype, 0)));
     }
     bool is_vector = !tg_cpu_is_uniform(x);
+    if (x.dtype == TG_F16 || dtype == TG_F16) {
+        x = dtype == TG_F16 ? tg_cpu_cast(emitter, x, TG_F32) : x;
+        const char *convert =
+            tg_cpu_helper(emitter, dtype == TG_F16 ? "to_f16" : "from_f16", TG_F32, is_vector);
+        const tg_term *converted =
+            tg_code_define(emitter->code, tg_cpu_type(dtype, is_vector), "@($)", convert,
+                           tg_cpu_term(emitter, x, is_vector));
+        return tg_cpu_element(emitter, dtype, converted, is_vector);
+    }
     if (is_vector && x.form == TG_FORM_LINEAR && tg_dtype_is(dtype, TG_KIND_INTEGER)) {
         return tg_cpu_element(emitter, dtype, spread_linear(emitter, x, dtype), true);
     }

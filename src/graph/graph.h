@@ -32,6 +32,8 @@ typedef enum tg_node_kind {
     TG_NODE_MATH,
     // (x) To the result's dtype.
     TG_NODE_CAST,
+    // (x) Its bits as the result's dtype, which is as wide.
+    TG_NODE_BITCAST,
     // (x) Elements of x, chosen by `view`: a transpose, slice, reversal, broadcast, sliding window,
     // or a reshape that only splits axes. Its operand is never another view.
     TG_NODE_VIEW,
@@ -64,6 +66,9 @@ typedef enum tg_node_kind {
     // (x) i64: the positions of the greatest elements along the last axis, greatest first, as many
     // as the result's last axis holds. NaN is the least, and equal elements keep their order.
     TG_NODE_SORT,
+    // (u64 key, lower and upper u64 of a counter, each of rank 0) Rank 1, u32: the four words that
+    // Philox makes of the counter, then of the counter plus 1, and so on.
+    TG_NODE_PHILOX,
 
     // The rest are made by passes.
 

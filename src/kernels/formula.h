@@ -13,6 +13,7 @@
 enum {
     TG_MAX_AXES = 32,
     TG_INDEXED_AXIS = TG_MAX_AXES - 1, // Not one of the space: its coordinate is read from data.
+    TG_PHILOX_WORDS = 4,               // For each value of its counter.
 };
 
 // Some axes of the space, taken together as one in row-major order.
@@ -43,6 +44,7 @@ typedef enum tg_expression_kind {
     TG_EXPRESSION_LOAD,     // What is at `place`.
     TG_EXPRESSION_MATH,
     TG_EXPRESSION_CAST,
+    TG_EXPRESSION_BITCAST,
     TG_EXPRESSION_REDUCE,   // Its operand, combined by `math` over the formula's `reduced` axes.
     TG_EXPRESSION_PRODUCT,  // See tg_product.
     TG_EXPRESSION_SEQUENCE, // The whole result of a scatter, scan or sort, on that node's operands.
@@ -85,6 +87,7 @@ typedef enum tg_family {
     TG_FAMILY_SCATTER,   // Combines updates into the rows that data chooses.
     TG_FAMILY_SCAN,      // Running sums and products.
     TG_FAMILY_SORT,      // The positions of the greatest elements.
+    TG_FAMILY_PHILOX,    // Random words.
 } tg_family;
 
 typedef struct tg_formula {

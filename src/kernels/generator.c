@@ -13,6 +13,7 @@ static const struct {
     [TG_FAMILY_SCATTER] = {"scatter", tg_generate_scatter},
     [TG_FAMILY_SCAN] = {"scan", tg_generate_scan},
     [TG_FAMILY_SORT] = {"sort", tg_generate_sort},
+    [TG_FAMILY_PHILOX] = {"philox", tg_generate_philox},
 };
 
 tg_generated tg_kernels_generate(tg_arena *arena, tg_size_pool *sizes, const tg_target *target,

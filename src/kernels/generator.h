@@ -65,5 +65,6 @@ void tg_generate_pack(tg_generator *generator);
 void tg_generate_scatter(tg_generator *generator);
 void tg_generate_scan(tg_generator *generator);
 void tg_generate_sort(tg_generator *generator);
+void tg_generate_philox(tg_generator *generator);
 
 #endif

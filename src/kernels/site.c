@@ -208,6 +208,8 @@ static tg_value *compute(tg_site *site, const tg_expression *expression) {
         return load(site, expression);
     case TG_EXPRESSION_CAST:
         return tg_tile_cast(builder, evaluate(site, expression->operands[0]), expression->dtype);
+    case TG_EXPRESSION_BITCAST:
+        return tg_tile_bitcast(builder, evaluate(site, expression->operands[0]), expression->dtype);
     case TG_EXPRESSION_MATH:
         for (int i = 0; i < expression->operand_count; i++) {
             operands[i] = evaluate(site, expression->operands[i]);

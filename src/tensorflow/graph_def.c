@@ -195,6 +195,17 @@ tg_integers tg_attribute_integers(const tg_node_def *node, const char *name) {
                             TG_WIRE_VARINT);
 }
 
+tg_floats tg_attribute_floats(const tg_node_def *node, const char *name) {
+    tg_integers words =
+        tg_wire_repeated(node->arena, find_list(node, name), TG_ATTRIBUTE_FLOAT, TG_WIRE_FIXED32);
+    tg_floats values = {TG_NEW(node->arena, float, words.count), words.count, words.count};
+    for (int i = 0; i < words.count; i++) {
+        uint32_t bits = (uint32_t)words.items[i];
+        memcpy(&values.items[i], &bits, sizeof bits);
+    }
+    return values;
+}
+
 tg_integers tg_attribute_types(const tg_node_def *node, const char *name) {
     return tg_wire_repeated(node->arena, find_list(node, name), TG_ATTRIBUTE_TYPE, TG_WIRE_VARINT);
 }

@@ -103,6 +103,7 @@ tg_graph_def tg_graph_def_parse(tg_arena *arena, tg_bytes message);
 // `fallback`, or an empty list. One of another kind, or absent with no fallback, fails the run.
 
 typedef TG_LIST(const char *) tg_strings;
+typedef TG_LIST(float) tg_floats;
 
 bool tg_attribute_exists(const tg_node_def *node, const char *name);
 int64_t tg_attribute_integer(const tg_node_def *node, const char *name, int64_t fallback);
@@ -120,6 +121,7 @@ tg_tensor_def tg_attribute_tensor(const tg_node_def *node, const char *name);
 bool tg_attribute_find_tensor(const tg_node_def *node, const char *name, tg_tensor_def *out_tensor);
 
 tg_integers tg_attribute_integers(const tg_node_def *node, const char *name);
+tg_floats tg_attribute_floats(const tg_node_def *node, const char *name);
 tg_strings tg_attribute_strings(const tg_node_def *node, const char *name);
 tg_integers tg_attribute_types(const tg_node_def *node, const char *name); // DataType numbers.
 

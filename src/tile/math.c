@@ -81,6 +81,14 @@ static uint64_t shift_right(tg_dtype dtype, uint64_t a, uint64_t count) {
     return count < 64 ? ((a ^ sign) >> count) ^ sign : sign;
 }
 
+static uint64_t power_of(uint64_t base, uint64_t exponent) {
+    uint64_t result = 1;
+    for (; exponent; exponent >>= 1, base *= base) {
+        result *= exponent & 1 ? base : 1;
+    }
+    return result;
+}
+
 // On operands extended to 64 bits. The caller wraps the result.
 static uint64_t evaluate_bits(tg_math math, tg_dtype dtype, uint64_t a, uint64_t b) {
     int unused_bits = 64 - 8 * tg_dtype_bytes(dtype);
@@ -91,6 +99,10 @@ static uint64_t evaluate_bits(tg_math math, tg_dtype dtype, uint64_t a, uint64_t
         return a - b;
     case TG_MUL:
         return a * b;
+    case TG_MULHI:
+        return (uint64_t)((unsigned __int128)a * b >> (64 - unused_bits));
+    case TG_POW:
+        return power_of(a, b << unused_bits >> unused_bits);
     case TG_DIV:
         return divide(dtype, a, b);
     case TG_REM:

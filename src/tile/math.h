@@ -12,11 +12,13 @@
 // take -0 to be below 0. FMA rounds once where the machine can, else twice. A shift
 // count is unsigned, and one past the width shifts everything out; SHR keeps a signed type's sign.
 // ROUND goes to the even neighbour. SIGN keeps NaN and zeros. Only NE is true of NaN. CLZ counts
-// the zeros before the first one, so it gives the width for 0.
+// the zeros before the first one, so it gives the width for 0. MULHI is the upper half of the whole
+// product. The exponent of an integer POW is unsigned.
 #define TG_MATH_FUNCTIONS(X)                                                                       \
     X(ADD, "add", 2, NUMBER, false, 1)                                                             \
     X(SUB, "sub", 2, NUMBER, false, 1)                                                             \
     X(MUL, "mul", 2, NUMBER, false, 1)                                                             \
+    X(MULHI, "mulhi", 2, UNSIGNED, false, 4)                                                       \
     X(DIV, "div", 2, NUMBER, false, 8)                                                             \
     X(REM, "rem", 2, NUMBER, false, 40)                                                            \
     X(FMA, "fma", 3, FLOAT, false, 1)                                                              \
@@ -64,7 +66,7 @@
     X(ACOSH, "acosh", 1, FLOAT, false, 64)                                                         \
     X(ATANH, "atanh", 1, FLOAT, false, 64)                                                         \
     X(CBRT, "cbrt", 1, FLOAT, false, 64)                                                           \
-    X(POW, "pow", 2, FLOAT, false, 64)                                                             \
+    X(POW, "pow", 2, NUMBER, false, 64)                                                            \
     X(ATAN2, "atan2", 2, FLOAT, false, 64)
 
 typedef enum tg_math {

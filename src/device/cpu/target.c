@@ -39,6 +39,7 @@ void tg_cpu_set_isa(tg_target *target, tg_isa isa) {
     target->isa = isa;
     target->vector_bytes = isas[isa].vector_bytes;
     target->vector_registers = isas[isa].vector_registers;
+    target->converts_f16 = isa == TG_ISA_AVX2 || isa == TG_ISA_AVX512;
 }
 
 // Tegula's own variable is taken at its word. OpenMP's can only lower the count.

@@ -29,8 +29,8 @@ static bool has(const labels *list, char label) {
 }
 
 static void append(tg_graph *graph, labels *list, char label) {
-    if (list->count == TG_MAX_RANK || has(list, label)) {
-        tg_arena_fail(graph->arena, TG_UNIMPLEMENTED, "an einsum has a diagonal or too many axes");
+    if (list->count == TG_MAX_RANK) {
+        tg_arena_fail(graph->arena, TG_UNIMPLEMENTED, "an einsum has too many axes");
     }
     list->at[list->count++] = label;
 }
@@ -88,6 +88,60 @@ static tg_node *arrange(tg_graph *graph, const operand *x, const labels *wanted)
 static void remove_label(operand *x, int axis) {
     x->labels.count--;
     memmove(&x->labels.at[axis], &x->labels.at[axis + 1], (size_t)(x->labels.count - axis));
+}
+
+// Keeps, in the place of `first`, the elements whose positions on the two axes are equal.
+static tg_node *take_diagonal(tg_graph *graph, tg_node *x, int first, int second) {
+    tg_size extent = tg_build_require_equal(graph, x->shape.at[first], x->shape.at[second],
+                                            "the axes of a diagonal differ in size: {} and {}");
+    x = tg_build_merge_axes(graph, tg_build_move_axis(graph, x, second, first + 1), first);
+    tg_extents shape = {0};
+    tg_view view = tg_build_begin_view(graph, x);
+    for (int i = 0; i < x->shape.rank; i++) {
+        tg_size step = i == first ? tg_size_plus(extent, 1) : tg_size_constant(graph->sizes, 1);
+        tg_build_append_view_axis(graph, &shape, &view, i == first ? extent : x->shape.at[i], i,
+                                  step);
+    }
+    return tg_build_view(graph, x, &shape, &view);
+}
+
+static void take_diagonals(tg_graph *graph, operand *x) {
+    for (int i = x->labels.count - 1; i >= 0; i--) {
+        int first = find(&x->labels, x->labels.at[i]);
+        if (first < i) {
+            x->node = take_diagonal(graph, x->node, first, i);
+            remove_label(x, i);
+        }
+    }
+}
+
+static labels distinct(tg_graph *graph, const labels *list) {
+    labels result = {0};
+    for (int i = 0; i < list->count; i++) {
+        if (!has(&result, list->at[i])) {
+            append(graph, &result, list->at[i]);
+        }
+    }
+    return result;
+}
+
+// Arranges x as `wanted`, where a repeated label puts it on a diagonal among zeros.
+static tg_node *spread_diagonals(tg_graph *graph, const operand *x, const labels *wanted) {
+    labels once = distinct(graph, wanted);
+    tg_node *node = arrange(graph, x, &once);
+    for (int i = 0; i < wanted->count; i++) {
+        int first = find(wanted, wanted->at[i]);
+        if (first == i) {
+            continue;
+        }
+        node = tg_build_insert_axis(graph, node, i);
+        tg_size extent = node->shape.at[first];
+        tg_node *along = tg_build_iota(graph, node->shape.rank, first, extent);
+        tg_node *across = tg_build_iota(graph, node->shape.rank, i, extent);
+        tg_node *is_on = tg_build_binary(graph, TG_EQ, along, across);
+        node = tg_build_select(graph, is_on, node, tg_build_number(graph, node->dtype, 0));
+    }
+    return node;
 }
 
 // Sums over the axes that nothing else names.
@@ -206,7 +260,10 @@ tg_node *tg_build_einsum(tg_graph *graph, const char *equation, tg_node *a, tg_n
     int ellipsis_rank = 0;
     operand left = parse_operand(graph, &equation, b ? "," : "->", a, &ellipsis_rank);
     operand right = b ? parse_operand(graph, &equation, "->", b, &ellipsis_rank) : (operand){0};
-    labels result = parse(graph, &equation, "", ellipsis_rank);
+    take_diagonals(graph, &left);
+    take_diagonals(graph, &right);
+    labels wanted = parse(graph, &equation, "", ellipsis_rank);
+    labels result = distinct(graph, &wanted);
     for (int i = 0; i < result.count; i++) {
         if (!has(&left.labels, result.at[i]) && !has(&right.labels, result.at[i])) {
             fail_equation(graph);
@@ -217,7 +274,7 @@ tg_node *tg_build_einsum(tg_graph *graph, const char *equation, tg_node *a, tg_n
     }
     sum_own_axes(graph, &left, &right.labels, &result);
     if (!b) {
-        return arrange(graph, &left, &result);
+        return spread_diagonals(graph, &left, &wanted);
     }
     sum_own_axes(graph, &right, &left.labels, &result);
     match_extents(graph, &left, &right);
@@ -228,7 +285,7 @@ tg_node *tg_build_einsum(tg_graph *graph, const char *equation, tg_node *a, tg_n
     bool swaps = result.count > 0 && !has(&right.labels, result.at[result.count - 1]);
     operand product =
         swaps ? dot(graph, &right, &left, &result) : dot(graph, &left, &right, &result);
-    return arrange(graph, &product, &result);
+    return spread_diagonals(graph, &product, &wanted);
 }
 
 tg_node *tg_build_matmul(tg_graph *graph, tg_node *a, tg_node *b, bool transposes_a,

@@ -149,6 +149,7 @@ static bool can_join(const tg_fuser *fuser, const tg_node *node, const tg_read *
     switch (node->kind) {
     case TG_NODE_MATH:
     case TG_NODE_CAST:
+    case TG_NODE_BITCAST:
     case TG_NODE_GATHER:
         return elementwise_can_join(fuser, node, read);
     case TG_NODE_REDUCE:

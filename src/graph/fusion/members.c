@@ -214,11 +214,14 @@ void tg_fuser_add_member(tg_fuser *fuser, const tg_node *node, const tg_read *re
     case TG_NODE_SCATTER:
     case TG_NODE_SCAN:
     case TG_NODE_SORT:
+    case TG_NODE_PHILOX:
         tg_fuser_add_sequence(fuser, node, read);
         break;
     default:
         // A copy is a cast to its own dtype.
-        expression->kind = node->kind == TG_NODE_MATH ? TG_EXPRESSION_MATH : TG_EXPRESSION_CAST;
+        expression->kind = node->kind == TG_NODE_MATH      ? TG_EXPRESSION_MATH
+                           : node->kind == TG_NODE_BITCAST ? TG_EXPRESSION_BITCAST
+                                                           : TG_EXPRESSION_CAST;
         for (int i = 0; i < node->operand_count; i++) {
             expression->operands[expression->operand_count++] =
                 tg_fuser_read(fuser, node->operands[i], *read);

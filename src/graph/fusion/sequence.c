@@ -1,5 +1,5 @@
-// Writes a scatter, scan or sort into the formula of a group of its own. Elementwise ops before it
-// may join. None after it can, since its elements are final only at the end.
+// Writes a scatter, scan, sort or Philox into the formula of a group of its own. Elementwise ops
+// before it may join. None after it can, since its elements are final only at the end.
 #include "graph/fusion/fuser.h"
 
 // The axes of the space that walk the node's from `first` up to `end`.
@@ -93,11 +93,20 @@ static void add_sort(tg_fuser *fuser, const tg_node *node, const tg_read *read) 
     add_stored(fuser, node, read);
 }
 
+static void add_philox(tg_fuser *fuser, const tg_node *node, const tg_read *read) {
+    begin(node, read, TG_FAMILY_PHILOX, 0, 0);
+    for (int i = 0; i < node->operand_count; i++) {
+        add_operand(fuser, node->operands[i], read, tg_mapping_create(fuser->graph), false);
+    }
+}
+
 void tg_fuser_add_sequence(tg_fuser *fuser, const tg_node *node, const tg_read *read) {
     if (node->kind == TG_NODE_SCATTER) {
         add_scatter(fuser, node, read);
     } else if (node->kind == TG_NODE_SCAN) {
         add_scan(fuser, node, read);
+    } else if (node->kind == TG_NODE_PHILOX) {
+        add_philox(fuser, node, read);
     } else {
         add_sort(fuser, node, read);
     }

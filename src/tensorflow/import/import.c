@@ -75,7 +75,8 @@ static tg_node *import_as(tg_import_op *op, const char *name) {
     tg_import_expect(op, count < 0 ? op->input_count >= -count : op->input_count == count,
                      "another number of inputs");
     const char *typed_by = tg_attribute_exists(op->def, "dtype") ? "dtype" : "T";
-    if (tg_attribute_exists(op->def, typed_by)) {
+    // Where any dtype will do, the attribute may be a list of them.
+    if (found->dtypes != TG_ALL_DTYPES && tg_attribute_exists(op->def, typed_by)) {
         tg_import_expect(op, found->dtypes >> tg_attribute_dtype(op->def, typed_by, TG_F32) & 1,
                          "a supported dtype");
     }

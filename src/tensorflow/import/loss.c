@@ -54,11 +54,7 @@ static void check_labels(const tg_import_op *op, tg_node *labels, tg_size classe
     tg_graph *graph = op->graph;
     TG_REQUIRE(graph, tg_size_less(tg_import_size(op, 0), classes),
                "there must be at least one class, not {}", classes);
-    tg_node *is_natural =
-        tg_build_binary(graph, TG_LE, tg_build_number(graph, labels->dtype, 0), labels);
-    tg_node *is_below =
-        tg_build_binary(graph, TG_LT, labels, tg_build_size(graph, labels->dtype, classes));
-    tg_build_check(graph, tg_build_binary(graph, TG_AND, is_natural, is_below), labels,
+    tg_build_check(graph, tg_import_is_index(op, labels, classes), labels,
                    "the label {} is outside the valid range of classes");
 }
 

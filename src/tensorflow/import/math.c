@@ -70,6 +70,17 @@ static tg_node *import_floor_div(tg_import_op *op) {
     return tg_build_binary(graph, TG_SUB, quotient, tg_build_cast(graph, excess, quotient->dtype));
 }
 
+static tg_node *import_truncate_div(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    tg_node *quotient = divide(graph, TG_DIV, op->inputs[0], op->inputs[1]);
+    if (!tg_dtype_is(quotient->dtype, TG_KIND_FLOAT)) {
+        return quotient;
+    }
+    tg_node *is_negative = tg_build_with_number(graph, TG_LT, quotient, 0);
+    tg_node *raised = tg_build_unary(graph, TG_CEIL, quotient);
+    return tg_build_select(graph, is_negative, raised, tg_build_unary(graph, TG_FLOOR, quotient));
+}
+
 static tg_node *import_floor_mod(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_node *remainder = divide(graph, TG_REM, op->inputs[0], op->inputs[1]);
@@ -89,6 +100,17 @@ static tg_node *reciprocal(tg_graph *graph, tg_node *x) {
     return tg_build_binary(graph, TG_DIV, tg_build_number(graph, x->dtype, 1), x);
 }
 
+static tg_node *general_power(tg_graph *graph, tg_node *x, tg_node *power) {
+    tg_node *result = tg_build_binary(graph, TG_POW, x, power);
+    if (tg_dtype_is(x->dtype, TG_KIND_INTEGER)) {
+        power = tg_build_broadcast(graph, power, &result->shape);
+        tg_node *zero = tg_build_number(graph, x->dtype, 0);
+        tg_build_check(graph, tg_build_binary(graph, TG_LE, zero, power), power,
+                       "an integer cannot be raised to the negative power {}");
+    }
+    return result;
+}
+
 static tg_node *import_pow(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_node *x = op->inputs[0];
@@ -100,8 +122,7 @@ static tg_node *import_pow(tg_import_op *op) {
     bool is_float = tg_dtype_is(x->dtype, TG_KIND_FLOAT);
     if (power != floor(power) || fabs(power) > MAX_MULTIPLIED_POWER || power == 0 ||
         (power < 0 && !is_float)) {
-        tg_import_expect(op, is_float, "a small constant power of an integer");
-        return tg_build_math(graph, TG_POW, op->inputs);
+        return general_power(graph, x, op->inputs[1]);
     }
     tg_node *factor = power < 0 ? reciprocal(graph, x) : x;
     tg_node *result =
@@ -125,13 +146,23 @@ static tg_node *import_reciprocal(tg_import_op *op) {
     return reciprocal(op->graph, op->inputs[0]);
 }
 
-static tg_node *import_is_nan(tg_import_op *op) {
-    return tg_build_binary(op->graph, TG_NE, op->inputs[0], op->inputs[0]);
+static tg_node *import_round(tg_import_op *op) {
+    return tg_dtype_is(op->inputs[0]->dtype, TG_KIND_FLOAT) ? import_math(op) : op->inputs[0];
 }
 
-static tg_node *import_compare_to_infinity(tg_import_op *op) {
-    tg_node *magnitude = tg_build_math(op->graph, TG_ABS, op->inputs);
-    return tg_build_with_number(op->graph, (tg_math)op->variant, magnitude, INFINITY);
+// A bound that is NaN changes nothing.
+static tg_node *import_clip(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    tg_node *x = op->inputs[0];
+    tg_node *low = op->inputs[1];
+    tg_node *high = op->inputs[2];
+    for (int i = 1; i < op->input_count; i++) {
+        if (op->inputs[i]->shape.rank > 0) {
+            tg_import_require_same_shape(op, x, op->inputs[i]);
+        }
+    }
+    x = tg_build_select(graph, tg_build_binary(graph, TG_LT, high, x), high, x);
+    return tg_build_select(graph, tg_build_binary(graph, TG_LT, x, low), low, x);
 }
 
 static tg_node *import_add_n(tg_import_op *op) {
@@ -170,39 +201,33 @@ static tg_node *import_cast(tg_import_op *op) {
     return tg_build_cast(op->graph, x, dtype);
 }
 
+static tg_node *import_identities(tg_import_op *op) {
+    for (int i = 0; i < op->input_count; i++) {
+        TG_PUSH(op->graph->arena, &op->outputs, op->inputs[i]);
+    }
+    return NULL;
+}
+
 static const tg_import_row rows[] = {
     {"Abs", 1, TG_NUMBERS, TG_ABS, import_math, NULL},
     {"Add", 2, TG_NUMBERS, TG_ADD, import_math, NULL},
     {"AddN", -1, TG_NUMBERS | TG_WIDENED, 0, import_add_n, NULL},
     {"AddV2", 2, TG_NUMBERS, TG_ADD, import_math, NULL},
-    {"Atan2", 2, TG_FLOATS, TG_ATAN2, import_math, NULL},
-    {"BitwiseAnd", 2, TG_ALL_INTEGERS, TG_AND, import_math, NULL},
-    {"BitwiseOr", 2, TG_ALL_INTEGERS, TG_OR, import_math, NULL},
-    {"BitwiseXor", 2, TG_ALL_INTEGERS, TG_XOR, import_math, NULL},
     {"Cast", 1, TG_ALL_DTYPES, 0, import_cast, "No `Truncate` from a float to a narrower one"},
     {"Ceil", 1, TG_FLOATS, TG_CEIL, import_math, NULL},
-    {"Cos", 1, TG_FLOATS, TG_COS, import_math, NULL},
+    {"ClipByValue", 3, TG_NUMBERS, 0, import_clip, NULL},
     {"Div", 2, TG_NUMBERS, TG_DIV, import_divide, NULL},
     {"DivNoNan", 2, TG_FLOATS, TG_DIV, import_no_nan, NULL},
     {"Equal", 2, TG_NUMBERS | TG_BOOLS, TG_EQ, import_equality, NULL},
-    {"Erf", 1, TG_FLOATS, TG_ERF, import_math, NULL},
-    {"Erfc", 1, TG_FLOATS, TG_ERFC, import_math, NULL},
-    {"Exp", 1, TG_FLOATS, TG_EXP, import_math, NULL},
-    {"Expm1", 1, TG_FLOATS, TG_EXPM1, import_math, NULL},
     {"Floor", 1, TG_FLOATS, TG_FLOOR, import_math, NULL},
     {"FloorDiv", 2, TG_NUMBERS, 0, import_floor_div, NULL},
     {"FloorMod", 2, TG_NUMBERS, 0, import_floor_mod, NULL},
     {"Greater", 2, TG_NUMBERS, TG_LT, import_swapped_math, NULL},
     {"GreaterEqual", 2, TG_NUMBERS, TG_LE, import_swapped_math, NULL},
+    {"IdentityN", -1, TG_ALL_DTYPES, 0, import_identities, NULL},
     {"Inv", 1, TG_FLOATS, 0, import_reciprocal, NULL},
-    {"Invert", 1, TG_ALL_INTEGERS, TG_NOT, import_math, NULL},
-    {"IsFinite", 1, TG_FLOATS, TG_LT, import_compare_to_infinity, NULL},
-    {"IsInf", 1, TG_FLOATS, TG_EQ, import_compare_to_infinity, NULL},
-    {"IsNan", 1, TG_FLOATS, 0, import_is_nan, NULL},
     {"Less", 2, TG_NUMBERS, TG_LT, import_math, NULL},
     {"LessEqual", 2, TG_NUMBERS, TG_LE, import_math, NULL},
-    {"Log", 1, TG_FLOATS, TG_LOG, import_math, NULL},
-    {"Log1p", 1, TG_FLOATS, TG_LOG1P, import_math, NULL},
     {"LogicalAnd", 2, TG_BOOLS, TG_AND, import_math, NULL},
     {"LogicalNot", 1, TG_BOOLS, TG_NOT, import_math, NULL},
     {"LogicalOr", 2, TG_BOOLS, TG_OR, import_math, NULL},
@@ -217,21 +242,17 @@ static const tg_import_row rows[] = {
     {"RealDiv", 2, TG_FLOATS, TG_DIV, import_math, NULL},
     {"Reciprocal", 1, TG_FLOATS, 0, import_reciprocal, NULL},
     {"Rint", 1, TG_FLOATS & ~TG_HALVES, TG_ROUND, import_math, NULL},
-    {"Round", 1, TG_FLOATS, TG_ROUND, import_math, NULL},
+    {"Round", 1, TG_NUMBERS, TG_ROUND, import_round, NULL},
     {"Rsqrt", 1, TG_FLOATS, TG_RSQRT, import_math, NULL},
     {"Select", 3, TG_ALL_DTYPES, 0, import_select, NULL},
     {"SelectV2", 3, TG_ALL_DTYPES, TG_SELECT, import_math, NULL},
-    {"Sigmoid", 1, TG_FLOATS, TG_LOGISTIC, import_math, NULL},
     {"Sign", 1, TG_NUMBERS, TG_SIGN, import_math, NULL},
-    {"Sin", 1, TG_FLOATS, TG_SIN, import_math, NULL},
     {"Sqrt", 1, TG_FLOATS, TG_SQRT, import_math, NULL},
     {"Square", 1, TG_NUMBERS, 0, import_square, NULL},
     {"SquaredDifference", 2, TG_NUMBERS | TG_WIDENED, 0, import_squared_difference, NULL},
     {"Sub", 2, TG_NUMBERS, TG_SUB, import_math, NULL},
-    {"Tan", 1, TG_FLOATS, TG_TAN, import_math, NULL},
-    {"Tanh", 1, TG_FLOATS, TG_TANH, import_math, NULL},
-    {"TruncateDiv", 2, TG_INTEGERS, TG_DIV, import_divide, NULL},
+    {"TruncateDiv", 2, TG_NUMBERS, 0, import_truncate_div, NULL},
     {"TruncateMod", 2, TG_NUMBERS & ~TG_HALVES, TG_REM, import_divide, NULL},
 };
 
-const tg_import_table tg_math_ops = {"Elementwise", rows, TG_COUNT_OF(rows)};
+const tg_import_table tg_math_ops = {"Arithmetic and comparisons", rows, TG_COUNT_OF(rows)};

@@ -108,6 +108,15 @@ tg_import_sizes tg_import_read_margins(const tg_import_op *op, int input, int co
     return (tg_import_sizes){margins.count, amounts};
 }
 
+tg_node *tg_import_is_index(const tg_import_op *op, tg_node *integers, tg_size extent) {
+    tg_graph *graph = op->graph;
+    tg_node *zero = tg_build_number(graph, integers->dtype, 0);
+    tg_node *is_natural = tg_build_binary(graph, TG_LE, zero, integers);
+    tg_node *limit = tg_build_size(graph, integers->dtype, extent);
+    return tg_build_binary(graph, TG_AND, is_natural,
+                           tg_build_binary(graph, TG_LT, integers, limit));
+}
+
 tg_node *tg_import_along_axis(const tg_import_op *op, tg_node *vector, const tg_node *x, int axis) {
     tg_import_expect(op, vector->shape.rank == 1, "a vector");
     tg_build_require_equal(op->graph, x->shape.at[axis], vector->shape.at[0],

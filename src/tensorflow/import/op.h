@@ -89,6 +89,9 @@ void tg_import_require_same_shape(const tg_import_op *op, const tg_node *a, cons
 // The op's `input`, which holds an amount before and an amount after for each of `count` axes.
 tg_import_sizes tg_import_read_margins(const tg_import_op *op, int input, int count);
 
+// Whether each of the integers is from 0 to below `extent`, which their dtype must hold.
+tg_node *tg_import_is_index(const tg_import_op *op, tg_node *integers, tg_size extent);
+
 // Shapes `vector` to broadcast along `axis` of x.
 tg_node *tg_import_along_axis(const tg_import_op *op, tg_node *vector, const tg_node *x, int axis);
 

@@ -1,4 +1,4 @@
-// Computes f16 and bf16 in f32, converting in integer ops that every machine has.
+// Computes f16 and bf16 in f32, converting in integer ops unless the machine has an instruction.
 //
 // f32 has more than twice their precision, so a sum, product, quotient or root that is rounded to
 // f32 and then again is still correctly rounded. Reductions and dots round once, at their end.
@@ -27,10 +27,19 @@ static tg_value *f16_to_f32_bits(tg_builder *b, tg_value *bits) {
     return tg_tile_binary(b, TG_OR, wide, with(b, TG_SHL, with(b, TG_AND, bits, HALF_SIGN), 16));
 }
 
+static bool is_native(const tg_rewriter *rewriter, tg_dtype half) {
+    const tg_target *target = rewriter->context;
+    return half == TG_F16 && target->converts_f16;
+}
+
 // Gives any other dtype as it is.
-static tg_value *widen(tg_builder *b, tg_value *x) {
+static tg_value *widen(tg_rewriter *rewriter, tg_value *x) {
+    tg_builder *b = rewriter->builder;
     if (!is_half(x->dtype)) {
         return x;
+    }
+    if (is_native(rewriter, x->dtype)) {
+        return tg_tile_cast(b, x, TG_F32);
     }
     tg_value *bits = tg_tile_cast(b, tg_tile_bitcast(b, x, TG_U16), TG_I32);
     return from_bits(b, x->dtype == TG_F16 ? f16_to_f32_bits(b, bits) : with(b, TG_SHL, bits, 16));
@@ -86,22 +95,26 @@ static tg_value *integer_to_odd_f64(tg_builder *b, tg_value *x) {
     return choose(b, is_exact, nearest, tg_tile_cast(b, odd, TG_F64));
 }
 
-static tg_value *narrow(tg_builder *b, tg_value *x, tg_dtype half) {
+static tg_value *narrow(tg_rewriter *rewriter, tg_value *x, tg_dtype half) {
+    tg_builder *b = rewriter->builder;
     // An integer that f32 cannot hold overflows f16 anyway.
     if (half == TG_BF16 && tg_dtype_is(x->dtype, TG_KIND_INTEGER) && tg_dtype_bytes(x->dtype) > 2) {
         x = integer_to_odd_f64(b, x);
     }
     x = x->dtype == TG_F64 ? f64_to_odd_f32(b, x) : tg_tile_cast(b, x, TG_F32);
+    if (is_native(rewriter, half)) {
+        return tg_tile_cast(b, x, half);
+    }
     tg_value *bits = half == TG_F16 ? f32_to_f16_bits(b, bits_of(b, x)) : f32_to_bf16_bits(b, x);
     return tg_tile_bitcast(b, tg_tile_cast(b, bits, TG_U16), half);
 }
 
-static tg_value *convert(tg_builder *b, tg_value *x, tg_dtype dtype) {
+static tg_value *convert(tg_rewriter *rewriter, tg_value *x, tg_dtype dtype) {
     if (x->dtype == dtype) {
         return x;
     }
-    x = widen(b, x);
-    return is_half(dtype) ? narrow(b, x, dtype) : tg_tile_cast(b, x, dtype);
+    x = widen(rewriter, x);
+    return is_half(dtype) ? narrow(rewriter, x, dtype) : tg_tile_cast(rewriter->builder, x, dtype);
 }
 
 static void compute_widened(tg_rewriter *rewriter, const tg_op *op) {
@@ -110,12 +123,13 @@ static void compute_widened(tg_rewriter *rewriter, const tg_op *op) {
     tg_value *operands[1 + TG_MAX_REPORTED_VALUES] = {0};
     for (int i = 0; i < op->operands.count; i++) {
         tg_value *operand = op->operands.items[i];
-        operands[i] = widen(b, op->code == TG_OP_DOT ? convert(b, operand, type.dtype) : operand);
+        operands[i] = widen(rewriter, op->code == TG_OP_DOT ? convert(rewriter, operand, type.dtype)
+                                                            : operand);
     }
     tg_value *wide =
         tg_tile_append(b, op->code, operands, op->operands.count, &op->attributes, &type);
     if (wide) {
-        tg_rewrite_replace_or_keep(rewriter, op, convert(b, wide, type.dtype));
+        tg_rewrite_replace_or_keep(rewriter, op, convert(rewriter, wide, type.dtype));
     }
 }
 
@@ -128,8 +142,7 @@ static bool computes(const tg_op *op) {
 static void widen_op(tg_rewriter *rewriter, const tg_op *op) {
     if (op->code == TG_OP_CAST) {
         tg_dtype dtype = op->results.items[0]->dtype;
-        tg_rewrite_replace_or_keep(rewriter, op,
-                                   convert(rewriter->builder, op->operands.items[0], dtype));
+        tg_rewrite_replace_or_keep(rewriter, op, convert(rewriter, op->operands.items[0], dtype));
     } else if (computes(op)) {
         compute_widened(rewriter, op);
     } else {
@@ -137,6 +150,6 @@ static void widen_op(tg_rewriter *rewriter, const tg_op *op) {
     }
 }
 
-tg_kernel *tg_tile_widen_halves(tg_arena *arena, const tg_kernel *kernel) {
-    return tg_tile_rewrite(arena, kernel, widen_op, NULL);
+tg_kernel *tg_tile_widen_halves(tg_arena *arena, const tg_kernel *kernel, const tg_target *target) {
+    return tg_tile_rewrite(arena, kernel, widen_op, (void *)target);
 }

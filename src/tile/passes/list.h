@@ -17,8 +17,9 @@ tg_kernel *tg_tile_use_bounds(tg_arena *arena, const tg_kernel *kernel);
 // A check of a tile looks for its first false element only once it knows that there is one.
 tg_kernel *tg_tile_screen_checks(tg_arena *arena, const tg_kernel *kernel);
 
-// Arithmetic on f16 and bf16 goes through f32, and a dot's operands get one dtype.
-tg_kernel *tg_tile_widen_halves(tg_arena *arena, const tg_kernel *kernel);
+// Arithmetic on f16 and bf16 goes through f32, and a dot's operands get one dtype. The only
+// casts of halves that stay are between f16 and f32, if the target converts those.
+tg_kernel *tg_tile_widen_halves(tg_arena *arena, const tg_kernel *kernel, const tg_target *target);
 
 // Products of a matrix and a vector become reductions.
 tg_kernel *tg_tile_reduce_thin_dots(tg_arena *arena, const tg_kernel *kernel);

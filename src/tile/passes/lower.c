@@ -2,27 +2,35 @@
 #include "tile/passes.h"
 #include "tile/passes/list.h"
 
-static tg_kernel *(*const passes[])(tg_arena *arena, const tg_kernel *kernel) = {
-    tg_tile_expand_memory, tg_tile_count_loops,      tg_tile_fold,
-    tg_tile_merge_repeats, tg_tile_use_bounds,       tg_tile_screen_checks,
-    tg_tile_widen_halves,  tg_tile_reduce_thin_dots, tg_tile_expand_functions,
-    tg_tile_fold,          tg_tile_merge_repeats,    tg_tile_remove_dead,
-    tg_tile_find_parallel,
+typedef tg_kernel *pass(tg_arena *arena, const tg_kernel *kernel);
+
+static pass *const simplifications[] = {
+    tg_tile_count_loops, tg_tile_fold,          tg_tile_merge_repeats,
+    tg_tile_use_bounds,  tg_tile_screen_checks,
 };
+
+static pass *const expansions[] = {
+    tg_tile_reduce_thin_dots, tg_tile_expand_functions, tg_tile_fold,
+    tg_tile_merge_repeats,    tg_tile_remove_dead,      tg_tile_find_parallel,
+};
+
+static tg_kernel *checked(tg_arena *arena, tg_kernel *kernel, bool verify) {
+    if (verify) {
+        tg_tile_verify(arena, kernel);
+    }
+    return kernel;
+}
 
 tg_kernel *tg_tile_lower(tg_arena *arena, const tg_kernel *kernel, const tg_target *target,
                          bool verify) {
     tg_tile_verify(arena, kernel);
-    tg_kernel *lowered = NULL;
-    for (int i = 0; i < TG_COUNT_OF(passes); i++) {
-        lowered = passes[i](arena, lowered ? lowered : kernel);
-        if (verify) {
-            tg_tile_verify(arena, lowered);
-        }
+    tg_kernel *lowered = checked(arena, tg_tile_expand_memory(arena, kernel), verify);
+    for (int i = 0; i < TG_COUNT_OF(simplifications); i++) {
+        lowered = checked(arena, simplifications[i](arena, lowered), verify);
     }
-    lowered = tg_tile_split(arena, lowered, target);
-    if (verify) {
-        tg_tile_verify(arena, lowered);
+    lowered = checked(arena, tg_tile_widen_halves(arena, lowered, target), verify);
+    for (int i = 0; i < TG_COUNT_OF(expansions); i++) {
+        lowered = checked(arena, expansions[i](arena, lowered), verify);
     }
-    return lowered;
+    return checked(arena, tg_tile_split(arena, lowered, target), verify);
 }

@@ -215,7 +215,7 @@ static void multiply_mismatched(void *context) {
 
 static void take_diagonal(void *context) {
     tg_graph *graph = context;
-    tg_build_einsum(graph, "ii->i", INPUT(3, 3), NULL);
+    tg_build_einsum(graph, "ii->i", INPUT(3, 4), NULL);
 }
 
 TEST(errors_name_their_cause) {
@@ -223,5 +223,5 @@ TEST(errors_name_their_cause) {
     CHECK_FAILS(tg_arena_run(arena, add_mismatched, graph), TG_INVALID_ARGUMENT,
                 "cannot broadcast");
     CHECK_FAILS(tg_arena_run(arena, multiply_mismatched, graph), TG_INVALID_ARGUMENT, "3 and 2");
-    CHECK_FAILS(tg_arena_run(arena, take_diagonal, graph), TG_UNIMPLEMENTED, "diagonal");
+    CHECK_FAILS(tg_arena_run(arena, take_diagonal, graph), TG_INVALID_ARGUMENT, "diagonal");
 }

@@ -217,7 +217,14 @@ static bool is_half(const tg_value *value) {
 }
 
 // The promises of `tg_tile_lower` about one op.
-static bool is_lowered(const tg_op *op) {
+static bool converts_f16(const tg_op *cast) {
+    tg_dtype from = cast->operands.items[0]->dtype;
+    tg_dtype to = cast->results.items[0]->dtype;
+    return (from == TG_F16 && to == TG_F32) ||
+           (to == TG_F16 && (from == TG_F32 || from == TG_BOOL));
+}
+
+static bool is_lowered(const tg_op *op, const tg_target *target) {
     tg_math math = op->attributes.math;
     tg_value *const *operands = op->operands.items;
     bool has_half = op->results.count > 0 && is_half(op->results.items[0]);
@@ -237,6 +244,7 @@ static bool is_lowered(const tg_op *op) {
         return !has_half && operands[0]->dtype == operands[2]->dtype &&
                operands[1]->dtype == operands[2]->dtype;
     case TG_OP_CAST:
+        return !has_half || (target->converts_f16 && converts_f16(op));
     case TG_OP_REDUCE:
     case TG_OP_CHECK:
     case TG_OP_PRINT:
@@ -252,7 +260,7 @@ const tg_kernel *test_case_check(tg_arena *arena, const test_kernel_case *kernel
     tg_op_list ops = {0};
     tg_region_flatten(arena, &lowered->body, &ops);
     TG_FOR_EACH (op, &ops) {
-        CHECK_THAT(is_lowered(*op), "a %s was not lowered", tg_op_name(*op));
+        CHECK_THAT(is_lowered(*op, target), "a %s was not lowered", tg_op_name(*op));
     }
 
     test_outcome expected = test_case_interpret(arena, kernel_case, kernel_case->kernel);

@@ -240,6 +240,28 @@ static tg_scalar sort_element(const evaluator *state, const tg_node *node, int64
     return (tg_scalar){.integer = best};
 }
 
+static tg_scalar bitcast_element(const evaluator *state, const tg_node *node, int64_t index) {
+    uint64_t bits = 0;
+    tg_scalar_write(node->operands[0]->dtype, operand(state, node, 0)->elements[index], &bits);
+    return tg_scalar_read(node->dtype, &bits);
+}
+
+static tg_scalar philox_element(const evaluator *state, const tg_node *node, int64_t index) {
+    uint64_t key = (uint64_t)operand(state, node, 0)->elements[0].integer;
+    unsigned __int128 counter = (uint64_t)operand(state, node, 2)->elements[0].integer;
+    counter = (counter << 64 | (uint64_t)operand(state, node, 1)->elements[0].integer) + index / 4;
+    uint32_t x[] = {counter, counter >> 32, counter >> 64, counter >> 96};
+    for (uint32_t round = 0; round < 10; round++) {
+        uint64_t first = 0xD2511F53ULL * x[0];
+        uint64_t second = 0xCD9E8D57ULL * x[2];
+        x[0] = (second >> 32) ^ x[1] ^ (key + 0x9E3779B9ULL * round);
+        x[1] = second;
+        x[2] = (first >> 32) ^ x[3] ^ ((key >> 32) + 0xBB67AE85ULL * round);
+        x[3] = first;
+    }
+    return (tg_scalar){.integer = x[index % 4]};
+}
+
 static tg_scalar element(const evaluator *state, const tg_node *node, int64_t index) {
     switch (node->kind) {
     case TG_NODE_INPUT:
@@ -257,6 +279,10 @@ static tg_scalar element(const evaluator *state, const tg_node *node, int64_t in
     case TG_NODE_CAST:
         return tg_scalar_convert(operand(state, node, 0)->elements[index], node->operands[0]->dtype,
                                  node->dtype);
+    case TG_NODE_BITCAST:
+        return bitcast_element(state, node, index);
+    case TG_NODE_PHILOX:
+        return philox_element(state, node, index);
     case TG_NODE_VIEW:
         return view_element(state, node, index);
     case TG_NODE_RESHAPE:

@@ -4,7 +4,7 @@ import numpy as np
 from support import tf
 
 from .elementwise import PAIRS
-from .table import FLOATS, bad, exact, floats, good, integers, ops, raw
+from .table import FLOATS, INTEGERS, bad, exact, floats, good, integers, ops, raw
 
 GRID = [np.ascontiguousarray(x) for x in np.broadcast_arrays(*PAIRS)]
 
@@ -20,7 +20,7 @@ exact(
     lambda g, x: raw.LeakyReluGrad(gradients=g, features=x, alpha=1.5),
     *GRID,
 )
-exact("integer gradients", ops("ReluGrad Relu6Grad"), integers(37), integers(37))
+exact("integer gradients", ops("ReluGrad Relu6Grad"), floats(37), floats(37), dtypes=INTEGERS)
 bad("gradient does not broadcast", ops("ReluGrad"), floats(2, 3), floats(1, 3))
 bad("gradient of another size", ops("TanhGrad"), floats(2, 3), floats(2, 4))
 

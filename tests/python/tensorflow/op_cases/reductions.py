@@ -8,6 +8,7 @@ from support import tf
 
 from .table import (
     FLOATS,
+    INTEGERS,
     KNOWN,
     NUMBERS,
     bad,
@@ -18,8 +19,10 @@ from .table import (
     integers,
     left,
     ops,
+    raw,
     weights,
     with_nan,
+    without,
 )
 
 REDUCTIONS = [tf.reduce_sum, tf.reduce_prod, tf.reduce_max, tf.reduce_min, tf.reduce_mean]
@@ -48,8 +51,31 @@ exact(
     "arg extremes",
     lambda x: [tf.argmax(x, 1), tf.argmin(x, 0, tf.int32)],
     with_nan(floats(5, 37)),
-    dtypes=NUMBERS,
+    dtypes=[*NUMBERS, np.bool_],
 )
+exact(
+    "narrow positions",
+    lambda x: [tf.argmax(x, 1, to) for to in [tf.int16, tf.uint16]],
+    floats(5, 37),
+)
+good(
+    "norm",
+    lambda x: [tf.math.reduce_euclidean_norm(x, 1, keep) for keep in [False, True]],
+    floats(3, 37),
+    dtypes=FLOATS,
+)
+for dtype in INTEGERS:
+    exact(
+        f"in top k {dtype.__name__}",
+        lambda x, targets, k: [
+            raw.InTopK(predictions=x, targets=targets, k=9),
+            tf.math.in_top_k(targets, x, k),
+        ],
+        with_nan(floats(37, 19).round()),
+        integers(37, low=-2, high=21, dtype=dtype),
+        dtype(3),
+    )
+exact("in top k of no classes", ops("InTopKV2"), floats(3, 0), integers(3), np.int32(1))
 exact("arg ties", lambda x: [tf.argmax(x, -1), tf.argmin(x, -1)], integers(5, 37))
 good(
     "cumsum",
@@ -86,6 +112,20 @@ good(
     floats(2, 7, 5),
     floats(4, 7),
 )
+good(
+    "batch matmul with a result type",
+    lambda a, b: raw.BatchMatMulV3(x=a, y=b, Tout=a.dtype, adj_y=True),
+    floats(2, 5, 7),
+    floats(4, 7),
+    dtypes=without(NUMBERS, np.float16),
+)
+exact(
+    "matmul of bytes",
+    partial(tf.matmul, output_type=tf.int32),
+    integers(2, 5, 37, low=-128, high=128, dtype=np.int8),
+    integers(37, 19, low=0, high=256, dtype=np.uint8),
+)
+good("einsum", partial(tf.einsum, "bij,kj->bki"), floats(2, 5, 7), floats(3, 7), dtypes=NUMBERS)
 good("deep matmul", tf.matmul, floats(31, 1100), floats(1100, 70), dtypes=NUMBERS)
 good(
     "attention",
@@ -106,12 +146,24 @@ for equation, *shapes in [
     ("ijk,kl->j", (2, 3, 4), (4, 5)),
     ("i,i->", (19,), (19,)),
     ("a...b->b...", (2, 3, 4)),
+    ("iji->j", (3, 4, 3)),
+    ("iii,jkj->ki", (3, 3, 3), (2, 5, 2)),
 ]:
     good(f"einsum {equation}", partial(tf.einsum, equation), *[floats(*shape) for shape in shapes])
+good(
+    "einsum onto diagonals",
+    lambda a, b: [
+        raw.Einsum(inputs=[a, b], equation="ij,jk->iki"),
+        raw.Einsum(inputs=[a], equation="ij->iii"),
+    ],
+    floats(3, 4),
+    floats(4, 5),
+)
 
 bad("matmul mismatch", tf.matmul, floats(2, 3), floats(4, 5))
 bad("batch mismatch", tf.matmul, floats(2, 3, 4), floats(3, 4, 5))
 bad("einsum does not broadcast", partial(tf.einsum, "ij,ij->i"), floats(2, 3), floats(1, 3))
 bad("arg of nothing", lambda x: tf.argmax(x, 1), floats(2, 0))
-left("einsum diagonal", partial(tf.einsum, "ii->i"), floats(3, 3))
+bad("einsum diagonal", partial(tf.einsum, "ii->"), floats(3, 4))
+bad("targets for other rows", ops("InTopKV2"), floats(2, 3), integers(3), np.int32(1))
 left("long cumsum", tf.cumsum, floats(100))
