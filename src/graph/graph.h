@@ -169,6 +169,7 @@ typedef struct tg_graph {
     tg_map required;       // The conditions of the requirements.
     tg_map equal_sizes;    // From a size to one that it is required to equal.
     tg_map shared_extents; // From a negative extent of an input to its symbol.
+    tg_map images;         // From a node's id to how many of its last axes are channels.
     tg_map size_contents;  // From a node's id to the sizes that it holds.
     tg_map broadcast_axes; // From a node's id to the axes that it may list.
     // Some view tests at run time whether an extent is 1. Knowing more would give faster kernels.

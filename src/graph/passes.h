@@ -5,6 +5,9 @@
 #include "device/target.h"
 #include "graph/graph.h"
 
+// Computes channels-first images with their channels last, so that their transposes cancel.
+void tg_pass_choose_layouts(tg_graph *graph);
+
 // Marks each product of a softmax of a product as attention.
 void tg_pass_find_attention(tg_graph *graph);
 

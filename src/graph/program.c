@@ -33,6 +33,7 @@ static tg_step generate_step(tg_graph *graph, const tg_group *group, const tg_ta
 }
 
 tg_program tg_program_compile(tg_graph *graph, const tg_target *target, tg_arena *kernel_arena) {
+    tg_pass_choose_layouts(graph);
     tg_pass_find_attention(graph);
     tg_pass_fold_scales(graph);
     tg_pass_lower(graph, target);

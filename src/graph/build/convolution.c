@@ -1,5 +1,6 @@
 // Convolutions and their filters' gradients, as products over a view of sliding windows.
 #include "graph/build/window.h"
+#include "graph/precision.h"
 
 static tg_node *slide(tg_graph *graph, tg_node *x, const tg_window *window) {
     return tg_build_slide(graph, x, window, tg_scalar_of(x->dtype, 0));
@@ -31,7 +32,7 @@ tg_size tg_build_count_groups(tg_graph *graph, tg_size channels, tg_size depth) 
 }
 
 static tg_node *sum_products(tg_graph *graph, tg_node *a, tg_node *b, uint32_t axis_set) {
-    tg_node *products = tg_build_binary(graph, TG_MUL, a, b);
+    tg_node *products = tg_build_binary(graph, TG_MUL, tg_build_widen(graph, a), tg_build_widen(graph, b));
     return tg_build_cast(graph, tg_build_reduce(graph, TG_ADD, products, axis_set, false),
                          a->dtype);
 }
@@ -86,6 +87,7 @@ tg_node *tg_build_depthwise_convolution(tg_graph *graph, tg_node *x, tg_node *fi
 static tg_node *depthwise_filter_gradient(tg_graph *graph, tg_node *windows, tg_node *gradient,
                                           const tg_window *window, tg_size groups) {
     int last = window->rank + 1;
+    gradient = tg_build_along_channels(graph, gradient);
     bool multiplies = tg_build_resolve(graph, gradient->shape.at[last]) != groups;
     if (multiplies) {
         windows = tg_build_insert_axis(graph, windows, windows->shape.rank);

@@ -54,6 +54,7 @@ tg_node *tg_build_slide(tg_graph *graph, tg_node *x, const tg_window *window, tg
     for (int i = window->rank - 1; i >= 0; i--) {
         x = tg_build_pad(graph, x, i + 1, window->axes[i].before, window->axes[i].after, value);
     }
+    x = tg_build_along_channels(graph, x);
     tg_size one = tg_size_constant(graph->sizes, 1);
     tg_extents shape = {0};
     tg_view view = tg_build_begin_view(graph, x);

@@ -11,11 +11,6 @@ void tg_build_require_image(tg_graph *graph, const tg_node *x, const tg_window *
 void tg_build_require_windows(tg_graph *graph, const tg_node *y, const tg_window *window,
                               tg_size batch);
 
-// The axes of the taps in what `tg_build_slide` gives.
-static inline uint32_t tg_window_tap_axes(const tg_window *window) {
-    return ((1U << window->rank) - 1) << (window->rank + 1);
-}
-
 tg_size tg_window_tap_count(tg_graph *graph, const tg_window *window);
 
 // Gives x an axis of extent 1 for each axis of taps.

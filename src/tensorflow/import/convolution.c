@@ -14,7 +14,9 @@ typedef struct spaced_image {
     convolution *convolve;
 } spaced_image;
 
+// A convolution of halves lies between two casts, which do not care how positions are arranged.
 static const spaced_image *find_spaced(const tg_import_op *op, const tg_node *x) {
+    x = x->kind == TG_NODE_CAST ? x->operands[0] : x;
     return tg_map_get(&op->importer->spaced_images, &x->id, sizeof x->id);
 }
 
@@ -101,10 +103,7 @@ static tg_node *import_filter_gradient(tg_import_op *op) {
 // Gives the shape of the filter that does the same in a convolution with a group for each channel.
 static tg_extents check_depthwise(const tg_import_op *op, const tg_extents *image,
                                   const tg_extents *filter) {
-    tg_window window = read_window(op, image, filter);
-    tg_import_expect(op, window.axes[0].stride == window.axes[1].stride, "equal strides");
-    tg_import_expect(op, window.axes[0].dilation == 1 && window.axes[1].dilation == 1,
-                     "no dilation");
+    tg_import_expect(op, filter->rank == 4, "a filter of the image's rank");
     tg_size channels = tg_build_require_equal(op->graph, image->at[3], filter->at[2],
                                               "the input has {} channels and the filter {}");
     tg_size outputs = tg_size_mul(channels, tg_build_resolve(op->graph, filter->at[3]));
@@ -191,7 +190,10 @@ static tg_node *convolve_dilated(const tg_import_op *op, const spaced_image *spa
                              .after = zero,
                              .count = expected->shape.at[i + 1]};
     }
-    return spaced->convolve(graph, crop(op, spaced->image, margins), spaced->filter, &window);
+    tg_node *image = tg_build_cast(graph, spaced->image, spaced->filter->dtype);
+    tg_node *result = spaced->convolve(graph, crop(op, image, margins), spaced->filter, &window);
+    tg_build_mark_image(graph, result, 1);
+    return tg_build_cast(graph, result, expected->dtype);
 }
 
 static tg_node *import_batch_to_space(tg_import_op *op) {
@@ -216,22 +218,24 @@ static tg_node *import_batch_to_space(tg_import_op *op) {
     return cancels ? convolve_dilated(op, spaced, margins, x) : x;
 }
 
-static const char depthwise_limits[] = "With unequal strides, or dilations as an attribute.";
+enum {
+    FLOATS = TG_FLOATS | TG_WIDENED,
+    NUMBERS = FLOATS | 1 << TG_I32,
+    MOVED = TG_FLOATS | TG_ALL_INTEGERS,
+};
 
 static const tg_import_row rows[] = {
-    {"BatchToSpaceND", 3, TG_ALL_DTYPES, 0, import_batch_to_space, NULL},
-    {"Conv2D", 2, TG_FLOATS, 2, import_convolution, NULL},
-    {"Conv2DBackpropFilter", 3, TG_FLOATS, 2, import_filter_gradient, NULL},
-    {"Conv2DBackpropInput", 3, TG_FLOATS, 2, import_input_gradient, NULL},
-    {"Conv3D", 2, TG_FLOATS, 3, import_convolution, NULL},
-    {"Conv3DBackpropFilterV2", 3, TG_FLOATS, 3, import_filter_gradient, NULL},
-    {"Conv3DBackpropInputV2", 3, TG_FLOATS, 3, import_input_gradient, NULL},
-    {"DepthwiseConv2dNative", 2, TG_FLOATS, 2, import_depthwise_convolution, depthwise_limits},
-    {"DepthwiseConv2dNativeBackpropFilter", 3, TG_FLOATS, 2, import_depthwise_filter_gradient,
-     depthwise_limits},
-    {"DepthwiseConv2dNativeBackpropInput", 3, TG_FLOATS, 2, import_depthwise_input_gradient,
-     depthwise_limits},
-    {"SpaceToBatchND", 3, TG_ALL_DTYPES, 0, import_space_to_batch, NULL},
+    {"BatchToSpaceND", 3, MOVED, 0, import_batch_to_space, NULL},
+    {"Conv2D", 2, NUMBERS, 2, import_convolution, NULL},
+    {"Conv2DBackpropFilter", 3, FLOATS, 2, import_filter_gradient, NULL},
+    {"Conv2DBackpropInput", 3, NUMBERS, 2, import_input_gradient, NULL},
+    {"Conv3D", 2, FLOATS, 3, import_convolution, NULL},
+    {"Conv3DBackpropFilterV2", 3, FLOATS, 3, import_filter_gradient, NULL},
+    {"Conv3DBackpropInputV2", 3, FLOATS, 3, import_input_gradient, NULL},
+    {"DepthwiseConv2dNative", 2, FLOATS, 2, import_depthwise_convolution, NULL},
+    {"DepthwiseConv2dNativeBackpropFilter", 3, FLOATS, 2, import_depthwise_filter_gradient, NULL},
+    {"DepthwiseConv2dNativeBackpropInput", 3, FLOATS, 2, import_depthwise_input_gradient, NULL},
+    {"SpaceToBatchND", 3, MOVED, 0, import_space_to_batch, NULL},
 };
 
 const tg_import_table tg_window_ops = {"Convolutions", rows, TG_COUNT_OF(rows)};

@@ -26,6 +26,7 @@ tg_extents tg_import_image_shape(const tg_import_op *op, int input, int rank) {
 }
 
 tg_node *tg_import_in_format(const tg_import_op *op, tg_node *image) {
+    tg_build_mark_image(op->graph, image, 1);
     return tg_import_has_channels_first(op)
                ? tg_build_move_axis(op->graph, image, image->shape.rank - 1, 1)
                : image;
