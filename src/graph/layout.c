@@ -134,6 +134,7 @@ static choice choose(tg_graph *graph, const tg_node *node) {
     case TG_NODE_MATH:
     case TG_NODE_CAST:
     case TG_NODE_CONCAT:
+    case TG_NODE_SCAN:
         return (choice){channels, channels};
     case TG_NODE_SOFTMAX:
         return has_last_axis(channels, node->shape.rank) ? (choice){channels, channels} : none;
@@ -160,7 +161,7 @@ static tg_node *compute_reordered(tg_graph *graph, tg_node *node, choice chosen)
         node->operands[i] = apply(graph, node->operands[i], &from);
     }
     node->shape = reorder_shape(graph, node, &to);
-    if (node->kind == TG_NODE_CONCAT || node->kind == TG_NODE_GATHER) {
+    if (node->kind == TG_NODE_CONCAT || node->kind == TG_NODE_GATHER || node->kind == TG_NODE_SCAN) {
         attributes->number = place_of(&from, attributes->number);
     }
     uint32_t reduced = 0;

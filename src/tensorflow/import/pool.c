@@ -77,7 +77,7 @@ static tg_node *import_average_pool_gradient(tg_import_op *op) {
 }
 
 enum {
-    NUMBERS = TG_FLOATS | TG_ALL_INTEGERS,
+    NUMBERS = TG_FLOATS | (TG_ALL_INTEGERS & ~(1 << TG_U32 | 1 << TG_U64)),
     FLOATS_3D = 1 << TG_F32 | 1 << TG_BF16,
 };
 

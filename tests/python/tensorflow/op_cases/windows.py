@@ -7,6 +7,8 @@ from support import tf
 
 from .elementwise import CORNERS
 from .table import (
+    ALL_DTYPES,
+    FLOATS,
     UNKNOWN,
     bad,
     bad_move,
@@ -16,12 +18,15 @@ from .table import (
     good,
     integers,
     left,
-    moved,
     raw,
     sizes,
     weights,
     with_nan,
+    without,
 )
+
+REALS = without(ALL_DTYPES, np.bool_)
+PIXELS = without(REALS, np.uint32, np.uint64)
 
 
 def conv(strides=1, padding="SAME", dilations=1):
@@ -54,6 +59,13 @@ for name, function, kernel in [
     ("spaced valid", partial(tf.nn.atrous_conv2d, rate=3, padding="VALID"), (2, 3, 6, 5)),
 ]:
     good(f"conv {name}", function, floats(2, 9, 10, 6), weights(*kernel))
+good(
+    "conv spaced in each dtype",
+    partial(tf.nn.atrous_conv2d, rate=2, padding="SAME"),
+    floats(1, 5, 6, 2),
+    weights(2, 2, 2, 3),
+    dtypes=[np.float16, np.int32],
+)
 good("conv unknown filter", conv(), floats(2, 5, 6, 4), floats(3, 2, 4, 5))
 good("conv too small", conv(2, "VALID"), floats(1, 2, 5, 4), weights(3, 3, 4, 5), ways=[UNKNOWN])
 good("conv empty batch", conv(), floats(0, 5, 6, 4), weights(3, 3, 4, 5))
@@ -112,16 +124,32 @@ good(
     lambda x: [pool(x, 3, 2, "SAME") for pool in (tf.nn.max_pool3d, tf.nn.avg_pool3d)],
     floats(2, 4, 5, 6, 3),
 )
-moved(
-    "space to batch", lambda x: tf.space_to_batch(x, [2, 3], [[1, 0], [0, 2]]), floats(2, 5, 4, 3)
+exact(
+    "pool 3d infinities",
+    lambda x: tf.nn.max_pool3d(x, 2, 2, "SAME"),
+    np.full((1, 2, 2, 3, 1), -np.inf, np.float32),
 )
-moved(
-    "batch to space", lambda x: tf.batch_to_space(x, [2, 3], [[1, 0], [0, 2]]), floats(12, 3, 2, 3)
+exact(
+    "patches",
+    lambda x: [
+        tf.image.extract_patches(x, [1, 3, 2, 1], [1, 2, 1, 1], [1, 1, 3, 1], "SAME"),
+        tf.image.extract_patches(x, [1, 2, 3, 1], [1, 2, 3, 1], [1, 2, 1, 1], "VALID"),
+        tf.extract_volume_patches(x[None], [1, 2, 2, 3, 1], [1, 1, 2, 2, 1], "SAME"),
+    ],
+    floats(2, 7, 8, 3),
+    dtypes=REALS,
 )
-moved(
+exact(
+    "space to batch", lambda x: tf.space_to_batch(x, [2, 3], [[1, 0], [0, 2]]), floats(2, 5, 4, 3), dtypes=REALS
+)
+exact(
+    "batch to space", lambda x: tf.batch_to_space(x, [2, 3], [[1, 0], [0, 2]]), floats(12, 3, 2, 3), dtypes=REALS
+)
+exact(
     "depth and space",
     lambda x: [tf.nn.depth_to_space(x, 2), tf.nn.space_to_depth(x, 2)],
     floats(2, 4, 6, 12),
+    dtypes=ALL_DTYPES,
 )
 for corners, centers in [(False, False), (True, False), (False, True)]:
     for op in [raw.ResizeNearestNeighbor, raw.ResizeBilinear]:
@@ -131,6 +159,7 @@ for corners, centers in [(False, False), (True, False), (False, True)]:
             lambda x, size, resize=resize: resize(images=x, size=size),
             floats(2, 6, 9, 5),
             sizes([11, 4]),
+            dtypes=PIXELS if centers else FLOATS[:1],
         )
 good(
     "resize to the same size",
