@@ -158,49 +158,4 @@ tg_node *tg_build_einsum(tg_graph *graph, const char *equation, tg_node *a, tg_n
 tg_node *tg_build_matmul(tg_graph *graph, tg_node *a, tg_node *b, bool transposes_a,
                          bool transposes_b);
 
-// Sliding windows, over images of shape [batch, positions..., channels].
-
-enum {
-    TG_MAX_WINDOW_RANK = 3
-};
-
-typedef struct tg_window_axis {
-    tg_size taps;
-    int64_t stride;
-    int64_t dilation;
-    // These are set by one of the two functions below.
-    tg_size before; // Padding.
-    tg_size after;
-    tg_size count; // Of windows.
-} tg_window_axis;
-
-typedef struct tg_window {
-    int rank;
-    tg_window_axis axes[TG_MAX_WINDOW_RANK];
-} tg_window;
-
-// Fits as many windows as it can into `extent` positions with the given padding.
-void tg_build_fit_windows(tg_graph *graph, tg_window_axis *axis, tg_size extent, int64_t before,
-                          int64_t after);
-
-// Pads both ends, the second by at most one more, so that a window starts at every stride.
-void tg_build_center_windows(tg_graph *graph, tg_window_axis *axis, tg_size extent);
-
-// The filter is [taps..., input channels of a group, output channels].
-tg_node *tg_build_convolution(tg_graph *graph, tg_node *x, tg_node *filter,
-                              const tg_window *window);
-
-// The filter is [taps..., channels, outputs of each channel].
-tg_node *tg_build_depthwise_convolution(tg_graph *graph, tg_node *x, tg_node *filter,
-                                        const tg_window *window);
-
-// The gradient, with respect to its input of `shape`, of the convolution whose result is like x.
-// The taps must be known, and there is no dilation and only one group.
-tg_node *tg_build_transposed_convolution(tg_graph *graph, tg_node *x, tg_node *filter,
-                                         const tg_window *window, const tg_extents *shape);
-
-// Padding takes no part in either, nor does NaN in the maximum.
-tg_node *tg_build_max_pool(tg_graph *graph, tg_node *x, const tg_window *window);
-tg_node *tg_build_average_pool(tg_graph *graph, tg_node *x, const tg_window *window);
-
 #endif

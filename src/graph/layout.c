@@ -83,7 +83,8 @@ static uint32_t reshape_channels(tg_graph *graph, const tg_node *reshape, uint32
     tg_size before = tg_size_product(graph->sizes, from.at, first);
     tg_size within = tg_size_product(graph->sizes, from.at + first, count);
     for (int i = to.rank - 1; i >= 0 && channels == tg_axis_range(first, count); i--) {
-        for (int n = 1; i + n <= to.rank && tg_size_product(graph->sizes, to.at, i) == before; n++) {
+        for (int n = 1; i + n <= to.rank && tg_size_product(graph->sizes, to.at, i) == before;
+             n++) {
             if (tg_size_product(graph->sizes, to.at + i, n) == within) {
                 return tg_axis_range(i, n);
             }
@@ -161,7 +162,8 @@ static tg_node *compute_reordered(tg_graph *graph, tg_node *node, choice chosen)
         node->operands[i] = apply(graph, node->operands[i], &from);
     }
     node->shape = reorder_shape(graph, node, &to);
-    if (node->kind == TG_NODE_CONCAT || node->kind == TG_NODE_GATHER || node->kind == TG_NODE_SCAN) {
+    if (node->kind == TG_NODE_CONCAT || node->kind == TG_NODE_GATHER ||
+        node->kind == TG_NODE_SCAN) {
         attributes->number = place_of(&from, attributes->number);
     }
     uint32_t reduced = 0;
@@ -185,7 +187,8 @@ static tg_node *keep_order(tg_graph *graph, const tg_node *original, tg_node *re
         return graph->nodes.items[original->id];
     }
     if (rebuilt->kind == TG_NODE_VIEW && rebuilt->operands[0]->kind == TG_NODE_VIEW) {
-        return tg_build_view(graph, rebuilt->operands[0], &rebuilt->shape, rebuilt->attributes.view);
+        return tg_build_view(graph, rebuilt->operands[0], &rebuilt->shape,
+                             rebuilt->attributes.view);
     }
     if (tg_build_only_transposes(graph, original)) {
         return tg_build_along_channels(graph, rebuilt->operands[0]);

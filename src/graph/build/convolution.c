@@ -32,7 +32,8 @@ tg_size tg_build_count_groups(tg_graph *graph, tg_size channels, tg_size depth) 
 }
 
 static tg_node *sum_products(tg_graph *graph, tg_node *a, tg_node *b, uint32_t axis_set) {
-    tg_node *products = tg_build_binary(graph, TG_MUL, tg_build_widen(graph, a), tg_build_widen(graph, b));
+    tg_node *products =
+        tg_build_binary(graph, TG_MUL, tg_build_widen(graph, a), tg_build_widen(graph, b));
     return tg_build_cast(graph, tg_build_reduce(graph, TG_ADD, products, axis_set, false),
                          a->dtype);
 }

@@ -183,7 +183,8 @@ static tg_node *import_resize_bilinear(tg_import_op *op) {
 static tg_node *import_resize_bilinear_gradient(tg_import_op *op) {
     tg_graph *graph = op->graph;
     const tg_node *image = tg_import_image(op, 1, 4);
-    tg_node *gradient = tg_build_cast(graph, read_image(op), image->dtype == TG_F64 ? TG_F64 : TG_F32);
+    tg_node *gradient =
+        tg_build_cast(graph, read_image(op), image->dtype == TG_F64 ? TG_F64 : TG_F32);
     tg_build_require_equal(graph, gradient->shape.at[0], image->shape.at[0],
                            "the gradient has a batch of {} and the image of {}");
     tg_build_require_equal(graph, gradient->shape.at[3], image->shape.at[3],

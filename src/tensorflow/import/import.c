@@ -11,10 +11,11 @@ static const tg_import_row composition = {
 static const tg_import_table grappler_ops = {"Made by Grappler", &composition, 1};
 
 static const tg_import_table *const tables[] = {
-    &tg_math_ops,   &tg_special_ops, &tg_activation_ops, &tg_gradient_ops, &tg_loss_ops,
-    &tg_reduce_ops, &tg_order_ops,   &tg_product_ops,    &tg_window_ops,   &tg_pool_ops,
-    &tg_norm_ops,   &tg_image_ops,   &tg_shape_ops,      &tg_slice_ops,    &tg_scatter_ops,
-    &tg_matrix_ops, &tg_random_ops,  &tg_update_ops,     &grappler_ops};
+    &tg_math_ops,   &tg_special_ops, &tg_activation_ops, &tg_gradient_ops,   &tg_loss_ops,
+    &tg_reduce_ops, &tg_order_ops,   &tg_product_ops,    &tg_window_ops,     &tg_pool_ops,
+    &tg_norm_ops,   &tg_image_ops,   &tg_color_ops,      &tg_projection_ops, &tg_shape_ops,
+    &tg_slice_ops,  &tg_scatter_ops, &tg_matrix_ops,     &tg_random_ops,     &tg_update_ops,
+    &grappler_ops};
 
 static const tg_import_row *find_row(const char *name) {
     for (int i = 0; i < TG_COUNT_OF(tables); i++) {

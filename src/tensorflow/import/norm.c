@@ -119,8 +119,8 @@ static tg_node *import_batch_norm(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_node *x = read_batch(op, 0);
     statistics found = is_training(op) ? measure_batch(op, x) : read_statistics(op, x);
-    tg_node *scale =
-        tg_build_binary(graph, TG_MUL, inverse_deviation(op, found.variance), read_vector(op, 1, x));
+    tg_node *scale = tg_build_binary(graph, TG_MUL, inverse_deviation(op, found.variance),
+                                     read_vector(op, 1, x));
     tg_node *y = with_vector(op, TG_MUL, with_vector(op, TG_SUB, x, found.mean), scale);
     y = with_vector(op, TG_ADD, y, op->inputs[2]);
     tg_node *outputs[] = {tg_build_cast(graph, y, op->inputs[0]->dtype),
@@ -147,8 +147,9 @@ static tg_node *import_batch_norm_gradient(tg_import_op *op) {
     if (is_training(op)) {
         tg_size count = count_samples(op, x);
         gradient = with_vector(op, TG_SUB, gradient, divide_by(graph, of_offset, count));
-        gradient = tg_build_binary(graph, TG_SUB, gradient,
-                                   with_vector(op, TG_MUL, normal, divide_by(graph, of_scale, count)));
+        gradient =
+            tg_build_binary(graph, TG_SUB, gradient,
+                            with_vector(op, TG_MUL, normal, divide_by(graph, of_scale, count)));
     }
     tg_node *scale = tg_build_binary(graph, TG_MUL, inverse, read_vector(op, 2, x));
     tg_node *of_x = with_vector(op, TG_MUL, gradient, scale);

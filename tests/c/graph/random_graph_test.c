@@ -3,6 +3,7 @@
 //
 // Every op is continuous and keeps values near 1, so that rounding cannot grow past the tolerance.
 #include "base/integer.h"
+#include "graph/window.h"
 #include "support/trial.h"
 
 enum {

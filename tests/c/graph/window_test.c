@@ -1,4 +1,5 @@
 // Convolutions and pooling, against the reference.
+#include "graph/window.h"
 #include "support/trial.h"
 
 typedef enum layer_kind {
@@ -7,6 +8,8 @@ typedef enum layer_kind {
     TRANSPOSED,
     MAX_POOL,
     AVERAGE_POOL,
+    FILTER_GRADIENT,
+    POOL_GRADIENTS,
 } layer_kind;
 
 typedef struct layer {
@@ -52,23 +55,31 @@ static tg_node *apply(trial *t, const layer *l, tg_node *x) {
     if (l->kind == MAX_POOL || l->kind == AVERAGE_POOL) {
         return (l->kind == MAX_POOL ? tg_build_max_pool : tg_build_average_pool)(graph, x, &window);
     }
+    if (l->kind == POOL_GRADIENTS) {
+        tg_node *y = tg_build_max_pool(graph, x, &window);
+        tg_build_output(graph, tg_build_average_pool_gradient(graph, y, &window, &x->shape));
+        return tg_build_max_pool_gradient(graph, x, y, &window);
+    }
     if (l->kind == DEPTHWISE) {
         return tg_build_depthwise_convolution(graph, x, filter_of(t, l, channels, l->outputs),
                                               &window);
     }
     tg_node *filter = filter_of(t, l, channels / l->groups, (int64_t)l->outputs * l->groups);
     tg_node *y = tg_build_convolution(graph, x, filter, &window);
+    if (l->kind == FILTER_GRADIENT) {
+        return tg_build_filter_gradient(graph, x, y, &window, filter->shape.at[l->rank]);
+    }
     return l->kind == TRANSPOSED
                ? tg_build_transposed_convolution(graph, y, filter, &window, &x->shape)
                : y;
 }
 
 static layer random_layer(layer_kind kind) {
-    bool pools = kind == MAX_POOL || kind == AVERAGE_POOL;
+    bool pools = kind == MAX_POOL || kind == AVERAGE_POOL || kind == POOL_GRADIENTS;
     layer l = {.kind = kind, .rank = PICK(1, 2, 2, 2, 2, 3), .stride = PICK(1, 1, 1, 2, 2, 3)};
-    l.dilation = pools || kind == TRANSPOSED ? 1 : PICK(1, 1, 1, 2);
+    l.dilation = pools ? 1 : PICK(1, 1, 1, 2);
     l.is_padded = PICK(0, 1, 1);
-    l.groups = kind == CONVOLUTION ? PICK(1, 1, 1, 2, 3) : 1;
+    l.groups = pools || kind == DEPTHWISE ? 1 : PICK(1, 1, 1, 2, 3);
     l.outputs = kind == DEPTHWISE ? PICK(1, 1, 1, 2) : PICK(1, 3, 8, 16, 21, 32, 50);
     l.has_plain_filter = PICK(0, 0, 0, 1);
     int taps = l.rank == 3 ? PICK(1, 2, 3) : PICK(1, 2, 3, 3, 3, 5);
@@ -116,6 +127,14 @@ TEST(convolutions) {
 
 TEST(depthwise_convolutions) {
     sweep(arena, DEPTHWISE, 4);
+}
+
+TEST(filter_gradients) {
+    sweep(arena, FILTER_GRADIENT, 4);
+}
+
+TEST(pool_gradients) {
+    sweep(arena, POOL_GRADIENTS, 4);
 }
 
 TEST(transposed_convolutions) {

@@ -140,10 +140,16 @@ exact(
     dtypes=REALS,
 )
 exact(
-    "space to batch", lambda x: tf.space_to_batch(x, [2, 3], [[1, 0], [0, 2]]), floats(2, 5, 4, 3), dtypes=REALS
+    "space to batch",
+    lambda x: tf.space_to_batch(x, [2, 3], [[1, 0], [0, 2]]),
+    floats(2, 5, 4, 3),
+    dtypes=REALS,
 )
 exact(
-    "batch to space", lambda x: tf.batch_to_space(x, [2, 3], [[1, 0], [0, 2]]), floats(12, 3, 2, 3), dtypes=REALS
+    "batch to space",
+    lambda x: tf.batch_to_space(x, [2, 3], [[1, 0], [0, 2]]),
+    floats(12, 3, 2, 3),
+    dtypes=REALS,
 )
 exact(
     "depth and space",
