@@ -27,6 +27,9 @@ tg_size tg_build_require_extent(tg_graph *graph, tg_size size);
 // The size that stands for all that are required to equal `size`: a constant, if one is.
 tg_size tg_build_resolve(const tg_graph *graph, tg_size size);
 
+// The product of the node's extents from axis `first` on, resolved.
+tg_size tg_build_count_from(tg_graph *graph, const tg_node *node, int first);
+
 // The node's extents, resolved.
 tg_extents tg_build_shape(const tg_graph *graph, const tg_node *node);
 
@@ -106,11 +109,22 @@ tg_node *tg_build_reshape(tg_graph *graph, tg_node *x, const tg_extents *shape);
 // Makes one axis of `axis` and the one after it.
 tg_node *tg_build_merge_axes(tg_graph *graph, tg_node *x, int axis);
 
+// Makes one axis of the `count` from `first` on. Of none, that is a new axis of extent 1.
+tg_node *tg_build_flatten(tg_graph *graph, tg_node *x, int first, int count);
+
 tg_node *tg_build_concat(tg_graph *graph, tg_node *const *pieces, int count, int axis);
 
 // `value` has rank 0.
 tg_node *tg_build_pad(tg_graph *graph, tg_node *x, int axis, tg_size before, tg_size after,
                       tg_node *value);
+
+// Whether each of the integer `indices` lies from 0 up to `extent`.
+tg_node *tg_build_is_within(tg_graph *graph, tg_node *indices, tg_size extent);
+
+// Fails the call if an element of `is_valid` is false, unless `is_excused`. Reports that element of
+// `indices`.
+void tg_build_check_indices(tg_graph *graph, tg_node *is_valid, tg_node *indices,
+                            tg_size is_excused);
 
 // An index that is out of range fails the call.
 tg_node *tg_build_gather(tg_graph *graph, tg_node *x, tg_node *indices, int axis, int batch_rank);

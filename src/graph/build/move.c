@@ -67,14 +67,19 @@ tg_node *tg_build_reshape(tg_graph *graph, tg_node *x, const tg_extents *shape) 
     return view ? view : tg_build_node(graph, &node);
 }
 
-tg_node *tg_build_merge_axes(tg_graph *graph, tg_node *x, int axis) {
+tg_node *tg_build_flatten(tg_graph *graph, tg_node *x, int first, int count) {
     tg_extents from = tg_build_shape(graph, x);
-    tg_extents shape = {.rank = from.rank - 1};
-    for (int i = 0; i < shape.rank; i++) {
-        shape.at[i] = from.at[i + (i > axis)];
+    tg_extents shape = from;
+    shape.rank = first;
+    tg_build_append_extent(graph, &shape, tg_size_product(graph->sizes, from.at + first, count));
+    for (int i = first + count; i < from.rank; i++) {
+        tg_build_append_extent(graph, &shape, from.at[i]);
     }
-    shape.at[axis] = tg_size_mul(from.at[axis], from.at[axis + 1]);
     return tg_build_reshape(graph, x, &shape);
+}
+
+tg_node *tg_build_merge_axes(tg_graph *graph, tg_node *x, int axis) {
+    return tg_build_flatten(graph, x, axis, 2);
 }
 
 static void require_alike(tg_graph *graph, const tg_node *a, const tg_node *b, int axis) {
@@ -156,6 +161,20 @@ tg_node *tg_build_gather_clamped(tg_graph *graph, tg_node *x, tg_node *indices, 
                                         : tg_build_node(graph, &node);
 }
 
+tg_node *tg_build_is_within(tg_graph *graph, tg_node *indices, tg_size extent) {
+    tg_node *wide = tg_build_cast(graph, indices, TG_I64);
+    tg_node *has_begun = tg_build_binary(graph, TG_LE, tg_build_number(graph, TG_I64, 0), wide);
+    tg_node *end = tg_build_size(graph, TG_I64, extent);
+    return tg_build_binary(graph, TG_AND, has_begun, tg_build_binary(graph, TG_LT, wide, end));
+}
+
+void tg_build_check_indices(tg_graph *graph, tg_node *is_valid, tg_node *indices,
+                            tg_size is_excused) {
+    tg_node *is_fine =
+        tg_build_binary(graph, TG_OR, is_valid, tg_build_size(graph, TG_BOOL, is_excused));
+    tg_build_check(graph, is_fine, indices, "the index {} is out of range");
+}
+
 tg_node *tg_build_gather(tg_graph *graph, tg_node *x, tg_node *indices, int axis, int batch_rank) {
     tg_node *result = tg_build_gather_clamped(graph, x, indices, axis, batch_rank);
 
@@ -164,14 +183,7 @@ tg_node *tg_build_gather(tg_graph *graph, tg_node *x, tg_node *indices, int axis
     others.at[axis] = tg_size_constant(graph->sizes, 1);
     tg_size selects_none = tg_size_equal(tg_size_product(graph->sizes, others.at, others.rank),
                                          tg_size_constant(graph->sizes, 0));
-
-    tg_node *limit = tg_build_size(graph, indices->dtype, x->shape.at[axis]);
-    tg_node *zero = tg_build_number(graph, indices->dtype, 0);
-    tg_node *is_in_range = tg_build_binary(graph, TG_LE, zero, indices);
-    is_in_range =
-        tg_build_binary(graph, TG_AND, is_in_range, tg_build_binary(graph, TG_LT, indices, limit));
-    tg_node *is_fine =
-        tg_build_binary(graph, TG_OR, is_in_range, tg_build_size(graph, TG_BOOL, selects_none));
-    tg_build_check(graph, is_fine, indices, "the index {} is out of range");
+    tg_build_check_indices(graph, tg_build_is_within(graph, indices, x->shape.at[axis]), indices,
+                           selects_none);
     return result;
 }

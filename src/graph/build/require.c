@@ -81,3 +81,8 @@ tg_extents tg_build_shape(const tg_graph *graph, const tg_node *node) {
     }
     return shape;
 }
+
+tg_size tg_build_count_from(tg_graph *graph, const tg_node *node, int first) {
+    tg_extents shape = tg_build_shape(graph, node);
+    return tg_size_product(graph->sizes, shape.at + first, shape.rank - first);
+}

@@ -1,4 +1,8 @@
 // Ops that read shapes, change only shapes, or make tensors from them.
+#include <float.h>
+#include <math.h>
+
+#include "graph/precision.h"
 #include "tensorflow/import/op.h"
 
 static tg_node *import_const(tg_import_op *op) {
@@ -48,9 +52,8 @@ static tg_node *import_shape(tg_import_op *op) {
 }
 
 static tg_node *import_element_count(tg_import_op *op) {
-    tg_extents shape = tg_build_shape(op->graph, op->inputs[0]);
     return tg_build_size(op->graph, size_dtype(op),
-                         tg_size_product(op->graph->sizes, shape.at, shape.rank));
+                         tg_build_count_from(op->graph, op->inputs[0], 0));
 }
 
 static tg_node *import_broadcast_gradient_args(tg_import_op *op) {
@@ -95,18 +98,6 @@ static tg_node *import_concat_offset(tg_import_op *op) {
         }
     }
     return NULL;
-}
-
-static tg_node *import_invert_permutation(tg_import_op *op) {
-    tg_integers order = tg_import_read_integers(op, 0, 1, TG_ANY);
-    tg_size *inverse = TG_NEW(op->graph->arena, tg_size, order.count);
-    for (int i = 0; i < order.count; i++) {
-        int64_t target = order.items[i];
-        tg_import_expect(op, target >= 0 && target < order.count && !inverse[target],
-                         "a permutation");
-        inverse[target] = tg_import_size(op, i);
-    }
-    return tg_build_size_list(op->graph, op->inputs[0]->dtype, inverse, order.count);
 }
 
 static tg_node *import_list_diff(tg_import_op *op) {
@@ -239,18 +230,40 @@ static tg_node *import_fill_like(tg_import_op *op) {
     return tg_build_broadcast(op->graph, value, &op->inputs[0]->shape);
 }
 
+// An input of Range. A float must be a whole constant, or have been cast from a size.
+static tg_size read_whole_number(const tg_import_op *op, int input) {
+    const tg_node *x = op->inputs[input];
+    if (!tg_dtype_is(x->dtype, TG_KIND_FLOAT)) {
+        return tg_import_read_sizes(op, input, 0, 1).at[0];
+    }
+    tg_import_expect(op, x->shape.rank == 0 && !tg_is_half(x->dtype), "a wide scalar");
+    tg_scalar value;
+    if (tg_build_is_splat(x, &value)) {
+        tg_import_expect(op, fabs(value.real) <= 1 / FLT_EPSILON && value.real == rint(value.real),
+                         "a whole number");
+        return tg_import_size(op, (int64_t)value.real);
+    }
+    tg_import_expect(op, x->kind == TG_NODE_CAST, "a whole number");
+    int count;
+    return tg_build_resolve(op->graph, tg_build_sizes_of(op->graph, x->operands[0], &count)[0]);
+}
+
 static tg_node *import_range(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_size zero = tg_import_size(op, 0);
-    tg_size start = tg_import_read_sizes(op, 0, 0, 1).at[0];
-    tg_size limit = tg_import_read_sizes(op, 1, 0, 1).at[0];
-    tg_size delta = tg_import_read_sizes(op, 2, 0, 1).at[0];
+    tg_size start = read_whole_number(op, 0);
+    tg_size limit = read_whole_number(op, 1);
+    tg_size delta = read_whole_number(op, 2);
     tg_size distance = tg_size_sub(limit, start);
     tg_size goes_back = tg_size_less(tg_size_mul(distance, delta), zero);
     TG_REQUIRE(graph, tg_size_equal(tg_size_max(goes_back, tg_size_equal(delta, zero)), zero),
                "a range cannot go from {} to {} in steps of {}", start, limit, delta);
 
+    // With other steps, the length depends on how TensorFlow rounds a quotient.
     tg_dtype dtype = op->inputs[0]->dtype;
+    tg_import_expect(op,
+                     !tg_dtype_is(dtype, TG_KIND_FLOAT) || tg_size_is(tg_size_mul(delta, delta), 1),
+                     "a step of 1 or -1");
     tg_size count = tg_size_max(tg_size_ceil_div(distance, delta), zero);
     tg_node *x = tg_build_cast(graph, tg_build_iota(graph, 1, 0, count), dtype);
     x = tg_build_binary(graph, TG_MUL, x, tg_build_size(graph, dtype, delta));
@@ -273,30 +286,6 @@ static tg_node *import_one_hot(tg_import_op *op) {
     return tg_build_select(graph, is_hot, op->inputs[2], op->inputs[3]);
 }
 
-// Whether an element is at most as many diagonals as the op's `input` says from the main one,
-// towards the end of `axis`. A negative number allows all.
-static tg_node *is_in_band(const tg_import_op *op, int input, int axis) {
-    tg_graph *graph = op->graph;
-    const tg_extents *shape = &op->inputs[0]->shape;
-    const tg_size *extents = &shape->at[shape->rank - 2];
-    tg_size width = tg_import_read_sizes(op, input, 0, 1).at[0];
-    TG_REQUIRE(graph, tg_size_less(width, tg_size_plus(extents[axis], 1)),
-               "a band of {} diagonals does not fit a side of {}", width, extents[axis]);
-    tg_node *is_all = tg_build_size(graph, TG_BOOL, tg_size_less(width, tg_import_size(op, 0)));
-    tg_node *along = tg_build_iota(graph, 2, axis, extents[axis]);
-    tg_node *across = tg_build_iota(graph, 2, 1 - axis, extents[1 - axis]);
-    tg_node *edge = tg_build_binary(graph, TG_ADD, across, tg_build_size(graph, TG_I64, width));
-    return tg_build_select(graph, is_all, is_all, tg_build_binary(graph, TG_LE, along, edge));
-}
-
-static tg_node *import_band_part(tg_import_op *op) {
-    tg_node *x = op->inputs[0];
-    tg_import_expect(op, x->shape.rank >= 2, "matrices");
-    tg_node *is_inside_lower = is_in_band(op, 1, 0);
-    tg_node *is_kept = tg_build_binary(op->graph, TG_AND, is_inside_lower, is_in_band(op, 2, 1));
-    return tg_build_select(op->graph, is_kept, x, tg_build_number(op->graph, x->dtype, 0));
-}
-
 static const tg_import_row rows[] = {
     {"BroadcastArgs", 2, TG_INTEGERS, 0, import_broadcast_args, NULL},
     {"BroadcastGradientArgs", 2, TG_INTEGERS, 0, import_broadcast_gradient_args, NULL},
@@ -307,13 +296,12 @@ static const tg_import_row rows[] = {
     {"ExpandDims", 2, TG_ALL_DTYPES, 0, import_expand_dims, NULL},
     {"Fill", 2, TG_ALL_DTYPES, 0, import_fill, NULL},
     {"Identity", 1, TG_ALL_DTYPES, 0, import_identity, NULL},
-    {"InvertPermutation", 1, TG_INTEGERS, 0, import_invert_permutation, NULL},
     {"ListDiff", 2, TG_INTEGERS, 0, import_list_diff, "Both lists must be constant"},
-    {"MatrixBandPart", 3, TG_ALL_DTYPES, 0, import_band_part, NULL},
     {"OneHot", 4, TG_ALL_DTYPES, 0, import_one_hot, NULL},
     {"OnesLike", 1, TG_ALL_DTYPES, 1, import_fill_like, NULL},
     {"PreventGradient", 1, TG_ALL_DTYPES, 0, import_identity, NULL},
-    {"Range", 3, TG_INTEGERS, 0, import_range, NULL},
+    {"Range", 3, TG_NUMBERS & ~TG_HALVES, 0, import_range,
+     "Floats must be whole constants or casts of sizes, in steps of 1 or -1"},
     {"Rank", 1, TG_ALL_DTYPES, 0, import_rank, NULL},
     {"Reshape", 2, TG_ALL_DTYPES, 0, import_reshape, NULL},
     {"Shape", 1, TG_ALL_DTYPES, 0, import_shape, NULL},
@@ -322,7 +310,7 @@ static const tg_import_row rows[] = {
     {"Snapshot", 1, TG_ALL_DTYPES, 0, import_identity, NULL},
     {"Squeeze", 1, TG_ALL_DTYPES, 0, import_squeeze, NULL},
     {"StopGradient", 1, TG_ALL_DTYPES, 0, import_identity, NULL},
-    {"Tile", 2, TG_ALL_DTYPES, 0, import_tile, NULL},
+    {"Tile", 2, TG_ALL_DTYPES & ~(1 << TG_U16), 0, import_tile, NULL},
     {"Transpose", 2, TG_ALL_DTYPES, 0, import_transpose, NULL},
     {"ZerosLike", 1, TG_ALL_DTYPES, 0, import_fill_like, NULL},
 };

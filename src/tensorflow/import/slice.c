@@ -275,13 +275,11 @@ static tg_node *import_concat(tg_import_op *op) {
 // x as a list of rows, one for each of the indices, whose shape its own begins with.
 static tg_node *rows_for(const tg_import_op *op, tg_node *x, const tg_node *indices) {
     tg_import_expect(op, x->shape.rank >= indices->shape.rank, "a row for each index");
-    x = tg_build_insert_axis(op->graph, x, 0);
     for (int i = 0; i < indices->shape.rank; i++) {
-        tg_build_require_equal(op->graph, x->shape.at[1], indices->shape.at[i],
+        tg_build_require_equal(op->graph, x->shape.at[i], indices->shape.at[i],
                                "data of size {} does not match indices of size {}");
-        x = tg_build_merge_axes(op->graph, x, 0);
     }
-    return x;
+    return tg_build_flatten(op->graph, x, 0, indices->shape.rank);
 }
 
 // The indices decide the result's shape, so they must be constant.
@@ -325,23 +323,85 @@ static tg_node *import_pad(tg_import_op *op) {
     return x;
 }
 
-static tg_node *import_mirror_pad(tg_import_op *op) {
-    tg_graph *graph = op->graph;
-    tg_node *x = op->inputs[0];
+// The stretches of an axis that a mirror repeats: `before` elements from `first` on, and `after`
+// elements up to `end`.
+typedef struct mirror {
+    tg_size before;
+    tg_size after;
+    tg_size first;
+    tg_size end;
+} mirror;
+
+static mirror fit_mirror(const tg_import_op *op, const tg_size *margins, tg_size extent) {
     bool skips_edge = strcmp(tg_attribute_string(op->def, "mode", ""), "REFLECT") == 0;
+    mirror fitted = {margins[0], margins[1], tg_import_size(op, skips_edge),
+                     tg_size_plus(extent, -skips_edge)};
+    TG_REQUIRE(op->graph,
+               tg_size_less(tg_size_max(fitted.before, fitted.after), tg_size_plus(fitted.end, 1)),
+               "cannot mirror {} and {} elements of {}", fitted.before, fitted.after, extent);
+    return fitted;
+}
+
+// The `count` elements before `end`, last first.
+static tg_node *backwards_from(const tg_import_op *op, tg_node *x, int axis, tg_size end,
+                               tg_size count) {
+    return tg_build_slice(op->graph, x, axis, tg_size_plus(end, -1), count, -1);
+}
+
+static tg_node *import_mirror_pad(tg_import_op *op) {
+    tg_node *x = op->inputs[0];
     tg_import_sizes margins = tg_import_read_margins(op, 1, x->shape.rank);
     for (int i = margins.count - 2; i >= 0; i -= 2) {
         int axis = i / 2;
-        tg_size before = margins.at[i];
-        tg_size after = margins.at[i + 1];
-        tg_size most = tg_size_plus(extent_of(op, x, axis), -skips_edge);
-        TG_REQUIRE(graph, tg_size_less(tg_size_max(before, after), tg_size_plus(most, 1)),
-                   "cannot mirror {} and {} elements of {}", before, after, x->shape.at[axis]);
+        mirror along = fit_mirror(op, &margins.at[i], extent_of(op, x, axis));
         tg_node *pieces[] = {NULL, x, NULL};
         pieces[0] =
-            tg_build_slice(graph, x, axis, tg_size_plus(before, skips_edge - 1), before, -1);
-        pieces[2] = tg_build_slice(graph, x, axis, tg_size_plus(most, -1), after, -1);
-        x = tg_build_concat(graph, pieces, TG_COUNT_OF(pieces), axis);
+            backwards_from(op, x, axis, tg_size_add(along.first, along.before), along.before);
+        pieces[2] = backwards_from(op, x, axis, along.end, along.after);
+        x = tg_build_concat(op->graph, pieces, TG_COUNT_OF(pieces), axis);
+    }
+    return x;
+}
+
+static tg_node *import_mirror_pad_grad(tg_import_op *op) {
+    tg_graph *graph = op->graph;
+    tg_node *x = op->inputs[0];
+    tg_import_sizes margins = tg_import_read_margins(op, 1, x->shape.rank);
+    for (int i = 0; i < margins.count; i += 2) {
+        int axis = i / 2;
+        tg_size padded = extent_of(op, x, axis);
+        tg_size extent = tg_size_sub(padded, tg_size_add(margins.at[i], margins.at[i + 1]));
+        mirror along = fit_mirror(op, &margins.at[i], extent);
+        tg_node *sum = tg_build_slice(graph, x, axis, along.before, extent, 1);
+        if (!tg_size_is(along.before, 0)) {
+            tg_node *head = backwards_from(op, x, axis, along.before, along.before);
+            sum = tg_build_binary(graph, TG_ADD, sum, embed(op, head, axis, along.first, extent));
+        }
+        if (!tg_size_is(along.after, 0)) {
+            tg_node *tail = backwards_from(op, x, axis, padded, along.after);
+            tg_size start = tg_size_sub(along.end, along.after);
+            sum = tg_build_binary(graph, TG_ADD, sum, embed(op, tail, axis, start, extent));
+        }
+        x = sum;
+    }
+    return x;
+}
+
+static tg_node *import_roll(tg_import_op *op) {
+    tg_node *x = op->inputs[0];
+    int list_rank = op->inputs[2]->shape.rank;
+    tg_import_expect(op, list_rank <= 1 && x->shape.rank > 0, "a list of axes");
+    tg_integers axes = tg_import_read_integers(op, 2, list_rank, TG_ANY);
+    tg_import_sizes shifts = tg_import_read_sizes(op, 1, list_rank, axes.count);
+    for (int i = 0; i < axes.count; i++) {
+        int axis = tg_import_axis(op, axes.items[i], x->shape.rank);
+        tg_size extent = extent_of(op, x, axis);
+        tg_size moved = tg_size_mod(shifts.at[i], tg_size_max(extent, tg_import_size(op, 1)));
+        tg_size rest = tg_size_sub(extent, moved);
+        tg_node *pieces[2];
+        pieces[0] = tg_build_slice(op->graph, x, axis, rest, moved, 1);
+        pieces[1] = tg_build_slice(op->graph, x, axis, tg_import_size(op, 0), rest, 1);
+        x = tg_build_concat(op->graph, pieces, TG_COUNT_OF(pieces), axis);
     }
     return x;
 }
@@ -356,29 +416,17 @@ static tg_node *import_reverse(tg_import_op *op) {
     return x;
 }
 
-static tg_node *import_gather(tg_import_op *op) {
-    tg_node *x = op->inputs[0];
-    tg_node *indices = op->inputs[1];
-    int axis = op->input_count > 2 ? tg_import_read_axis(op, 2, x->shape.rank)
-                                   : tg_import_axis(op, 0, x->shape.rank);
-    int64_t batch_rank = tg_attribute_integer(op->def, "batch_dims", 0);
-    batch_rank += batch_rank < 0 ? indices->shape.rank : 0;
-    tg_import_expect(op, batch_rank >= 0 && batch_rank <= axis, "batch axes before the axis");
-    tg_import_expect(op, indices->dtype == TG_I32 || indices->dtype == TG_I64, "wide indices");
-    return tg_build_gather(op->graph, x, indices, axis, (int)batch_rank);
-}
-
 static const tg_import_row rows[] = {
     {"ConcatV2", -2, TG_ALL_DTYPES, 0, import_concat, NULL},
     {"DynamicStitch", -2, TG_ALL_DTYPES, 0, import_dynamic_stitch,
      "The indices must be constant, without gaps, and at most 64 in each list"},
-    {"Gather", 2, TG_ALL_DTYPES, 0, import_gather, NULL},
-    {"GatherV2", 3, TG_ALL_DTYPES, 0, import_gather, NULL},
     {"MirrorPad", 2, TG_ALL_DTYPES, 0, import_mirror_pad, NULL},
+    {"MirrorPadGrad", 2, (TG_ALL_DTYPES & ~TG_BOOLS) | TG_WIDENED, 0, import_mirror_pad_grad, NULL},
     {"Pack", -1, TG_ALL_DTYPES, 0, import_pack, NULL},
     {"Pad", 2, TG_ALL_DTYPES, 0, import_pad, NULL},
     {"PadV2", 3, TG_ALL_DTYPES, 0, import_pad, NULL},
     {"ReverseV2", 2, TG_ALL_DTYPES, 0, import_reverse, NULL},
+    {"Roll", 3, TG_ALL_DTYPES, 0, import_roll, NULL},
     {"Slice", 3, TG_ALL_DTYPES, 0, import_slice, NULL},
     {"Split", 2, TG_ALL_DTYPES, 0, import_split, NULL},
     {"SplitV", 3, TG_ALL_DTYPES, 0, import_split_v, NULL},

@@ -5,7 +5,21 @@ from functools import partial
 import numpy as np
 from support import tf
 
-from .table import bad, bad_move, bools, exact, floats, integers, moved, ops, sizes
+from .table import (
+    ALL_DTYPES,
+    bad,
+    bad_move,
+    bools,
+    exact,
+    floats,
+    good,
+    integers,
+    moved,
+    ops,
+    raw,
+    sizes,
+    without,
+)
 
 for text in [
     "1:, :-1, ::2",
@@ -70,6 +84,41 @@ exact(
 exact("gather one", ops("Gather"), floats(9, 4), np.int32(7))
 exact("gather none", tf.gather, floats(0, 4), integers(0))
 exact("gather empty rows", tf.gather, floats(3, 0), np.int32([5]))
+moved("roll", lambda x: tf.roll(x, [2, -9, 1], [0, -1, 0]), floats(4, 2, 7))
+moved("roll by an input", lambda x, shift: tf.roll(x, shift, 1), floats(3, 7), sizes(-3))
+moved("roll empty", lambda x: tf.roll(x, [1, 1], [0, 1]), floats(0, 3))
+good(
+    "mirror gradients",
+    lambda x: [
+        raw.MirrorPadGrad(input=x, paddings=[[2, 1], [0, 4]], mode=mode)
+        for mode in ["REFLECT", "SYMMETRIC"]
+    ],
+    floats(6, 9),
+    dtypes=without(ALL_DTYPES, np.bool_),
+)
+
+
+def all_pieces(x, y):
+    return [
+        tf.concat([x, y], 1),
+        tf.stack([x, y]),
+        tf.pad(x, [[1, 0], [0, 2]]),
+        raw.PadV2(input=x, paddings=[[1, 0], [0, 2]], constant_values=y[0, 0]),
+        tf.pad(x, [[1, 0], [0, 2]], "REFLECT"),
+        tf.reverse(x, [1]),
+        tf.roll(x, 1, 1),
+        tf.slice(x, [1, 1], [1, 2]),
+        *tf.split(x, 2),
+        *tf.split(x, [1, -1], 1),
+        *tf.unstack(y, 2),
+        tf.gather(x, [2, 0], axis=1),
+        raw.Gather(params=x, indices=[1, 1, 0]),
+        tf.dynamic_stitch([[3, 0], [1, 2]], [x, y]),
+        raw.StridedSliceGrad(shape=[5, 3], begin=[1], end=[5], strides=[2], dy=x),
+    ]
+
+
+exact("pieces", all_pieces, floats(2, 3), floats(2, 3), dtypes=ALL_DTYPES)
 
 bad_move("index out of range", lambda x: x[3], floats(3, 2))
 bad_move("slice too long", tf.slice, floats(5), sizes([3]), sizes([3]))
@@ -80,6 +129,11 @@ bad_move("stack mismatch", lambda *xs: tf.stack(xs), floats(3), floats(1))
 bad_move("concat mismatch", lambda *xs: tf.concat(xs, 0), floats(2, 3), floats(2, 4))
 bad_move("pad negative", tf.pad, floats(3), sizes([[-1, 0]]))
 bad_move("reflect too far", partial(tf.pad, paddings=[[3, 0]], mode="REFLECT"), floats(3))
+bad_move(
+    "mirror gradient too short",
+    lambda x: raw.MirrorPadGrad(input=x, paddings=[[2, 1]], mode="REFLECT"),
+    floats(5),
+)
 bad("gather past the end", tf.gather, floats(4, 3), np.int32([1, 4]))
 bad("gather before the start", tf.gather, floats(4, 3), np.int64([-1, 0]))
 bad("gather from nothing", tf.gather, floats(0, 3), np.int32([0]))

@@ -1,9 +1,11 @@
 """The gradients of broadcasts, reductions and moves, which are mostly arithmetic on shapes."""
 
+from functools import partial
+
 import numpy as np
 from support import tf
 
-from .table import UNKNOWN, bad, bad_move, exact, floats, good, integers, left, raw, sizes
+from .table import INTEGERS, UNKNOWN, bad, bad_move, exact, floats, good, left, raw, sizes
 
 
 def gradients(function):
@@ -32,18 +34,23 @@ for a, b in [
     inputs = floats(*a), floats(*b)
     good(f"gradient of {a} * {b}", gradients(tf.multiply), *inputs, ways=[UNKNOWN])
     exact(f"broadcast axes of {a} and {b}", broadcast_axes, *inputs, ways=[UNKNOWN])
-exact(
-    "broadcast shapes",
-    lambda a, b: [*raw.BroadcastGradientArgs(s0=-a, s1=b), raw.BroadcastArgs(s0=-a, s1=b)],
-    sizes([-1, -3, -1], np.int64),
-    sizes([1, 5], np.int64),
-)
+for dtype in INTEGERS:
+    exact(
+        f"arithmetic on shapes of {dtype.__name__}",
+        lambda a, b: [
+            *raw.BroadcastGradientArgs(s0=a, s1=b[1:]),
+            raw.BroadcastArgs(s0=a, s1=b[1:]),
+            *raw.ConcatOffset(concat_dim=-1, shape=[a, b, a]),
+        ],
+        sizes([1, 3, 1], dtype),
+        sizes([1, 3, 5], dtype),
+    )
 for batch in [1, 3]:
     good(
         f"gradient of {batch} matmuls",
         gradients(lambda x, y: [x @ y, tf.einsum("a...b,...b->a...", x, y[:1])]),
         floats(batch, 4, 5),
-        floats(5, 2 + 3),
+        floats(5, 5),
         ways=[UNKNOWN],
     )
 good(
@@ -57,8 +64,13 @@ good(
     floats(2, 3),
     floats(2, 5),
 )
+good(
+    "gradients of gathers and products",
+    gradients(lambda x: [tf.gather(x, [2, 0, 2], axis=1), tf.reduce_prod(x, 1)]),
+    floats(2, 3, 5),
+)
 for text in ["1:, ::2, None, -1", "..., 5:0:-3", "::-1, 7:2", "2::1000000000, 9:-9:-1"]:
-    key = eval(f"np.s_[{text}]")
+    key = eval(f"s[{text}]", {"s": np.s_})
     good(f"gradient of [{text}]", gradients(lambda x, key=key: x[key]), floats(3, 5, 7))
 exact(
     "stitch",
@@ -66,14 +78,23 @@ exact(
     floats(2, 2, 5),
     floats(5),
 )
-exact(
-    "axis lists",
-    lambda x: [
-        x[0],
-        *raw.ListDiff(x=tf.range(tf.rank(x) + tf.shape(x)[0] * 0), y=[1], out_idx=tf.int64),
-    ],
-    integers(2, 3, 4),
-)
+
+
+def other_axes(x, dtype):
+    """Only Tegula knows that `two` is a constant, so TensorFlow cannot fold this."""
+    size = tf.size(x, dtype)
+    two = tf.abs(size) + 2 - size
+    axes, positions = raw.ListDiff(x=tf.range(two + 2), y=[two], out_idx=dtype)
+    return [axes, positions, tf.math.invert_permutation((tf.range(two + 1) + 1) % 3)]
+
+
+for dtype in INTEGERS:
+    exact(
+        f"lists of axes of {dtype.__name__}",
+        partial(other_axes, dtype=dtype),
+        floats(2, 3),
+        ways=[UNKNOWN],
+    )
 
 bad("broadcast axes mismatch", broadcast_axes, floats(2, 3), floats(3, 3))
 bad(

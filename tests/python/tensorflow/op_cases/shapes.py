@@ -3,7 +3,22 @@
 import numpy as np
 from support import tf
 
-from .table import KNOWN, bad, bad_move, exact, floats, integers, moved, raw, sizes
+from .table import (
+    ALL_DTYPES,
+    INTEGERS,
+    KNOWN,
+    UNKNOWN,
+    bad,
+    bad_move,
+    exact,
+    floats,
+    integers,
+    left,
+    moved,
+    raw,
+    sizes,
+    without,
+)
 
 moved(
     "shape", lambda x: [x, tf.shape(x), tf.size(x, tf.int64), *tf.shape_n([x, x[0]])], floats(2, 3)
@@ -33,7 +48,9 @@ moved(
 )
 moved("broadcast to", tf.broadcast_to, floats(3, 1), sizes([2, 3, 5]))
 moved("tile", lambda x: tf.tile(x, [2, 1, 3]), floats(2, 3, 5))
-moved("tile by an input", tf.tile, integers(2, 3), sizes([3, 2]))
+exact(
+    "tile by an input", tf.tile, floats(2, 3), sizes([3, 2]), dtypes=without(ALL_DTYPES, np.uint16)
+)
 moved("repeat", lambda x: tf.repeat(x, 2, axis=1), floats(2, 3, 5))
 moved("fill", lambda x, shape: tf.fill(shape, x), floats(), sizes([3, 5]))
 moved("like", lambda x: [x, tf.zeros_like(x), tf.ones_like(x, tf.bool)], floats(2, 3))
@@ -45,6 +62,34 @@ moved(
     "band", lambda x: [tf.linalg.band_part(x, *band) for band in [(-1, 0), (1, 2)]], floats(2, 5, 7)
 )
 moved("band by inputs", tf.linalg.band_part, floats(5, 7), sizes(2), sizes(-1))
+exact(
+    "range of floats",
+    lambda x: [
+        x + tf.range(tf.shape(x)[0], dtype=x.dtype),
+        tf.range(tf.shape(x)[0], -2, -1, dtype=x.dtype),
+    ],
+    floats(9),
+    dtypes=[np.float32, np.float64, *INTEGERS],
+    ways=[UNKNOWN],
+)
+
+
+def all_shapes(x, value):
+    y = raw.PreventGradient(input=raw.Snapshot(input=tf.transpose(x)))
+    return [
+        tf.broadcast_to(tf.identity(tf.stop_gradient(y)), [2, 3, 2]),
+        tf.squeeze(tf.expand_dims(tf.ensure_shape(y, [None, 2]), 0), [0]),
+        tf.linalg.band_part(tf.reshape(y, [2, -1]), 0, 1),
+        tf.fill(tf.shape(y), value),
+        raw.OneHot(indices=[1, 0], depth=tf.size(y), on_value=value, off_value=x[0, 0]),
+        raw.ZerosLike(x=x),
+        raw.OnesLike(x=x),
+        raw.Rank(input=x),
+        *tf.shape_n([x, y]),
+    ]
+
+
+exact("shapes", all_shapes, floats(2, 3), floats(), dtypes=ALL_DTYPES, ways=[UNKNOWN])
 
 bad_move("reshape mismatch", lambda x: tf.reshape(x, [-1, 4]), floats(2, 3))
 bad_move("reshape two unknowns", tf.reshape, floats(1, 1), sizes([-1, -1]))
@@ -57,3 +102,4 @@ bad_move("fill negative", lambda x, shape: tf.fill(shape, x), floats(), sizes([-
 bad_move("band too wide", tf.linalg.band_part, floats(2, 3), sizes(3), sizes(0))
 bad("range backwards", tf.range, sizes(3), sizes(1), sizes(1))
 bad("range without steps", tf.range, sizes(1), sizes(3), sizes(0))
+left("range in fractions", lambda step: tf.range(0.0, 1.0, step), np.float32(0.3))
