@@ -1,7 +1,9 @@
 // Finds attention by its structure: a dot, any chain of elementwise ops and rearrangements that
-// nothing else uses, a softmax, perhaps a factor, and a dot over the softmax's axis.
+// nothing else uses, a softmax, perhaps a factor, and a dot over the softmax's axis. Attention
+// never stores its probabilities, so it does not round them to a half either.
 #include "graph/build.h"
 #include "graph/passes.h"
+#include "graph/precision.h"
 #include "graph/rewrite.h"
 #include "kernels/kernels.h"
 
@@ -12,7 +14,8 @@ enum {
 typedef enum role {
     UNINVOLVED,
     SCORES,
-    SOFTMAX, // This and the next hand on the operand that leads to the scores.
+    SOFTMAX, // This and the next two hand on the operand that leads to the scores.
+    ROUNDING,
     FACTOR,
     OUTPUT,
 } role;
@@ -55,6 +58,15 @@ static bool is_private(const search *found, const tg_node *node) {
            !found->schedule.is_fixed[node->id];
 }
 
+static bool converts_half(const tg_node *node) {
+    if (node->kind != TG_NODE_CAST) {
+        return false;
+    }
+    tg_dtype from = node->operands[0]->dtype;
+    return (from == TG_F32 && tg_is_half(node->dtype)) ||
+           (node->dtype == TG_F32 && tg_is_half(from));
+}
+
 static const tg_node *find_scores(const search *found, const tg_node *node, int key_axis,
                                   int steps_left) {
     if (key_axis == TG_NO_AXIS || steps_left == 0 || !is_private(found, node)) {
@@ -70,7 +82,8 @@ static const tg_node *find_scores(const search *found, const tg_node *node, int 
             tg_size_product(found->graph->sizes, a.at + a.rank - dot->depth_rank, dot->depth_rank);
         return key_axis >= dot->batch_rank && tg_kernels_fit_head(head) ? node : NULL;
     }
-    for (int i = 0; node->kind == TG_NODE_MATH && i < node->operand_count; i++) {
+    bool is_elementwise = node->kind == TG_NODE_MATH || converts_half(node);
+    for (int i = 0; is_elementwise && i < node->operand_count; i++) {
         const tg_node *scores = find_scores(found, node->operands[i], key_axis, steps_left - 1);
         if (scores) {
             return scores;
@@ -86,6 +99,10 @@ static bool claim_softmax(search *found, const tg_node *node, int key_axis, bool
     }
     if (node->kind == TG_NODE_VIEW) {
         return claim_softmax(found, node->operands[0], axis_under(node, key_axis), may_have_factor);
+    }
+    if (converts_half(node) && claim_softmax(found, node->operands[0], key_axis, may_have_factor)) {
+        found->roles[node->id] = ROUNDING;
+        return true;
     }
     if (node->kind == TG_NODE_SOFTMAX && key_axis == node->shape.rank - 1) {
         const tg_node *scores = find_scores(found, node->operands[0], key_axis, MAX_CHAIN);
@@ -132,8 +149,12 @@ static tg_node *rebuild(tg_graph *graph, const tg_node *original, tg_node *rebui
         break;
     case SOFTMAX:
         return rebuilt->operands[0];
+    case ROUNDING:
+        found->weights[original->id] = found->weights[original->operands[0]->id];
+        return rebuilt->operands[0];
     case FACTOR:
-        found->weights[original->id] = rebuilt->operands[1 - found->followed[original->id]];
+        found->weights[original->id] =
+            tg_build_widen(graph, rebuilt->operands[1 - found->followed[original->id]]);
         return rebuilt->operands[found->followed[original->id]];
     case OUTPUT: {
         tg_node *operands[] = {rebuilt->operands[0], rebuilt->operands[1],

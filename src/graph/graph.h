@@ -155,7 +155,7 @@ typedef struct tg_requirement {
 typedef struct tg_graph {
     tg_arena *arena;
     tg_size_pool *sizes;
-    tg_graph_options options; // May be set until the graph is compiled.
+    tg_graph_options options; // Set before the graph is built.
     tg_nodes nodes;           // By id.
     tg_map interned;
     TG_LIST(tg_graph_input) inputs;

@@ -13,3 +13,10 @@ tg_node *tg_build_cast_source(tg_graph *graph, tg_node *x, tg_dtype dtype) {
 tg_node *tg_build_widen(tg_graph *graph, tg_node *x) {
     return tg_is_half(x->dtype) ? tg_build_cast_source(graph, x, TG_F32) : x;
 }
+
+tg_node *tg_build_lower_factor(tg_graph *graph, tg_node *x) {
+    if (!graph->options.lowers_products || x->dtype != TG_F32) {
+        return x;
+    }
+    return tg_build_widen(graph, tg_build_cast_source(graph, x, graph->options.lowered_dtype));
+}

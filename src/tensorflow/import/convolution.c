@@ -219,7 +219,7 @@ static tg_node *import_batch_to_space(tg_import_op *op) {
 }
 
 enum {
-    FLOATS = TG_FLOATS | TG_WIDENED,
+    FLOATS = TG_FLOATS | TG_WIDENED | TG_PRODUCT,
     NUMBERS = FLOATS | 1 << TG_I32,
     MOVED = TG_FLOATS | TG_ALL_INTEGERS,
 };

@@ -67,6 +67,14 @@ static tg_node *import_widened(tg_import_op *op, tg_import_function *import_wide
     return round_to(op->graph, output, dtype);
 }
 
+static void lower_factors(tg_import_op *op) {
+    tg_node **inputs = TG_NEW(op->graph->arena, tg_node *, op->input_count);
+    for (int i = 0; i < op->input_count; i++) {
+        inputs[i] = tg_build_lower_factor(op->graph, op->inputs[i]);
+    }
+    op->inputs = inputs;
+}
+
 static tg_node *import_as(tg_import_op *op, const char *name) {
     const tg_import_row *found = find_row(name);
     if (!found) {
@@ -82,6 +90,10 @@ static tg_node *import_as(tg_import_op *op, const char *name) {
                          "a supported dtype");
     }
     op->variant = found->variant;
+    // An Einsum of one input multiplies nothing.
+    if (found->dtypes & TG_PRODUCT && op->input_count > 1) {
+        lower_factors(op);
+    }
     return found->dtypes & TG_WIDENED ? import_widened(op, found->import) : found->import(op);
 }
 

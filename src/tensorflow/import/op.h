@@ -36,6 +36,9 @@ enum {
     // Not a dtype. It makes an op of several steps round only once: the row's function is given
     // f32 in place of each half, and its f32 outputs are then rounded to that half.
     TG_WIDENED = 1 << TG_DTYPE_COUNT,
+    // Nor this. The op is a product, whose f32 inputs mixed precision rounds. That is done here and
+    // not in a pass, which could not tell a depthwise convolution from any other sum.
+    TG_PRODUCT = TG_WIDENED << 1,
 };
 
 typedef struct tg_import_row {

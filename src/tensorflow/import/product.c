@@ -33,11 +33,12 @@ static tg_node *import_einsum(tg_import_op *op) {
 }
 
 static const tg_import_row rows[] = {
-    {"BatchMatMul", 2, TG_NUMBERS, false, import_batch_matmul, NULL},
-    {"BatchMatMulV2", 2, TG_NUMBERS, true, import_batch_matmul, NULL},
-    {"BatchMatMulV3", 2, TG_NUMBERS & ~(1 << TG_F16), true, import_batch_matmul, NULL},
-    {"Einsum", -1, TG_NUMBERS, 0, import_einsum, NULL},
-    {"MatMul", 2, TG_NUMBERS, 0, import_matmul, NULL},
+    {"BatchMatMul", 2, TG_NUMBERS | TG_PRODUCT, false, import_batch_matmul, NULL},
+    {"BatchMatMulV2", 2, TG_NUMBERS | TG_PRODUCT, true, import_batch_matmul, NULL},
+    {"BatchMatMulV3", 2, (TG_NUMBERS & ~(1 << TG_F16)) | TG_PRODUCT, true, import_batch_matmul,
+     NULL},
+    {"Einsum", -1, TG_NUMBERS | TG_PRODUCT, 0, import_einsum, NULL},
+    {"MatMul", 2, TG_NUMBERS | TG_PRODUCT, 0, import_matmul, NULL},
 };
 
 const tg_import_table tg_product_ops = {"Products", rows, TG_COUNT_OF(rows)};
