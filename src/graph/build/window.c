@@ -2,6 +2,11 @@
 // windows that hold it.
 #include "graph/build/window.h"
 
+// A known number of candidates up to this is faster than an unknown one that may be less.
+enum {
+    FEW_CANDIDATES = 3
+};
+
 static tg_size span_of(const tg_window_axis *axis) {
     return tg_size_plus(tg_size_times(tg_size_plus(axis->taps, -1), axis->dilation), 1);
 }
@@ -84,17 +89,27 @@ tg_node *tg_build_next_digit(tg_graph *graph, tg_node *number, tg_size base, tg_
     return tg_build_binary(graph, TG_ADD, number, digit);
 }
 
-// Without dilation, a position is held by one tap in every stride. With it, any tap may hold it.
-static tg_node *candidate_taps(tg_graph *graph, const tg_window_axis *axis, tg_node *position,
-                               int candidate_axis) {
-    int rank = position->shape.rank;
-    if (axis->dilation > 1) {
-        return tg_build_iota(graph, rank, candidate_axis, axis->taps);
-    }
+// Where the windows that may hold `position` would start. Without dilation they are the last that
+// starts by then and a few before it. With it, there is one for each tap.
+static tg_node *candidate_starts(tg_graph *graph, const tg_window_axis *axis, tg_node *position,
+                                 int candidate_axis) {
     tg_size stride = tg_size_constant(graph->sizes, axis->stride);
-    return tg_build_next_digit(
-        graph, tg_build_iota(graph, rank, candidate_axis, tg_size_ceil_div(axis->taps, stride)),
-        stride, tg_build_with_number(graph, TG_REM, position, (double)axis->stride));
+    tg_size count = axis->taps;
+    int64_t step = axis->dilation;
+    if (axis->dilation == 1) {
+        tg_node *past = tg_build_with_number(graph, TG_REM, position, (double)axis->stride);
+        tg_size last = tg_size_mul(tg_size_plus(axis->count, -1), stride);
+        position = tg_build_binary(graph, TG_MIN, tg_build_binary(graph, TG_SUB, position, past),
+                                   tg_build_size(graph, TG_I64, last));
+        count = tg_size_ceil_div(axis->taps, stride);
+        if (tg_size_is_constant(axis->count, NULL) || tg_size_estimate(count) > FEW_CANDIDATES) {
+            count = tg_size_min(count, axis->count);
+        }
+        step = axis->stride;
+    }
+    tg_node *candidates = tg_build_iota(graph, position->shape.rank, candidate_axis, count);
+    return tg_build_binary(graph, TG_SUB, position,
+                           tg_build_with_number(graph, TG_MUL, candidates, (double)step));
 }
 
 static tg_node *and_below(tg_graph *graph, tg_node *condition, tg_node *x, tg_size limit) {
@@ -110,10 +125,9 @@ tg_holders tg_build_holders(tg_graph *graph, const tg_window *window, const tg_e
         tg_node *position = tg_build_binary(
             graph, TG_ADD, tg_build_iota(graph, 2 * window->rank, i, image->at[i + 1]),
             tg_build_size(graph, TG_I64, axis->before));
-        tg_node *tap = candidate_taps(graph, axis, position, window->rank + i);
-        tg_node *start =
-            tg_build_binary(graph, TG_SUB, position,
-                            tg_build_with_number(graph, TG_MUL, tap, (double)axis->dilation));
+        tg_node *start = candidate_starts(graph, axis, position, window->rank + i);
+        tg_node *tap = tg_build_with_number(
+            graph, TG_DIV, tg_build_binary(graph, TG_SUB, position, start), (double)axis->dilation);
         tg_node *number = tg_build_with_number(
             graph, TG_DIV, tg_build_binary(graph, TG_MAX, start, zero), (double)axis->stride);
         tg_node *starts_there = tg_build_binary(

@@ -1,5 +1,5 @@
 // The builder's normal forms, on which the passes rely, and its errors.
-#include "graph/build.h"
+#include "graph/window.h"
 
 #include "test.h"
 

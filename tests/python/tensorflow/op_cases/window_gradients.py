@@ -98,7 +98,7 @@ def max_pools(x, size, stride, padding):
     ]
 
 
-for window in [(2, 2, "VALID"), (3, 2, "SAME"), ([2, 3], [3, 1], "SAME")]:
+for window in [(2, 2, "VALID"), (3, 2, "SAME"), ([2, 3], [3, 1], "SAME"), ([7, 8], 1, "VALID")]:
     good(
         f"pool gradients {window}",
         lambda x, window=window: [
@@ -222,6 +222,13 @@ for version, layout, training, factor, shape in [
         *(Fixed(floats(4)) for _ in range(4)),
         dtypes=SINGLE + HALVES if version and shape[0] > 1 else SINGLE,
     )
+good(
+    "batch norm on a tape",
+    with_gradients(lambda *inputs: tf.compat.v1.nn.fused_batch_norm(*inputs)[0]),
+    floats(2, 5, 3, 4),
+    floats(4),
+    floats(4),
+)
 good(
     "batch norm of nothing",
     lambda x, *vectors: [
