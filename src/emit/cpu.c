@@ -84,6 +84,17 @@ static const tg_memory *compute_into_memory(tg_emitter *emitter, const tg_op *op
     return memory;
 }
 
+static void compute_into_registers(tg_emitter *emitter, const tg_op *op) {
+    const tg_value *result = op->results.items[0];
+    int64_t count = tg_storage_vectors(&result->shape, emitter->lanes);
+    const tg_term **vectors = TG_NEW(emitter->arena, const tg_term *, count);
+    for (int64_t i = 0; i < count; i++) {
+        const tg_point *point = tg_cpu_register_point(emitter, &result->shape, i);
+        vectors[i] = tg_cpu_term(emitter, tg_cpu_compute(emitter, op, point), true);
+    }
+    tg_cpu_bind_registers(emitter, result, vectors);
+}
+
 static void define_result(tg_emitter *emitter, const tg_op *op) {
     const tg_value *result = op->results.items[0];
     tg_binding *binding = &emitter->bindings[result->id];
@@ -93,6 +104,8 @@ static void define_result(tg_emitter *emitter, const tg_op *op) {
         binding->element = tg_cpu_compute(emitter, op, tg_cpu_point(emitter));
     } else if (emitter->storage[result->id].in_memory) {
         binding->memory = compute_into_memory(emitter, op);
+    } else if (emitter->storage[result->id].in_registers) {
+        compute_into_registers(emitter, op);
     }
 }
 

@@ -9,6 +9,8 @@ enum {
     RECOMPUTED_COST = 3, // A value up to this cost is computed again rather than stored.
     UNROLLED_COST = 512, // The most instructions to unroll for the sake of registers.
     MAX_DEPTH = 128,     // Bounds the recursion of emitters over a chain of values.
+    UNROLLED_VECTORS = 4,
+    LONG_CHAIN = 16, // The cost from which a stored value's latency matters.
     PANEL_ROWS = 16,
     MANY_NESTS = -1,
 };
@@ -22,6 +24,7 @@ typedef struct use {
     bool is_dot_operand; // Read over and over by a microkernel.
     bool is_packed;      // Copied by a dot, a panel at a time.
     bool is_moved;       // At other coordinates than those of its nest.
+    bool is_picked;      // Other than by an unrolled op or store.
 } use;
 
 typedef struct memory_write {
@@ -191,11 +194,12 @@ static void add_use(analysis *pass, const tg_value *value, use added) {
     all->is_dot_operand |= added.is_dot_operand;
     all->is_packed |= added.is_packed;
     all->is_moved |= added.is_moved;
+    all->is_picked |= added.is_picked;
     pass->storage[value->id].last = all->last;
 }
 
 static use use_here(const analysis *pass, bool is_looped) {
-    return (use){.nest = pass->position, .last = pass->position, .is_looped = is_looped};
+    return (use){.nest = pass->position, .last = pass->position, .is_looped = is_looped, .is_picked = true};
 }
 
 // Whether `store` writes each element just where `load` reads it, and nowhere else.
@@ -268,18 +272,47 @@ static bool needs_memory(const analysis *pass, const tg_op *op) {
            !only_moves(op) && value->dtype != TG_I64;
 }
 
+static bool follows_sums(const tg_op *op) {
+    TG_FOR_EACH (operand, &op->operands) {
+        if (is_tile(*operand) && (*operand)->op && (*operand)->op->code == TG_OP_FOR) {
+            return true;
+        }
+    }
+    return false;
+}
+
+// Whether a stored tile is worth unrolling. In a loop the processor would not see far enough to
+// overlap the vectors' long chains, and a loop's sums would have to leave their registers first.
+static bool repays_unrolling(const analysis *pass, const tg_value *value) {
+    return tg_storage_vectors(&value->shape, pass->lanes) == 1 ||
+           pass->storage[value->id].cost >= LONG_CHAIN || follows_sums(value->op);
+}
+
+// Whether a tile is computed an op at a time into variables, which all of its nests share.
+static bool is_unrolled(const analysis *pass, const tg_op *op) {
+    const tg_value *value = op->results.items[0];
+    int64_t vectors = tg_storage_vectors(&value->shape, pass->lanes);
+    return is_elementwise(op) && !pass->uses[value->id].is_picked && value->dtype != TG_I64 &&
+           vectors <= (follows_sums(op) ? pass->registers : UNROLLED_VECTORS) &&
+           tg_shape_elements(&value->shape) == vectors * pass->lanes;
+}
+
 static void visit_value_op(analysis *pass, const tg_op *op) {
     const tg_value *value = op->results.items[0];
     use passed = use_here(pass, true);
     if (is_tile(value)) {
-        pass->storage[value->id].in_memory = needs_memory(pass, op);
-        if (!pass->storage[value->id].in_memory) {
+        tg_storage *storage = &pass->storage[value->id];
+        storage->in_registers = is_unrolled(pass, op);
+        storage->in_memory = !storage->in_registers && needs_memory(pass, op);
+        passed.is_looped = passed.is_picked = !storage->in_registers;
+        if (!storage->in_registers && !storage->in_memory) {
             passed = pass->uses[value->id];
             passed.depth++;
             passed.is_looped |= !is_elementwise(op);
             passed.is_dot_operand &= op->code == TG_OP_BROADCAST;
             passed.is_packed = false;
             passed.is_moved |= only_moves(op);
+            passed.is_picked = true;
         }
     } else if (value->is_ref) {
         passed.last = (int)tg_max(passed.last, pass->uses[value->id].last);
@@ -300,7 +333,9 @@ static void visit_statement(analysis *pass, const tg_op *op) {
     int stored = op->code == TG_OP_STORE ? 1 + op->operands.items[0]->shape.rank : -1;
     for (int i = 0; i < op->operands.count; i++) {
         const tg_value *operand = op->operands.items[i];
-        add_use(pass, operand, use_here(pass, i != stored || can_compute_in_place(operand->op)));
+        use used = use_here(pass, i != stored || can_compute_in_place(operand->op));
+        used.is_picked = i != stored || !repays_unrolling(pass, operand);
+        add_use(pass, operand, used);
     }
 }
 
