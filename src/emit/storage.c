@@ -199,7 +199,8 @@ static void add_use(analysis *pass, const tg_value *value, use added) {
 }
 
 static use use_here(const analysis *pass, bool is_looped) {
-    return (use){.nest = pass->position, .last = pass->position, .is_looped = is_looped, .is_picked = true};
+    return (use){
+        .nest = pass->position, .last = pass->position, .is_looped = is_looped, .is_picked = true};
 }
 
 // Whether `store` writes each element just where `load` reads it, and nowhere else.

@@ -33,23 +33,9 @@ static bool repeats_weights(const folding *pass, const tg_node *node) {
     return result;
 }
 
-// The same elements, with extent 1 along each axis that only repeats them.
-static tg_node *without_repeats(tg_graph *graph, tg_node *node) {
-    if (node->kind != TG_NODE_VIEW) {
-        return node;
-    }
-    tg_extents shape = node->shape;
-    for (int i = 0; i < shape.rank; i++) {
-        if (node->attributes.view->axes[i] == TG_NO_AXIS) {
-            shape.at[i] = tg_size_constant(graph->sizes, 1);
-        }
-    }
-    return tg_build_view(graph, node->operands[0], &shape, node->attributes.view);
-}
-
 // The node as a vector, if it varies along its last axis alone.
 static tg_node *as_channels(tg_graph *graph, tg_node *node) {
-    node = without_repeats(graph, node);
+    node = tg_graph_without_repeats(graph, node);
     int last = node->shape.rank - 1;
     return last >= 0 && tg_size_is(tg_graph_elements(graph, node, 0, last), 1)
                ? tg_build_rearrange(graph, node, 1, &last)
@@ -91,7 +77,8 @@ static tg_node *scale_product(tg_graph *graph, const scaled *form) {
         product->kind == TG_NODE_DOT ? product->operands : product->operands[0]->operands;
     tg_node *weights = factors[form->weights];
     weights = tg_build_binary(
-        graph, TG_MUL, product->kind == TG_NODE_DOT ? weights : without_repeats(graph, weights),
+        graph, TG_MUL,
+        product->kind == TG_NODE_DOT ? weights : tg_graph_without_repeats(graph, weights),
         form->scale);
     tg_node *operands[] = {factors[1 - form->weights], weights};
     if (product->kind == TG_NODE_REDUCE) {

@@ -76,6 +76,14 @@ typedef enum tg_node_kind {
     TG_NODE_COPY,
     // (b of a dot) As [batch, panels, depth, `number` columns], for the dot's kernel.
     TG_NODE_PACK,
+    // A dot whose b needs no pack. Its first batch axis only repeats the operands, and each element
+    // along it sums over one part of the depth.
+    TG_NODE_STAGED,
+    // (padded image, filter as [points, inputs, outputs] or its pack) A convolution of 3 by 3 taps.
+    TG_NODE_WINOGRAD,
+    // (padded image, gradient) [parts, points, inputs, outputs], whose sum over the parts is the
+    // gradient of the filter's points.
+    TG_NODE_WINOGRAD_GRADIENT,
     // A dot of queries and keys, which only the logits of one attention use.
     TG_NODE_SCORES,
     // (logits, values, optional weights) The dot of values with softmax(logits) * weights, where

@@ -1,5 +1,5 @@
 // The last rewrite before fusion. Afterwards there is no softmax, the second operand of every dot
-// is a pack or is dense, and outputs and the pieces of concatenations are copies.
+// is a pack, is dense or is staged, and outputs and the pieces of concatenations are copies.
 #include "graph/build.h"
 #include "graph/passes.h"
 #include "graph/reduction.h"
@@ -34,6 +34,58 @@ static tg_node *lower_softmax(tg_graph *graph, tg_node *x) {
         tg_build_binary(graph, TG_DIV, tg_build_number(graph, x->dtype, 1), total));
 }
 
+static tg_node *pack(tg_graph *graph, const tg_target *target, tg_node *b, int batch_rank,
+                     int depth_rank) {
+    int first_column = batch_rank + depth_rank;
+    tg_size columns = tg_graph_elements(graph, b, first_column, b->shape.rank - first_column);
+    int width = tg_kernels_panel_width(target, b->dtype, columns);
+    tg_size panel = tg_size_constant(graph->sizes, width);
+    tg_node node = {
+        .kind = TG_NODE_PACK,
+        .dtype = b->dtype,
+        .shape = {4,
+                  {tg_graph_elements(graph, b, 0, batch_rank), tg_size_ceil_div(columns, panel),
+                   tg_graph_elements(graph, b, batch_rank, depth_rank), panel}},
+        .operand_count = 1,
+        .operands = &b,
+        .attributes = {.number = width, .batch_rank = batch_rank, .depth_rank = depth_rank},
+    };
+    return tg_graph_intern(graph, &node);
+}
+
+// Whether a's memory runs along the rows of the dot.
+static bool is_transposed(const tg_node *dot) {
+    const tg_node *a = dot->operands[0];
+    int axis = a->shape.rank - dot->attributes.depth_rank - 1;
+    return a->kind == TG_NODE_VIEW && axis >= dot->attributes.batch_rank &&
+           a->attributes.view->axes[axis] == a->operands[0]->shape.rank - 1;
+}
+
+static tg_node *repeat(tg_graph *graph, tg_node *x, tg_size count) {
+    x = tg_build_insert_axis(graph, x, 0);
+    tg_extents shape = x->shape;
+    shape.at[0] = count;
+    return tg_build_broadcast(graph, x, &shape);
+}
+
+static tg_node *stage_dot(tg_graph *graph, const tg_node *dot, tg_size parts) {
+    tg_node staged = *dot;
+    staged.kind = TG_NODE_STAGED;
+    staged.operands = (tg_node *[]){repeat(graph, dot->operands[0], parts),
+                                    repeat(graph, dot->operands[1], parts)};
+    staged.attributes.batch_rank++;
+    staged.shape = (tg_extents){1, {parts}};
+    for (int i = 0; i < dot->shape.rank; i++) {
+        staged.shape.at[staged.shape.rank++] = dot->shape.at[i];
+    }
+    return tg_build_reduce(graph, TG_ADD, tg_graph_intern(graph, &staged), 1, false);
+}
+
+static bool has_room_for_parts(const tg_node *dot) {
+    return dot->shape.rank < TG_MAX_RANK && dot->operands[0]->shape.rank < TG_MAX_RANK &&
+           dot->operands[1]->shape.rank < TG_MAX_RANK;
+}
+
 static tg_node *lower_dot(tg_graph *graph, const lowering *pass, const tg_node *original,
                           tg_node *dot) {
     tg_node *b = dot->operands[1];
@@ -47,25 +99,18 @@ static tg_node *lower_dot(tg_graph *graph, const lowering *pass, const tg_node *
         return tg_reduction_from_dot(graph, dot);
     }
 
-    bool is_dense =
-        b->kind == TG_NODE_INPUT && !pass->schedule->is_fixed[original->operands[1]->id];
-    if (is_dense && tg_kernels_prefer_unpacked(pass->target, dot->dtype, rows, columns)) {
+    bool is_kept = pass->schedule->is_fixed[original->operands[1]->id];
+    if (!is_kept && b->kind == TG_NODE_INPUT &&
+        tg_kernels_prefer_unpacked(pass->target, dot->dtype, rows, columns)) {
         return tg_graph_intern(graph, dot);
     }
-
-    int width = tg_kernels_panel_width(pass->target, dot->dtype, columns);
-    tg_size panel = tg_size_constant(graph->sizes, width);
-    tg_node pack = {
-        .kind = TG_NODE_PACK,
-        .dtype = b->dtype,
-        .shape = {4,
-                  {tg_graph_elements(graph, b, 0, batch_rank), tg_size_ceil_div(columns, panel),
-                   tg_graph_elements(graph, b, batch_rank, depth_rank), panel}},
-        .operand_count = 1,
-        .operands = &b,
-        .attributes = {.number = width, .batch_rank = batch_rank, .depth_rank = depth_rank},
-    };
-    dot->operands[1] = tg_graph_intern(graph, &pack);
+    if (!is_kept && has_room_for_parts(dot) && tg_kernels_prefer_staged(rows, is_transposed(dot))) {
+        return stage_dot(
+            graph, dot,
+            tg_kernels_staged_parts(tg_graph_elements(graph, b, 0, batch_rank), rows, columns,
+                                    tg_graph_elements(graph, b, batch_rank, depth_rank)));
+    }
+    dot->operands[1] = pack(graph, pass->target, b, batch_rank, depth_rank);
     return tg_graph_intern(graph, dot);
 }
 
@@ -78,11 +123,8 @@ static tg_node *lower(tg_graph *graph, const tg_node *original, tg_node *rebuilt
         return tg_reduction_lower(graph, rebuilt);
     case TG_NODE_DOT:
         return lower_dot(graph, pass, original, rebuilt);
-    case TG_NODE_VIEW:
-        if (rebuilt->operands[0]->kind == TG_NODE_VIEW) {
-            return tg_build_view(graph, rebuilt->operands[0], &rebuilt->shape,
-                                 rebuilt->attributes.view);
-        }
+    case TG_NODE_WINOGRAD:
+        rebuilt->operands[1] = pack(graph, pass->target, rebuilt->operands[1], 1, 1);
         break;
     case TG_NODE_RESHAPE:
     case TG_NODE_CONCAT:
@@ -93,7 +135,7 @@ static tg_node *lower(tg_graph *graph, const tg_node *original, tg_node *rebuilt
     default:
         break;
     }
-    return tg_graph_intern(graph, rebuilt);
+    return tg_graph_rebuild(graph, rebuilt);
 }
 
 void tg_pass_lower(tg_graph *graph, const tg_target *target) {

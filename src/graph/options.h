@@ -12,7 +12,8 @@
     X(ELEMENTWISE, "elementwise")                                                                  \
     X(GELU, "gelu")                                                                                \
     X(LAYER_NORM, "layer_norm")                                                                    \
-    X(MATMUL_EPILOGUE, "matmul_epilogue")
+    X(MATMUL_EPILOGUE, "matmul_epilogue")                                                          \
+    X(WINOGRAD, "winograd")
 
 typedef enum tg_pattern {
 #define X(name, text) TG_PATTERN_##name,

@@ -34,8 +34,16 @@ static tg_step generate_step(tg_graph *graph, const tg_group *group, const tg_ta
 
 tg_program tg_program_compile(tg_graph *graph, const tg_target *target, tg_arena *kernel_arena) {
     tg_pass_choose_layouts(graph);
-    tg_pass_find_attention(graph);
-    tg_pass_fold_scales(graph);
+    tg_pass_simplify(graph);
+    if (tg_options_allow(&graph->options, TG_PATTERN_ATTENTION)) {
+        tg_pass_find_attention(graph);
+    }
+    if (tg_options_allow(&graph->options, TG_PATTERN_BATCH_NORM_FOLD)) {
+        tg_pass_fold_scales(graph);
+    }
+    if (tg_options_allow(&graph->options, TG_PATTERN_WINOGRAD)) {
+        tg_pass_use_winograd(graph);
+    }
     tg_pass_lower(graph, target);
     tg_fusion fusion = tg_fuse(graph);
     tg_program program = {0};

@@ -1,5 +1,7 @@
 #include "graph/rewrite.h"
 
+#include "graph/build.h"
+
 typedef struct visit {
     tg_node *node;
     int next_operand;
@@ -90,6 +92,27 @@ void tg_graph_rewrite(tg_graph *graph, const tg_schedule *schedule, tg_rule *rul
     TG_FOR_EACH (output, &graph->outputs) {
         *output = replacements[(*output)->id];
     }
+}
+
+tg_node *tg_graph_rebuild(tg_graph *graph, const tg_node *rebuilt) {
+    if (rebuilt->kind == TG_NODE_VIEW && rebuilt->operands[0]->kind == TG_NODE_VIEW) {
+        return tg_build_view(graph, rebuilt->operands[0], &rebuilt->shape,
+                             rebuilt->attributes.view);
+    }
+    return tg_graph_intern(graph, rebuilt);
+}
+
+tg_node *tg_graph_without_repeats(tg_graph *graph, tg_node *node) {
+    if (node->kind != TG_NODE_VIEW) {
+        return node;
+    }
+    tg_extents shape = node->shape;
+    for (int i = 0; i < shape.rank; i++) {
+        if (node->attributes.view->axes[i] == TG_NO_AXIS) {
+            shape.at[i] = tg_size_constant(graph->sizes, 1);
+        }
+    }
+    return tg_build_view(graph, node->operands[0], &shape, node->attributes.view);
 }
 
 tg_size tg_graph_elements(const tg_graph *graph, const tg_node *node, int first, int count) {

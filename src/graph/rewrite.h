@@ -20,8 +20,19 @@ typedef tg_node *tg_rule(tg_graph *graph, const tg_node *original, tg_node *rebu
 
 void tg_graph_rewrite(tg_graph *graph, const tg_schedule *schedule, tg_rule *rule, void *context);
 
+// Interns a rebuilt node. A view whose operand has become a view is composed with it.
+tg_node *tg_graph_rebuild(tg_graph *graph, const tg_node *rebuilt);
+
+// The same elements, with extent 1 along each axis that only repeats them.
+tg_node *tg_graph_without_repeats(tg_graph *graph, tg_node *node);
+
 // The number of elements along `count` axes from `first` on.
 tg_size tg_graph_elements(const tg_graph *graph, const tg_node *node, int first, int count);
+
+static inline bool tg_graph_is_elementwise(const tg_node *node) {
+    return node->kind == TG_NODE_MATH || node->kind == TG_NODE_CAST ||
+           node->kind == TG_NODE_BITCAST;
+}
 
 // How many axes of a dot's result are columns.
 int tg_graph_column_rank(const tg_node *dot);

@@ -10,10 +10,11 @@ enum {
 
     USUAL_COLUMNS = 256, // Stands in for an unknown number.
     PROGRAMS_PER_THREAD = 4,
+    ENOUGH_PROGRAMS = 32, // For any machine, since parts must not depend on the threads.
 };
 
 // Each row of sums needs `vectors` registers. So does b, and a needs one.
-static int64_t most_rows(const tg_target *target, int64_t vectors) {
+int64_t tg_blocking_most_rows(const tg_target *target, int64_t vectors) {
     return tg_min(MAX_ROWS, (target->vector_registers - 1) / vectors - 1);
 }
 
@@ -31,7 +32,7 @@ int tg_kernels_panel_width(const tg_target *target, tg_dtype dtype, tg_size colu
     int64_t best = 1;
     double best_time = 0;
     for (int64_t vectors = 1; vectors <= target->vector_registers / 8; vectors++) {
-        int64_t rows = most_rows(target, vectors);
+        int64_t rows = tg_blocking_most_rows(target, vectors);
         // Wide panels are also worth a little for the rows of a that they read less often.
         double time =
             (double)(tg_ceil_div(count, vectors * lanes) * (step_time(rows, vectors) + rows)) /
@@ -51,7 +52,7 @@ bool tg_kernels_prefer_unpacked(const tg_target *target, tg_dtype dtype, tg_size
 }
 
 static int64_t choose_rows(const tg_target *target, int64_t count, int64_t vectors) {
-    int64_t best = tg_max(1, tg_min(count, most_rows(target, vectors)));
+    int64_t best = tg_max(1, tg_min(count, tg_blocking_most_rows(target, vectors)));
     for (int64_t rows = best - 1; rows > 0; rows--) {
         // A lower tile must gain something, since each height is a kernel to compile.
         if (tg_ceil_div(count, rows) * step_time(rows, vectors) * 51 <
@@ -62,30 +63,31 @@ static int64_t choose_rows(const tg_target *target, int64_t count, int64_t vecto
     return best;
 }
 
-static void choose_tile(tg_generator *generator, tg_size run, tg_blocking *blocking) {
+tg_blocking tg_blocking_choose_tile(tg_generator *generator, tg_size run) {
+    tg_blocking blocking = {0};
     const tg_formula *formula = generator->formula;
     const tg_target *target = generator->target;
     tg_dtype dtype = formula->product.result->dtype;
     tg_size rows = tg_generate_elements(generator, &formula->rows);
-    blocking->columns =
-        formula->panel_width
-            ? formula->panel_width
-            : tg_kernels_panel_width(target, dtype,
-                                     tg_generate_elements(generator, &formula->columns));
-    int64_t vectors = blocking->columns / tg_generate_lanes(target, dtype);
-    int64_t most = most_rows(target, vectors);
-    blocking->may_have_few_rows =
+    blocking.columns = formula->panel_width
+                           ? formula->panel_width
+                           : tg_kernels_panel_width(
+                                 target, dtype, tg_generate_elements(generator, &formula->columns));
+    int64_t vectors = blocking.columns / tg_generate_lanes(target, dtype);
+    int64_t most = tg_blocking_most_rows(target, vectors);
+    blocking.may_have_few_rows =
         !tg_size_is_constant(rows, NULL) && tg_size_estimate(rows) < 4 * most;
-    blocking->rows = blocking->may_have_few_rows
-                         ? tg_min(most, FEW_ROWS)
-                         : choose_rows(target, tg_min(tg_size_estimate(rows), INT32_MAX), vectors);
+    blocking.rows = blocking.may_have_few_rows
+                        ? tg_min(most, FEW_ROWS)
+                        : choose_rows(target, tg_min(tg_size_estimate(rows), INT32_MAX), vectors);
 
     // Short steps are unrolled, so that the loop's own instructions stay a small part.
-    blocking->depth_step = 1;
-    while (blocking->depth_step * blocking->rows * vectors < 18 && blocking->depth_step < 4 &&
-           tg_generate_divides(2 * blocking->depth_step, run)) {
-        blocking->depth_step *= 2;
+    blocking.depth_step = 1;
+    while (blocking.depth_step * blocking.rows * vectors < 18 && blocking.depth_step < 4 &&
+           tg_generate_divides(2 * blocking.depth_step, run)) {
+        blocking.depth_step *= 2;
     }
+    return blocking;
 }
 
 static tg_size round_up(tg_generator *generator, tg_size size, int64_t multiple) {
@@ -134,8 +136,7 @@ static tg_size choose_ahead_step(tg_generator *generator, const tg_blocking *blo
 
 tg_blocking tg_blocking_choose(tg_generator *generator, tg_size run) {
     const tg_formula *formula = generator->formula;
-    tg_blocking blocking = {0};
-    choose_tile(generator, run, &blocking);
+    tg_blocking blocking = tg_blocking_choose_tile(generator, run);
     int64_t bytes = tg_dtype_bytes(formula->product.result->dtype);
     tg_size one = tg_generate_constant(generator, 1);
     tg_size depth = tg_generate_elements(generator, &formula->product.depth);
@@ -171,4 +172,44 @@ tg_blocking tg_blocking_choose(tg_generator *generator, tg_size run) {
         blocking.ahead_step = choose_ahead_step(generator, &blocking, bytes);
     }
     return blocking;
+}
+
+tg_size tg_blocking_count_parts(tg_size depth, int64_t least, int64_t programs) {
+    tg_size zero = tg_size_times(depth, 0);
+    int64_t most = tg_ceil_div(ENOUGH_PROGRAMS, tg_max(programs, 1));
+    tg_size parts =
+        tg_size_max(tg_size_div(depth, tg_size_plus(zero, least)), tg_size_plus(zero, 1));
+    return most == 1 ? tg_size_plus(zero, 1) : tg_size_min(parts, tg_size_plus(zero, most));
+}
+
+void tg_blocking_take_share(tg_generator *generator, tg_value *number, tg_size shares,
+                            tg_size extent, int64_t unit, tg_value **out_bounds) {
+    tg_value *units = tg_generate_argument(
+        generator, tg_size_ceil_div(extent, tg_generate_constant(generator, unit)));
+    tg_value *count = tg_generate_argument(generator, shares);
+    for (int i = 0; i < 2; i++) {
+        tg_value *before =
+            tg_generate_mul(generator, tg_generate_plus(generator, number, i), units);
+        before =
+            tg_tile_binary(generator->builder, TG_MAX, tg_generate_div(generator, before, count),
+                           tg_tile_index(generator->builder, 0));
+        out_bounds[i] = tg_generate_times(generator, before, unit);
+    }
+    out_bounds[1] =
+        tg_generate_min(generator, out_bounds[1], tg_generate_argument(generator, extent));
+}
+
+void tg_blocking_estimate(tg_generator *generator, tg_size batches) {
+    const tg_formula *formula = generator->formula;
+    tg_size rows = tg_generate_elements(generator, &formula->rows);
+    tg_size weights =
+        tg_size_mul(batches, tg_size_mul(tg_generate_elements(generator, &formula->product.depth),
+                                         tg_generate_elements(generator, &formula->columns)));
+    generator->result.product_flops = tg_size_times(tg_size_mul(weights, rows), 2);
+    // Reading b costs about as much as multiplying it by two rows.
+    tg_size multiplying = tg_size_div(tg_size_mul(weights, tg_size_plus(rows, 2)),
+                                      tg_generate_constant(generator, 16));
+    generator->result.cycles = tg_size_add(
+        multiplying,
+        tg_generate_cycles(generator, tg_generate_elements(generator, &formula->spanned)));
 }

@@ -45,6 +45,17 @@ bool tg_formula_joins(const tg_formula *formula, const tg_affine *affine, int ou
     return affine->steps[outer] == tg_size_mul(affine->steps[inner], formula->extents[inner]);
 }
 
+bool tg_formula_is_contiguous(const tg_formula *formula, const tg_affine *affine,
+                              const tg_axes *axes) {
+    for (int i = 1; i < axes->count; i++) {
+        if (!tg_formula_joins(formula, affine, axes->at[i - 1], axes->at[i])) {
+            return false;
+        }
+    }
+    tg_size step = axes->count > 0 ? affine->steps[axes->at[axes->count - 1]] : NULL;
+    return step && tg_size_is(step, 1);
+}
+
 static bool all_join(const tg_formula *formula, int outer, int inner) {
     TG_FOR_EACH (expression, &formula->expressions) {
         if (!tg_formula_joins(formula, &(*expression)->place.affine, outer, inner)) {

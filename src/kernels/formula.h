@@ -69,6 +69,14 @@ typedef struct tg_product {
     tg_axes depth;
 } tg_product;
 
+// The batch, height, width and channels of a product's operands and result. A gradient's result has
+// parts, points, inputs and outputs instead.
+typedef struct tg_images {
+    tg_axes a[4];
+    tg_axes b[4];
+    tg_axes result[4];
+} tg_images;
+
 // `value` is stored at `place`, unless there is a `condition`: then it is what `message` reports.
 typedef struct tg_result {
     const tg_expression *value;
@@ -78,16 +86,19 @@ typedef struct tg_result {
 } tg_result;
 
 typedef enum tg_family {
-    TG_FAMILY_MAP,       // Elementwise.
-    TG_FAMILY_ROWS,      // With reductions along the innermost axes: softmax, norms, sums.
-    TG_FAMILY_WINDOWS,   // With one reduction across them: pooling, depthwise convolution, sums.
-    TG_FAMILY_MATMUL,    // With a product: matrix multiplication and convolution.
-    TG_FAMILY_ATTENTION, // With a product of a softmax of a product.
-    TG_FAMILY_PACK,      // Lays out the second operand of a product.
-    TG_FAMILY_SCATTER,   // Combines updates into the rows that data chooses.
-    TG_FAMILY_SCAN,      // Running sums and products.
-    TG_FAMILY_SORT,      // The positions of the greatest elements.
-    TG_FAMILY_PHILOX,    // Random words.
+    TG_FAMILY_MAP,      // Elementwise.
+    TG_FAMILY_ROWS,     // With reductions along the innermost axes: softmax, norms, sums.
+    TG_FAMILY_WINDOWS,  // With reductions across them: pooling, depthwise convolution, sums.
+    TG_FAMILY_MATMUL,   // With a product: matrix multiplication and convolution.
+    TG_FAMILY_STAGED,   // The same where b is not packed, and the depth may be taken in parts.
+    TG_FAMILY_WINOGRAD, // With a convolution of 3 by 3 taps.
+    TG_FAMILY_WINOGRAD_GRADIENT, // The points of such a filter's gradient.
+    TG_FAMILY_ATTENTION,         // With a product of a softmax of a product.
+    TG_FAMILY_PACK,              // Lays out the second operand of a product.
+    TG_FAMILY_SCATTER,           // Combines updates into the rows that data chooses.
+    TG_FAMILY_SCAN,              // Running sums and products.
+    TG_FAMILY_SORT,              // The positions of the greatest elements.
+    TG_FAMILY_PHILOX,            // Random words.
 } tg_family;
 
 typedef struct tg_formula {
@@ -110,6 +121,9 @@ typedef struct tg_formula {
     // In a matmul, b is a load whose offset is the start of dense [batch, depth, columns] data, or,
     // if this is not 0, of [batch, panels, depth, panel_width] data. A pack writes the latter.
     int panel_width;
+    // A staged product and a gradient share their depth among so many, which come first in `batch`.
+    tg_size parts;
+    tg_images images; // Winograd has these in place of the other axes.
     // In attention, the product's a is the logits. Their softmax over the product's depth, times
     // `weight` if that is not NULL, is what multiplies b. Logits are a function of `scores`.
     tg_product scores;
@@ -135,6 +149,10 @@ uint32_t tg_formula_axes_of(tg_arena *arena, const tg_formula *formula,
 
 // Whether `affine` takes even steps through `outer` and `inner` together.
 bool tg_formula_joins(const tg_formula *formula, const tg_affine *affine, int outer, int inner);
+
+// Whether `affine` takes steps of 1 through all of `axes`, of which there are some.
+bool tg_formula_is_contiguous(const tg_formula *formula, const tg_affine *affine,
+                              const tg_axes *axes);
 
 // Removes and gives the most axes from the end of `axes` that every place steps through evenly.
 tg_axes tg_formula_take_run(const tg_formula *formula, tg_axes *axes);

@@ -8,6 +8,9 @@ static const struct {
     [TG_FAMILY_ROWS] = {"rows", tg_generate_rows},
     [TG_FAMILY_WINDOWS] = {"windows", tg_generate_windows},
     [TG_FAMILY_MATMUL] = {"matmul", tg_generate_matmul},
+    [TG_FAMILY_STAGED] = {"staged", tg_generate_staged},
+    [TG_FAMILY_WINOGRAD] = {"winograd", tg_generate_winograd},
+    [TG_FAMILY_WINOGRAD_GRADIENT] = {"winograd_gradient", tg_generate_winograd_gradient},
     [TG_FAMILY_ATTENTION] = {"attention", tg_generate_attention},
     [TG_FAMILY_PACK] = {"pack", tg_generate_pack},
     [TG_FAMILY_SCATTER] = {"scatter", tg_generate_scatter},
@@ -108,6 +111,18 @@ tg_value *tg_generate_add(tg_generator *generator, tg_value *a, tg_value *b) {
     return tg_tile_binary(generator->builder, TG_ADD, a, b);
 }
 
+tg_value *tg_generate_plus(tg_generator *generator, tg_value *a, int64_t b) {
+    return tg_generate_add(generator, a, tg_tile_index(generator->builder, b));
+}
+
+tg_value *tg_generate_sub(tg_generator *generator, tg_value *a, tg_value *b) {
+    return tg_tile_binary(generator->builder, TG_SUB, a, b);
+}
+
+tg_value *tg_generate_div(tg_generator *generator, tg_value *a, tg_value *b) {
+    return tg_tile_binary(generator->builder, TG_DIV, a, b);
+}
+
 tg_value *tg_generate_mul(tg_generator *generator, tg_value *a, tg_value *b) {
     return tg_tile_binary(generator->builder, TG_MUL, a, b);
 }
@@ -120,6 +135,11 @@ tg_value *tg_generate_min(tg_generator *generator, tg_value *a, tg_value *b) {
     return tg_tile_binary(generator->builder, TG_MIN, a, b);
 }
 
+tg_value *tg_generate_zeros(tg_generator *generator, tg_dtype dtype, tg_shape shape) {
+    return tg_tile_broadcast(generator->builder, tg_tile_number(generator->builder, dtype, 0),
+                             shape);
+}
+
 tg_op *tg_generate_begin_loop(tg_generator *generator, tg_value *lower, tg_value *upper,
                               int64_t step, tg_value *initial) {
     tg_builder *builder = generator->builder;
@@ -130,6 +150,28 @@ tg_op *tg_generate_begin_loop(tg_generator *generator, tg_value *lower, tg_value
 tg_value *tg_generate_end_loop(tg_generator *generator, tg_op *loop, tg_value *next) {
     tg_value **results = tg_tile_end(generator->builder, loop, &next, next != NULL);
     return next ? results[0] : NULL;
+}
+
+bool tg_generate_is_heavy(const tg_generator *generator) {
+    enum {
+        HEAVY_COST = 16
+    };
+
+    int64_t cost = 0;
+    TG_FOR_EACH (item, &generator->formula->expressions) {
+        cost += (*item)->kind == TG_EXPRESSION_MATH ? tg_math_describe((*item)->math)->cost : 0;
+    }
+    return generator->formula->results.count > 1 || cost >= HEAVY_COST;
+}
+
+int64_t tg_generate_width(tg_generator *generator, int64_t usual) {
+    int64_t lanes = tg_generate_lanes(generator->target, TG_F32);
+    for (int64_t vectors = 4; vectors > 0 && tg_generate_is_heavy(generator); vectors--) {
+        if (usual % (vectors * lanes) == 0) {
+            return vectors * lanes;
+        }
+    }
+    return usual;
 }
 
 tg_size tg_generate_cycles(tg_generator *generator, tg_size points) {

@@ -43,14 +43,26 @@ tg_value *tg_generate_grid_axis(tg_generator *generator, tg_size extent);
 
 // Index arithmetic.
 tg_value *tg_generate_add(tg_generator *generator, tg_value *a, tg_value *b);
+tg_value *tg_generate_plus(tg_generator *generator, tg_value *a, int64_t b);
+tg_value *tg_generate_sub(tg_generator *generator, tg_value *a, tg_value *b);
+tg_value *tg_generate_div(tg_generator *generator, tg_value *a, tg_value *b);
 tg_value *tg_generate_mul(tg_generator *generator, tg_value *a, tg_value *b);
 tg_value *tg_generate_times(tg_generator *generator, tg_value *a, int64_t b);
 tg_value *tg_generate_min(tg_generator *generator, tg_value *a, tg_value *b);
+
+tg_value *tg_generate_zeros(tg_generator *generator, tg_dtype dtype, tg_shape shape);
 
 // A loop that carries one value, or none if that is NULL. A `lower` of NULL is 0.
 tg_op *tg_generate_begin_loop(tg_generator *generator, tg_value *lower, tg_value *upper,
                               int64_t step, tg_value *initial);
 tg_value *tg_generate_end_loop(tg_generator *generator, tg_op *loop, tg_value *next);
+
+// Whether the formula has several results or long chains of ops. It then runs best on tiles of a
+// few vectors, whose values emitters keep in registers.
+bool tg_generate_is_heavy(const tg_generator *generator);
+
+// How many elements to take at a time: `usual`, or a factor of it for a heavy formula.
+int64_t tg_generate_width(tg_generator *generator, int64_t usual);
 
 // A rough count of cycles for evaluating the whole formula at so many points.
 tg_size tg_generate_cycles(tg_generator *generator, tg_size points);
@@ -60,6 +72,9 @@ void tg_generate_map(tg_generator *generator);
 void tg_generate_rows(tg_generator *generator);
 void tg_generate_windows(tg_generator *generator);
 void tg_generate_matmul(tg_generator *generator);
+void tg_generate_staged(tg_generator *generator);
+void tg_generate_winograd(tg_generator *generator);
+void tg_generate_winograd_gradient(tg_generator *generator);
 void tg_generate_attention(tg_generator *generator);
 void tg_generate_pack(tg_generator *generator);
 void tg_generate_scatter(tg_generator *generator);

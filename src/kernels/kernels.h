@@ -28,6 +28,23 @@ int tg_kernels_panel_width(const tg_target *target, tg_dtype dtype, tg_size colu
 bool tg_kernels_prefer_unpacked(const tg_target *target, tg_dtype dtype, tg_size rows,
                                 tg_size columns);
 
+// Whether a matmul whose b is used this once had better stage it than have it packed.
+bool tg_kernels_prefer_staged(tg_size rows, bool is_transposed);
+
+// The parts of a depth depend on the extents alone, so a sum has the same bits on any threads.
+tg_size tg_kernels_staged_parts(tg_size batches, tg_size rows, tg_size columns, tg_size depth);
+tg_size tg_kernels_winograd_parts(tg_size tiles, int64_t inputs, int64_t outputs);
+
+// Winograd takes f32 images of known sides that whole tiles fill.
+enum {
+    TG_WINOGRAD_TILE = 4,
+    TG_WINOGRAD_SIDE = 6,      // Of a tile's patch, and of its square of points.
+    TG_WINOGRAD_CHANNELS = 16, // Divides the known numbers of channels.
+};
+
+// How much a tap counts at a point, along one axis.
+double tg_kernels_winograd_weight(int point, int tap);
+
 // Whether attention can be generated for heads of this width.
 bool tg_kernels_fit_head(tg_size width);
 

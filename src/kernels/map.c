@@ -53,8 +53,8 @@ void tg_generate_map(tg_generator *generator) {
         may_reach(tg_generate_elements(generator, &sweep.middle), lanes / 2) &&
         may_reach(width, lanes / 2)) {
         tile.rows = tile.columns = SQUARE_TILE;
-    } else if (formula->results.count > 1 || formula->results.items[0].condition) {
-        // A store stops at the end of a row. A check, or a value that stores share, does not.
+    } else if (tg_generate_is_heavy(generator) || formula->results.items[0].condition) {
+        // A store stops at the end of a row. A check, or a value in registers, does not.
         tile.columns = tg_min(4 * lanes, tg_round_up(tg_max(1, tg_size_estimate(width)), lanes));
     }
     if (gathers(formula)) {

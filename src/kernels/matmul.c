@@ -4,15 +4,13 @@
 // inside a loop over taps, so a convolution is this kernel on a view of sliding windows, and needs
 // no im2col buffer. kernels/blocking.h explains the order of the work.
 #include "kernels/blocking.h"
-#include "kernels/site.h"
+#include "kernels/depth.h"
 
 typedef struct matmul {
     tg_generator *generator;
     tg_builder *builder;
     const tg_formula *formula;
     tg_dtype dtype;
-    tg_axes taps;
-    tg_axes run;
     tg_blocking blocking;
 
     // Of the present program.
@@ -24,22 +22,13 @@ typedef struct matmul {
     tg_value *sums; // Scratch, where a tile's sums go when they leave the registers.
 
     // Of the present chunk.
-    tg_value *first_depth;
-    tg_value *end_depth;
+    tg_depth chunk;
     tg_value *ahead_step; // The elements of b to prefetch for each step of the depth, or NULL.
 
     // Of the present tile.
     tg_value *column;
     tg_value *panel; // A ref of [depth, columns].
 } matmul;
-
-static tg_value *subtract(const matmul *kernel, tg_value *a, tg_value *b) {
-    return tg_tile_binary(kernel->builder, TG_SUB, a, b);
-}
-
-static tg_value *divide(const matmul *kernel, tg_value *a, tg_value *b) {
-    return tg_tile_binary(kernel->builder, TG_DIV, a, b);
-}
 
 static tg_value *view_panel(const matmul *kernel, tg_value *number) {
     tg_generator *generator = kernel->generator;
@@ -75,67 +64,34 @@ static tg_access rows_from(const matmul *kernel, tg_value *ref, tg_value *row) {
 // Each tile of the block fetches its share of the next chunk, a little with every step.
 static void prefetch(const matmul *kernel, tg_value *row, tg_value *depth) {
     tg_generator *generator = kernel->generator;
-    tg_value *tile = divide(kernel, subtract(kernel, row, kernel->first_row),
-                            tg_tile_index(kernel->builder, kernel->blocking.rows));
-    tg_value *length = subtract(kernel, kernel->end_depth, kernel->first_depth);
-    tg_value *steps = tg_generate_add(generator, tg_generate_mul(generator, tile, length),
-                                      subtract(kernel, depth, kernel->first_depth));
+    tg_value *tile = tg_generate_div(kernel->generator,
+                                     tg_generate_sub(kernel->generator, row, kernel->first_row),
+                                     tg_tile_index(kernel->builder, kernel->blocking.rows));
+    tg_value *length = tg_generate_sub(kernel->generator, kernel->chunk.end, kernel->chunk.first);
+    tg_value *steps =
+        tg_generate_add(generator, tg_generate_mul(generator, tile, length),
+                        tg_generate_sub(kernel->generator, depth, kernel->chunk.first));
     tg_value *position = tg_generate_mul(generator, steps, kernel->ahead_step);
-    tg_tile_prefetch(kernel->builder, kernel->panel, (tg_value *[]){kernel->end_depth, position});
+    tg_tile_prefetch(kernel->builder, kernel->panel, (tg_value *[]){kernel->chunk.end, position});
 }
 
-// Adds the products of one tap, as far as it lies in the chunk.
-static tg_value *multiply_run(const matmul *kernel, tg_value *row, tg_value *tap, tg_value *sum) {
+static tg_value *multiply_chunk(const matmul *kernel, tg_value *row, tg_value *sum) {
     tg_generator *generator = kernel->generator;
-    tg_builder *builder = kernel->builder;
     int64_t rows = sum->shape.extents[0];
-    int64_t step = kernel->blocking.depth_step;
-    tg_value *upper = tg_generate_extent(generator, &kernel->run);
-    tg_value *before = tg_generate_mul(generator, tap, upper);
-    tg_value *lower = NULL;
-    if (kernel->blocking.is_chunked) {
-        lower = tg_tile_binary(builder, TG_MAX, subtract(kernel, kernel->first_depth, before),
-                               tg_tile_index(builder, 0));
-        upper = tg_generate_min(generator, subtract(kernel, kernel->end_depth, before), upper);
-    }
-    tg_op *loop = tg_generate_begin_loop(generator, lower, upper, step, sum);
-    tg_value *depth = tg_generate_add(generator, before, tg_tile_loop_index(loop));
+    int64_t length = kernel->blocking.depth_step;
+    tg_depth_step step = tg_depth_begin(generator, &kernel->chunk, length, sum);
     if (kernel->ahead_step && rows == kernel->blocking.rows) {
-        prefetch(kernel, row, depth);
+        prefetch(kernel, row, step.position);
     }
 
-    tg_site *site = tg_site_inside(kernel->batch, TG_SHAPE(rows, step));
+    tg_site *site = tg_site_inside(kernel->batch, TG_SHAPE(rows, length));
     tg_site_span(site, &kernel->formula->rows, row, 0,
                  tg_site_edge(generator, &kernel->formula->rows, rows, TG_EDGE_REPEAT));
-    tg_site_fix(site, &kernel->taps, tap);
-    tg_site_span(site, &kernel->run, tg_tile_loop_index(loop), 1, TG_EDGE_NONE);
+    tg_depth_span(site, &kernel->chunk, &step, 1, TG_EDGE_NONE);
     tg_value *a = tg_site_evaluate(site, kernel->formula->product.a);
-    tg_value *b = tg_tile_load(builder, rows_from(kernel, kernel->panel, depth),
-                               TG_SHAPE(step, kernel->blocking.columns));
-    return tg_generate_end_loop(generator, loop,
-                                tg_tile_dot(builder, a, b, tg_tile_loop_carried(loop, 0)));
-}
-
-static tg_value *multiply_taps(const matmul *kernel, tg_value *row, tg_value *sum) {
-    tg_generator *generator = kernel->generator;
-    if (kernel->taps.count == 0) {
-        return multiply_run(kernel, row, tg_tile_index(kernel->builder, 0), sum);
-    }
-    tg_value *lower = NULL;
-    tg_value *upper = tg_generate_extent(generator, &kernel->taps);
-    if (kernel->blocking.is_chunked) {
-        tg_value *run = tg_generate_extent(generator, &kernel->run);
-        lower = divide(kernel, kernel->first_depth, run);
-        upper = divide(
-            kernel,
-            tg_generate_add(generator, kernel->end_depth,
-                            tg_generate_add(generator, run, tg_tile_index(kernel->builder, -1))),
-            run);
-    }
-    tg_op *loop = tg_generate_begin_loop(generator, lower, upper, 1, sum);
-    return tg_generate_end_loop(
-        generator, loop,
-        multiply_run(kernel, row, tg_tile_loop_index(loop), tg_tile_loop_carried(loop, 0)));
+    tg_value *b = tg_tile_load(kernel->builder, rows_from(kernel, kernel->panel, step.position),
+                               TG_SHAPE(length, kernel->blocking.columns));
+    return tg_depth_end(generator, &step, tg_tile_dot(kernel->builder, a, b, step.carried));
 }
 
 // Leaves the chunk's sums for `rows` rows from `row` on in the scratch, from `slot` on.
@@ -143,8 +99,8 @@ static void multiply_rows(const matmul *kernel, tg_value *row, int64_t rows, tg_
     tg_builder *builder = kernel->builder;
     tg_shape shape = TG_SHAPE(rows, kernel->blocking.columns);
     tg_access saved = rows_from(kernel, kernel->sums, slot);
-    saved.value = multiply_taps(
-        kernel, row, tg_tile_broadcast(builder, tg_tile_number(builder, kernel->dtype, 0), shape));
+    saved.value =
+        multiply_chunk(kernel, row, tg_generate_zeros(kernel->generator, kernel->dtype, shape));
     tg_tile_store(builder, saved);
 }
 
@@ -155,7 +111,7 @@ static void multiply_tile(const matmul *kernel, tg_value *row) {
         multiply_rows(kernel, row, kernel->blocking.rows, zero);
         return;
     }
-    tg_value *left = subtract(kernel, kernel->end_row, row);
+    tg_value *left = tg_generate_sub(kernel->generator, kernel->end_row, row);
     tg_op *branch =
         tg_tile_begin_if(builder, tg_tile_binary(builder, TG_LT, left, tg_tile_index(builder, 3)));
     tg_op *loop = tg_generate_begin_loop(kernel->generator, NULL, left, 1, NULL);
@@ -185,40 +141,57 @@ static void prefetch_epilogue(const matmul *kernel, tg_value *row) {
     tg_generate_end_loop(generator, loop, NULL);
 }
 
-static void run_epilogue(const matmul *kernel, tg_value *row, tg_value *sum) {
+static tg_value *load_sums(const matmul *kernel, tg_value *slot, int64_t rows) {
+    return tg_tile_load(kernel->builder, rows_from(kernel, kernel->sums, slot),
+                        TG_SHAPE(rows, kernel->blocking.columns));
+}
+
+// A heavy epilogue takes a row at a time, whose values stay in registers.
+static void run_epilogue(const matmul *kernel, tg_value *row) {
+    tg_generator *generator = kernel->generator;
     const tg_formula *formula = kernel->formula;
-    tg_site *site = tg_site_inside(kernel->batch, sum->shape);
-    tg_site_span(site, &formula->rows, row, 0, TG_EDGE_ZERO);
+    int64_t rows = tg_generate_is_heavy(generator) ? 1 : kernel->blocking.rows;
+    tg_value *count = tg_tile_index(kernel->builder, kernel->blocking.rows);
+    if (rows < kernel->blocking.rows) {
+        count = tg_generate_min(generator, count, tg_generate_sub(generator, kernel->end_row, row));
+    }
+    tg_op *loop = tg_generate_begin_loop(generator, NULL, count, rows, NULL);
+    tg_value *slot = tg_tile_loop_index(loop);
+    tg_site *site = tg_site_inside(kernel->batch, TG_SHAPE(rows, kernel->blocking.columns));
+    tg_site_span(site, &formula->rows, tg_generate_add(generator, row, slot),
+                 rows > 1 ? 0 : TG_NO_AXIS, rows > 1 ? TG_EDGE_ZERO : TG_EDGE_NONE);
     tg_site_span(
         site, &formula->columns, kernel->column, 1,
-        tg_site_edge(kernel->generator, &formula->columns, kernel->blocking.columns, TG_EDGE_ZERO));
-    site->values[formula->product.result->id] = sum;
+        tg_site_edge(generator, &formula->columns, kernel->blocking.columns, TG_EDGE_ZERO));
+    site->values[formula->product.result->id] = load_sums(kernel, slot, rows);
     tg_site_finish(site);
+    tg_generate_end_loop(generator, loop, NULL);
 }
 
 // The sums of a chunk join those of the chunks before it, which also keeps long sums accurate.
-static void finish_chunk(const matmul *kernel, tg_value *row, tg_value *sum, tg_value *totals) {
+static void finish_chunk(const matmul *kernel, tg_value *row, tg_value *totals) {
     tg_builder *builder = kernel->builder;
-    tg_access total = rows_from(kernel, totals, subtract(kernel, row, kernel->first_row));
-    tg_value *is_later =
-        tg_tile_binary(builder, TG_LT, tg_tile_index(builder, 0), kernel->first_depth);
-    tg_value *is_last = tg_tile_binary(
-        builder, TG_LE, tg_generate_extent(kernel->generator, &kernel->formula->product.depth),
-        kernel->end_depth);
+    tg_value *zero = tg_tile_index(builder, 0);
+    tg_access total =
+        rows_from(kernel, totals, tg_generate_sub(kernel->generator, row, kernel->first_row));
     tg_access earlier = total;
-    earlier.mask = is_later;
-    tg_op *branch = tg_tile_begin_if(builder, is_last);
-    run_epilogue(kernel, row,
-                 tg_tile_binary(builder, TG_ADD, sum, tg_tile_load(builder, earlier, sum->shape)));
+    earlier.mask = tg_tile_binary(builder, TG_LT, zero, kernel->chunk.first);
+    tg_access whole = rows_from(kernel, kernel->sums, zero);
+    whole.value = total.value =
+        tg_tile_binary(builder, TG_ADD, load_sums(kernel, zero, kernel->blocking.rows),
+                       tg_tile_load(builder, earlier, kernel->sums->shape));
+    tg_value *depth = tg_generate_extent(kernel->generator, &kernel->formula->product.depth);
+    tg_op *branch =
+        tg_tile_begin_if(builder, tg_tile_binary(builder, TG_LE, depth, kernel->chunk.end));
+    tg_tile_store(builder, whole);
+    run_epilogue(kernel, row);
     tg_tile_next(builder, branch, NULL, 0);
-    total.value = tg_tile_binary(builder, TG_ADD, sum, tg_tile_load(builder, earlier, sum->shape));
     tg_tile_store(builder, total);
     tg_tile_end(builder, branch, NULL, 0);
 }
 
 static void multiply_block(matmul *kernel, tg_value *totals) {
     tg_generator *generator = kernel->generator;
-    tg_builder *builder = kernel->builder;
     tg_op *tiles = tg_generate_begin_loop(generator, kernel->first_row, kernel->end_row,
                                           kernel->blocking.rows, NULL);
     tg_value *end_panel =
@@ -233,12 +206,10 @@ static void multiply_block(matmul *kernel, tg_value *totals) {
         prefetch_epilogue(kernel, row);
     }
     multiply_tile(kernel, row);
-    tg_value *sum = tg_tile_load(
-        builder, rows_from(kernel, kernel->sums, tg_tile_index(builder, 0)), kernel->sums->shape);
     if (totals) {
-        finish_chunk(kernel, row, sum, totals);
+        finish_chunk(kernel, row, totals);
     } else {
-        run_epilogue(kernel, row, sum);
+        run_epilogue(kernel, row);
     }
     tg_generate_end_loop(generator, panels, NULL);
     tg_generate_end_loop(generator, tiles, NULL);
@@ -251,8 +222,6 @@ static void multiply_panel(matmul *kernel) {
     tg_value *depth = tg_generate_extent(generator, &kernel->formula->product.depth);
     kernel->sums =
         tg_tile_scratch(builder, kernel->dtype, TG_SHAPE(blocking->rows, blocking->columns));
-    kernel->first_depth = tg_tile_index(builder, 0);
-    kernel->end_depth = depth;
     if (!blocking->is_chunked) {
         multiply_block(kernel, NULL);
         return;
@@ -261,22 +230,14 @@ static void multiply_panel(matmul *kernel) {
         builder, kernel->dtype, TG_SHAPE(TG_MAX_BLOCK_TILES * blocking->rows, blocking->columns));
     tg_value *chunk = tg_generate_argument(generator, blocking->chunk);
     tg_op *loop = tg_tile_begin_for(
-        builder, kernel->first_depth,
+        builder, kernel->chunk.first,
         tg_tile_binary(builder, TG_MAX, depth, tg_tile_index(builder, 1)), chunk, NULL, 0);
-    kernel->first_depth = tg_tile_loop_index(loop);
-    kernel->end_depth =
-        tg_generate_min(generator, tg_generate_add(generator, kernel->first_depth, chunk), depth);
+    kernel->chunk.is_whole = false;
+    kernel->chunk.first = tg_tile_loop_index(loop);
+    kernel->chunk.end =
+        tg_generate_min(generator, tg_generate_add(generator, kernel->chunk.first, chunk), depth);
     multiply_block(kernel, totals);
     tg_generate_end_loop(generator, loop, NULL);
-}
-
-static tg_value *first_row_of(const matmul *kernel, tg_value *block, tg_value *tiles,
-                              tg_value *blocks) {
-    tg_value *tile = divide(kernel, tg_generate_mul(kernel->generator, block, tiles), blocks);
-    return tg_generate_times(
-        kernel->generator,
-        tg_tile_binary(kernel->builder, TG_MAX, tile, tg_tile_index(kernel->builder, 0)),
-        kernel->blocking.rows);
 }
 
 void tg_generate_matmul(tg_generator *generator) {
@@ -285,9 +246,9 @@ void tg_generate_matmul(tg_generator *generator) {
                      .builder = generator->builder,
                      .formula = formula,
                      .dtype = formula->product.result->dtype,
-                     .taps = formula->product.depth};
-    kernel.run = tg_formula_take_run(formula, &kernel.taps);
-    kernel.blocking = tg_blocking_choose(generator, tg_generate_elements(generator, &kernel.run));
+                     .chunk = tg_depth_of(generator)};
+    kernel.blocking =
+        tg_blocking_choose(generator, tg_generate_elements(generator, &kernel.chunk.run));
     const tg_blocking *blocking = &kernel.blocking;
 
     tg_size batches = tg_generate_elements(generator, &formula->batch);
@@ -302,23 +263,11 @@ void tg_generate_matmul(tg_generator *generator) {
     kernel.batch = tg_site_begin(generator);
     tg_site_fix(kernel.batch, &formula->batch, kernel.batch_number);
 
-    tg_value *tiles = tg_generate_argument(generator, blocking->tiles);
-    tg_value *blocks = tg_generate_argument(generator, blocking->blocks);
-    tg_value *next_block = tg_generate_add(generator, block, tg_tile_index(kernel.builder, 1));
-    kernel.first_row = first_row_of(&kernel, block, tiles, blocks);
-    kernel.end_row = tg_generate_min(generator, first_row_of(&kernel, next_block, tiles, blocks),
-                                     tg_generate_extent(generator, &formula->rows));
+    tg_value *bounds[2];
+    tg_blocking_take_share(generator, block, blocking->blocks,
+                           tg_generate_elements(generator, &formula->rows), blocking->rows, bounds);
+    kernel.first_row = bounds[0];
+    kernel.end_row = bounds[1];
     multiply_panel(&kernel);
-
-    tg_size rows = tg_generate_elements(generator, &formula->rows);
-    tg_size weights =
-        tg_size_mul(batches, tg_size_mul(tg_generate_elements(generator, &formula->product.depth),
-                                         tg_generate_elements(generator, &formula->columns)));
-    generator->result.product_flops = tg_size_times(tg_size_mul(weights, rows), 2);
-    // Reading b costs about as much as multiplying it by two rows.
-    tg_size multiplying = tg_size_div(tg_size_mul(weights, tg_size_plus(rows, 2)),
-                                      tg_generate_constant(generator, 16));
-    generator->result.cycles = tg_size_add(
-        multiplying,
-        tg_generate_cycles(generator, tg_generate_elements(generator, &formula->spanned)));
+    tg_blocking_estimate(generator, batches);
 }

@@ -65,6 +65,19 @@ static tg_value *reduce_chunks(const tg_site *row, const row_layout *layout,
     return tg_tile_cast(builder, end_pass(row->generator, &pass, total), reduction->dtype);
 }
 
+// Takes either the results that have an element for each of the row's, or those that have one.
+static void finish(tg_site *site, bool along_row) {
+    const tg_formula *formula = site->generator->formula;
+    tg_axes spanned = tg_axes_among(&formula->spanned, tg_axes_set(&formula->reduced));
+    TG_FOR_EACH (result, &formula->results) {
+        bool is_along_row =
+            spanned.count > 0 && (result->condition || result->place.affine.steps[spanned.at[0]]);
+        if (is_along_row == along_row) {
+            tg_site_finish_result(site, result);
+        }
+    }
+}
+
 static void compute_row(tg_site *row, const row_layout *layout) {
     tg_generator *generator = row->generator;
     const tg_formula *formula = generator->formula;
@@ -76,13 +89,15 @@ static void compute_row(tg_site *row, const row_layout *layout) {
                                            : reduce_chunks(row, layout, reduction);
         row->values[reduction->id] = whole->values[reduction->id] = total;
     }
+    finish(row, false);
     if (!(tg_axes_set(&formula->spanned) & tg_axes_set(&formula->reduced))) {
-        tg_site_finish(row);
-    } else if (layout->is_whole) {
-        tg_site_finish(whole);
+        return;
+    }
+    if (layout->is_whole) {
+        finish(whole, true);
     } else {
         row_pass pass = begin_pass(row, layout, NULL);
-        tg_site_finish(pass.site);
+        finish(pass.site, true);
         end_pass(generator, &pass, NULL);
     }
 }

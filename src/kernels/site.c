@@ -246,19 +246,26 @@ tg_value *tg_site_mask(tg_site *site, tg_value *x, tg_scalar outside) {
     return x;
 }
 
+static void prefetch_run(tg_site *site, const tg_place *place, tg_dtype dtype, purpose use,
+                         int64_t count) {
+    tg_access access = access_of(site, place, dtype, use);
+    for (int64_t column = 0; column < count; column += TG_CACHE_LINE / tg_dtype_bytes(dtype)) {
+        tg_value *offset = tg_generate_plus(site->generator, access.indices[0], column);
+        tg_tile_prefetch(site->generator->builder, access.ref, &offset);
+    }
+}
+
+void tg_site_prefetch_load(tg_site *site, const tg_expression *load, int64_t count) {
+    prefetch_run(site, &load->place, load->dtype, FOR_LOAD, count);
+}
+
 static void prefetch_place(tg_site *site, const tg_place *place, tg_dtype dtype, purpose use,
                            const tg_axes *rows, const tg_axes *columns, int64_t count) {
     const tg_size *steps = place->affine.steps;
     tg_size column_step = steps[columns->at[columns->count - 1]];
-    if (place->affine.index || !steps[rows->at[rows->count - 1]] || !column_step ||
-        !tg_size_is(column_step, 1)) {
-        return;
-    }
-    tg_access access = access_of(site, place, dtype, use);
-    for (int64_t column = 0; column < count; column += TG_CACHE_LINE / tg_dtype_bytes(dtype)) {
-        tg_value *offset = tg_generate_add(site->generator, access.indices[0],
-                                           tg_tile_index(site->generator->builder, column));
-        tg_tile_prefetch(site->generator->builder, access.ref, &offset);
+    if (!place->affine.index && steps[rows->at[rows->count - 1]] && column_step &&
+        tg_size_is(column_step, 1)) {
+        prefetch_run(site, place, dtype, use, count);
     }
 }
 
@@ -277,18 +284,22 @@ void tg_site_prefetch(tg_site *site, const tg_axes *rows, const tg_axes *columns
     }
 }
 
-void tg_site_finish(tg_site *site) {
+void tg_site_finish_result(tg_site *site, const tg_result *result) {
     tg_builder *builder = site->generator->builder;
+    tg_value *value = tg_site_evaluate(site, result->value);
+    if (result->condition) {
+        tg_value *holds = tg_site_mask(site, tg_site_evaluate(site, result->condition),
+                                       (tg_scalar){.integer = 1});
+        tg_tile_check(builder, holds, result->message, &value, 1);
+        return;
+    }
+    tg_access access = access_of(site, &result->place, value->dtype, FOR_STORE);
+    access.value = value;
+    tg_tile_store(builder, access);
+}
+
+void tg_site_finish(tg_site *site) {
     TG_FOR_EACH (result, &site->generator->formula->results) {
-        tg_value *value = tg_site_evaluate(site, result->value);
-        if (result->condition) {
-            tg_value *holds = tg_site_mask(site, tg_site_evaluate(site, result->condition),
-                                           (tg_scalar){.integer = 1});
-            tg_tile_check(builder, holds, result->message, &value, 1);
-            continue;
-        }
-        tg_access access = access_of(site, &result->place, value->dtype, FOR_STORE);
-        access.value = value;
-        tg_tile_store(builder, access);
+        tg_site_finish_result(site, result);
     }
 }

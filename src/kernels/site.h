@@ -50,7 +50,11 @@ tg_value *tg_site_mask(tg_site *site, tg_value *x, tg_scalar outside);
 // `count` elements further along the columns.
 void tg_site_prefetch(tg_site *site, const tg_axes *rows, const tg_axes *columns, int64_t count);
 
-// Stores or checks each of the formula's results.
+// Likewise `count` elements of one load's memory.
+void tg_site_prefetch_load(tg_site *site, const tg_expression *load, int64_t count);
+
+// Stores or checks one of the formula's results, or each.
+void tg_site_finish_result(tg_site *site, const tg_result *result);
 void tg_site_finish(tg_site *site);
 
 #endif

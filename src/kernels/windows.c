@@ -1,4 +1,4 @@
-// One reduction with the vectors across it, each lane keeping a total of its own: pooling,
+// Reductions with the vectors across them, each lane keeping a total of its own: pooling,
 // depthwise convolution, and sums over leading axes.
 #include "base/integer.h"
 #include "kernels/sweep.h"
@@ -6,6 +6,7 @@
 enum {
     PROGRAM_POINTS = 2048,
     MAX_ROWS = 8,
+    LONG_SUM = 64,
     RUN_LENGTH = 256, // Longer sums are made of partial ones, which bounds their rounding error.
 };
 
@@ -15,61 +16,93 @@ static bool sums_products(const tg_expression *reduction) {
            operand->math == TG_MUL && tg_dtype_is(operand->dtype, TG_KIND_FLOAT);
 }
 
-static tg_value *identity(tg_site *site, const tg_expression *reduction) {
-    tg_builder *builder = site->generator->builder;
-    return tg_tile_broadcast(builder,
-                             tg_tile_constant(builder, reduction->dtype,
-                                              tg_math_identity(reduction->math, reduction->dtype)),
-                             site->shape);
+// A total for each of the formula's reductions.
+static tg_value **identities(const tg_site *site) {
+    tg_generator *generator = site->generator;
+    const tg_formula *formula = generator->formula;
+    tg_value **totals = TG_NEW(generator->arena, tg_value *, formula->reductions.count);
+    for (int i = 0; i < formula->reductions.count; i++) {
+        const tg_expression *reduction = formula->reductions.items[i];
+        tg_value *identity = tg_tile_constant(generator->builder, reduction->dtype,
+                                              tg_math_identity(reduction->math, reduction->dtype));
+        totals[i] = tg_tile_broadcast(generator->builder, identity, site->shape);
+    }
+    return totals;
 }
 
-static tg_value *accumulate(const tg_site *outer, const tg_axes *run, tg_value *lower,
-                            tg_value *upper, tg_value *total) {
-    tg_generator *generator = outer->generator;
-    const tg_expression *reduction = generator->formula->reductions.items[0];
+static tg_op *begin_loop(tg_generator *generator, tg_value *lower, tg_value *upper, int64_t step,
+                         tg_value *const *totals) {
+    tg_builder *builder = generator->builder;
+    return tg_tile_begin_for(builder, lower ? lower : tg_tile_index(builder, 0), upper,
+                             tg_tile_index(builder, step), totals,
+                             generator->formula->reductions.count);
+}
+
+static tg_value **carried(tg_generator *generator, const tg_op *loop) {
+    return tg_arena_copy(generator->arena, loop->regions[0].parameters.items + 1,
+                         generator->formula->reductions.count, sizeof(tg_value *));
+}
+
+static tg_value **end_loop(tg_generator *generator, tg_op *loop, tg_value *const *totals) {
+    return tg_tile_end(generator->builder, loop, totals, generator->formula->reductions.count);
+}
+
+static tg_value *add_term(tg_site *site, const tg_expression *reduction, tg_value *total) {
+    tg_builder *builder = site->generator->builder;
     const tg_expression *operand = reduction->operands[0];
-    tg_op *loop = tg_generate_begin_loop(generator, lower, upper, 1, total);
-    tg_site *site = tg_site_inside(outer, outer->shape);
-    tg_site_fix(site, run, tg_tile_loop_index(loop));
-    total = tg_tile_loop_carried(loop, 0);
     if (!sums_products(reduction)) {
-        return tg_generate_end_loop(generator, loop,
-                                    tg_tile_binary(generator->builder, reduction->math, total,
-                                                   tg_site_evaluate(site, operand)));
+        return tg_tile_binary(builder, reduction->math, total, tg_site_evaluate(site, operand));
     }
     tg_value *left = tg_site_evaluate(site, operand->operands[0]);
     tg_value *right = tg_site_evaluate(site, operand->operands[1]);
-    return tg_generate_end_loop(generator, loop,
-                                tg_tile_ternary(generator->builder, TG_FMA, left, right, total));
+    return tg_tile_ternary(builder, TG_FMA, left, right, total);
 }
 
-static tg_value *accumulate_in_parts(tg_site *site, const tg_axes *run, tg_value *total) {
+static tg_value **accumulate(const tg_site *outer, const tg_axes *run, tg_value *lower,
+                             tg_value *upper, tg_value **totals) {
+    tg_generator *generator = outer->generator;
+    tg_op *loop = begin_loop(generator, lower, upper, 1, totals);
+    tg_site *site = tg_site_inside(outer, outer->shape);
+    tg_site_fix(site, run, tg_tile_loop_index(loop));
+    totals = carried(generator, loop);
+    for (int i = 0; i < generator->formula->reductions.count; i++) {
+        totals[i] = add_term(site, generator->formula->reductions.items[i], totals[i]);
+    }
+    return end_loop(generator, loop, totals);
+}
+
+static tg_value **accumulate_in_parts(const tg_site *site, const tg_axes *run, tg_value **totals) {
     tg_generator *generator = site->generator;
-    const tg_expression *reduction = generator->formula->reductions.items[0];
     tg_value *extent = tg_generate_extent(generator, run);
-    tg_op *loop = tg_generate_begin_loop(generator, NULL, extent, RUN_LENGTH, total);
+    tg_op *loop = begin_loop(generator, NULL, extent, RUN_LENGTH, totals);
     tg_value *lower = tg_tile_loop_index(loop);
-    tg_value *upper = tg_generate_min(
-        generator, tg_generate_add(generator, lower, tg_tile_index(generator->builder, RUN_LENGTH)),
-        extent);
-    tg_value *part = accumulate(site, run, lower, upper, identity(site, reduction));
-    return tg_generate_end_loop(
-        generator, loop,
-        tg_tile_binary(generator->builder, reduction->math, tg_tile_loop_carried(loop, 0), part));
+    tg_value *upper =
+        tg_generate_min(generator, tg_generate_plus(generator, lower, RUN_LENGTH), extent);
+    tg_value **parts = accumulate(site, run, lower, upper, identities(site));
+    totals = carried(generator, loop);
+    for (int i = 0; i < generator->formula->reductions.count; i++) {
+        totals[i] = tg_tile_binary(
+            generator->builder, generator->formula->reductions.items[i]->math, totals[i], parts[i]);
+    }
+    return end_loop(generator, loop, totals);
 }
 
-static tg_value *reduce(const tg_site *tile, bool is_long) {
+static void reduce(tg_site *tile, bool is_long) {
     tg_generator *generator = tile->generator;
-    tg_axes outer = generator->formula->reduced;
-    tg_axes run = tg_formula_take_run(generator->formula, &outer);
+    const tg_formula *formula = generator->formula;
+    tg_axes outer = formula->reduced;
+    tg_axes run = tg_formula_take_run(formula, &outer);
     tg_site *site = tg_site_inside(tile, tile->shape);
-    tg_op *loop = tg_generate_begin_loop(generator, NULL, tg_generate_extent(generator, &outer), 1,
-                                         identity(site, generator->formula->reductions.items[0]));
+    tg_op *loop =
+        begin_loop(generator, NULL, tg_generate_extent(generator, &outer), 1, identities(site));
     tg_site_fix(site, &outer, tg_tile_loop_index(loop));
-    tg_value *total = tg_tile_loop_carried(loop, 0);
-    total = is_long ? accumulate_in_parts(site, &run, total)
-                    : accumulate(site, &run, NULL, tg_generate_extent(generator, &run), total);
-    return tg_generate_end_loop(generator, loop, total);
+    tg_value **totals = carried(generator, loop);
+    totals = is_long ? accumulate_in_parts(site, &run, totals)
+                     : accumulate(site, &run, NULL, tg_generate_extent(generator, &run), totals);
+    totals = end_loop(generator, loop, totals);
+    for (int i = 0; i < formula->reductions.count; i++) {
+        tile->values[formula->reductions.items[i]->id] = totals[i];
+    }
 }
 
 // The height that covers `extent` with the least work, counting a row's worth for each tile.
@@ -90,14 +123,15 @@ void tg_generate_windows(tg_generator *generator) {
     tg_size taps = tg_generate_elements(generator, &formula->reduced);
     tg_size height = tg_generate_elements(generator, &sweep.middle);
     tg_size width = tg_generate_elements(generator, &sweep.inner);
-    bool is_long = !tg_size_is_constant(taps, NULL) || tg_size_estimate(taps) > RUN_LENGTH;
+    bool is_long = !tg_size_is_constant(taps, NULL) || tg_size_estimate(taps) >= LONG_SUM;
 
     int64_t lanes = tg_generate_lanes(generator->target, reduction->dtype);
     int64_t registers = generator->target->vector_registers - 2;
     int64_t rows =
-        is_long ? 1
-                : choose_rows(tg_size_is_constant(height, NULL) ? tg_size_estimate(height) : 4,
-                              MAX_ROWS);
+        is_long || tg_generate_is_heavy(generator)
+            ? 1
+            : choose_rows(tg_size_is_constant(height, NULL) ? tg_size_estimate(height) : 4,
+                          MAX_ROWS);
     int64_t vectors = 4;
     bool is_known = tg_size_is_constant(width, NULL);
     while (vectors > 1 && ((rows + 1) * vectors > registers * 2 / 3 ||
@@ -105,11 +139,13 @@ void tg_generate_windows(tg_generator *generator) {
         vectors /= 2;
     }
 
-    int64_t points = is_long ? vectors * lanes : PROGRAM_POINTS;
+    int64_t points =
+        is_long ? tg_max(vectors * lanes, PROGRAM_POINTS / tg_max(1, tg_size_estimate(taps)))
+                : PROGRAM_POINTS;
     tg_site *site = tg_sweep_begin(
         generator, &sweep,
         (tg_sweep_tile){rows, vectors * lanes, TG_EDGE_REPEAT, .program_points = points});
-    site->values[reduction->id] = reduce(site, is_long);
+    reduce(site, is_long);
     tg_site_finish(site);
     tg_sweep_end(generator, &sweep);
 

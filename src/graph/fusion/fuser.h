@@ -16,14 +16,33 @@ typedef struct tg_read {
 
 typedef TG_LIST(tg_read *) tg_reads;
 
+// When a node runs: after so many of the depth-first order, and then after so many hastened ones.
+typedef struct tg_turn {
+    int after;
+    int depth;
+} tg_turn;
+
+typedef struct tg_traits {
+    bool is_free;             // So cheap, and so free of loads, that every reader computes it.
+    bool is_logit;            // On the short way from scores to attention, so never stored.
+    bool is_kept_apart;       // From its readers, by the user's wish.
+    int most_repeats;         // So many readers had better each compute it than load it.
+    const tg_node *row_total; // A reduction along rows that it is an elementwise function of.
+} tg_traits;
+
 typedef struct tg_fuser {
     tg_graph *graph;
     tg_fusion result;
-    tg_reads *reads; // By node id.
-    bool *is_free;   // By node id: so cheap, and so free of loads, that every reader computes it.
-    bool *is_logit;  // By node id: on the short way from scores to attention, so never stored.
-    tg_map known;    // Reads, by group, node and mapping.
+    tg_reads *reads; // By node id, as are the next two.
+    tg_traits *traits;
+    const tg_turn *turns;
+    tg_map known; // Reads, by group, node and mapping.
 } tg_fuser;
+
+// These prepare the fuser, in this order.
+const tg_turn *tg_fuser_reorder(const tg_graph *graph, tg_schedule *schedule);
+tg_traits *tg_fuser_find_traits(const tg_graph *graph, const tg_schedule *schedule);
+void tg_fuser_break_patterns(tg_fuser *fuser);
 
 // The expression for `node` as `how` reads it, whose `expression` is ignored.
 const tg_expression *tg_fuser_read(tg_fuser *fuser, const tg_node *node, tg_read how);

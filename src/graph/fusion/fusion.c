@@ -3,8 +3,9 @@
 
 enum {
     MAX_MEMBERS = 96, // Bounds a kernel's compile time, and all recursion over a formula.
-    MAX_RESULTS = 4,
-    MAX_FREE_COST = 8,
+    MAX_RESULTS = 6,
+    MAX_SIBLINGS = 3, // Each takes registers for its totals.
+    GROUPS_SEARCHED = 16,
     MIN_ROW = 16,           // Work done once a row is scalar, so it needs this many to share it.
     MAX_LONE_ROW = 1 << 16, // A row has one thread, so a longer one is not fused for its sake.
 };
@@ -111,13 +112,26 @@ static bool product_can_join(const tg_fuser *fuser, const tg_node *node, const t
     return is_last_of(&columns, &formula->spanned);
 }
 
+static bool is_copied_by(const tg_node *node, const tg_group *group) {
+    return group->root->kind == TG_NODE_COPY && group->root->operands[0] == node;
+}
+
+// The axes of a row if the node is a statistic of each of the group's rows, and otherwise none.
+static tg_axes row_described_by(const tg_fuser *fuser, const tg_node *node, const tg_read *read) {
+    return fuser->traits[node->id].row_total && tg_mapping_axes(read->mapping)
+               ? row_shared_by(fuser, node, read)
+               : (tg_axes){0};
+}
+
 // A node that later groups read too can be one more result of the first. Not so for a mere copy,
 // which vanishes if the node is stored in the copy's place.
 static bool can_be_extra_result(const tg_fuser *fuser, const tg_node *node, const tg_read *read) {
-    const tg_group *group = read->group;
-    bool is_copied = group->root->kind == TG_NODE_COPY && group->root->operands[0] == node;
-    return group->formula.family == TG_FAMILY_MAP && group->formula.results.count < MAX_RESULTS &&
-           !is_copied && matches_results(fuser, node, read);
+    const tg_formula *formula = &read->group->formula;
+    if (formula->results.count == MAX_RESULTS || is_copied_by(node, read->group)) {
+        return false;
+    }
+    return (formula->family == TG_FAMILY_MAP && matches_results(fuser, node, read)) ||
+           row_described_by(fuser, node, read).count > 0;
 }
 
 // The read of the group that runs first, if that group has only one.
@@ -140,10 +154,8 @@ static bool can_join(const tg_fuser *fuser, const tg_node *node, const tg_read *
     if (read->needs_memory || is_fixed[node->id] != is_fixed[group->root->id]) {
         return false;
     }
-    if (group->member_count >= MAX_MEMBERS && !fuser->is_logit[node->id]) {
-        return false;
-    }
-    if (fuser->reads[node->id].count > 1 && !can_be_extra_result(fuser, node, read)) {
+    const tg_traits *traits = &fuser->traits[node->id];
+    if ((group->member_count >= MAX_MEMBERS || traits->is_kept_apart) && !traits->is_logit) {
         return false;
     }
     switch (node->kind) {
@@ -155,6 +167,8 @@ static bool can_join(const tg_fuser *fuser, const tg_node *node, const tg_read *
     case TG_NODE_REDUCE:
         return reduce_can_join(fuser, node, read);
     case TG_NODE_DOT:
+    case TG_NODE_STAGED:
+    case TG_NODE_WINOGRAD:
     case TG_NODE_ATTENTION:
         return product_can_join(fuser, node, read);
     case TG_NODE_SCORES:
@@ -212,41 +226,128 @@ static void begin_check(tg_fuser *fuser, const tg_node *check, int position) {
     TG_PUSH(fuser->graph->arena, &read.group->formula.results, result);
 }
 
+static bool runs_before_readers(const tg_fuser *fuser, const tg_group *group, const tg_node *node) {
+    TG_FOR_EACH (read, &fuser->reads[node->id]) {
+        if ((*read)->group->position <= group->position) {
+            return false;
+        }
+    }
+    return true;
+}
+
+// Reductions of one turn and one shape mostly read the same tensors, as the gradients of a scale
+// and a shift do.
+static bool are_siblings(const tg_fuser *fuser, const tg_node *a, const tg_node *b) {
+    const tg_turn *turns = fuser->turns;
+    if (a->kind != TG_NODE_REDUCE || b->kind != TG_NODE_REDUCE || turns[a->id].depth == 0 ||
+        turns[a->id].depth != turns[b->id].depth || turns[a->id].after != turns[b->id].after ||
+        a->dtype != b->dtype || a->attributes.axis_set != b->attributes.axis_set ||
+        a->shape.rank != b->shape.rank ||
+        fuser->result.schedule.is_fixed[a->id] != fuser->result.schedule.is_fixed[b->id]) {
+        return false;
+    }
+    for (int j = 0; j < a->operands[0]->shape.rank; j++) {
+        if (a->operands[0]->shape.at[j] != b->operands[0]->shape.at[j]) {
+            return false;
+        }
+    }
+    for (int j = 0; j < a->shape.rank; j++) {
+        if (a->shape.at[j] != b->shape.at[j]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static tg_group *find_sibling_group(const tg_fuser *fuser, const tg_node *node) {
+    int count = fuser->result.groups.count;
+    for (int i = count - 1; i >= 0 && i >= count - GROUPS_SEARCHED; i--) {
+        tg_group *group = fuser->result.groups.items[i];
+        if (group->formula.family == TG_FAMILY_WINDOWS &&
+            group->formula.results.count < MAX_SIBLINGS && are_siblings(fuser, group->root, node) &&
+            runs_before_readers(fuser, group, node)) {
+            return group;
+        }
+    }
+    return NULL;
+}
+
 static void begin_computed(tg_fuser *fuser, const tg_node *node, int position) {
-    tg_read read = begin_group(fuser, node, position, node);
+    tg_group *sibling = find_sibling_group(fuser, node);
+    tg_read read = sibling
+                       ? (tg_read){.group = sibling, .mapping = sibling->transfers.items[0].mapping}
+                       : begin_group(fuser, node, position, node);
     tg_fuser_read(fuser, node, read);
     const tg_read *own = fuser->reads[node->id].items[--fuser->reads[node->id].count];
     add_store(fuser, node, own, own->expression);
     tg_fuser_add_member(fuser, node, own);
 }
 
+static void join(tg_fuser *fuser, const tg_node *node, const tg_read *read) {
+    read->group->member_count++;
+    tg_fuser_add_member(fuser, node, read);
+}
+
+// Whether every reader can compute the node, so that it need not be stored.
+static bool all_can_join(const tg_fuser *fuser, const tg_node *node) {
+    const tg_reads *reads = &fuser->reads[node->id];
+    if (reads->count > 1 && reads->count > fuser->traits[node->id].most_repeats) {
+        return false;
+    }
+    TG_FOR_EACH (read, reads) {
+        if (!can_join(fuser, node, *read) ||
+            (reads->count > 1 && is_copied_by(node, (*read)->group))) {
+            return false;
+        }
+    }
+    return reads->count > 0;
+}
+
+static void add_extra_result(tg_fuser *fuser, const tg_node *node, const tg_read *read) {
+    tg_formula *formula = &read->group->formula;
+    tg_axes row = row_described_by(fuser, node, read);
+    if (row.count > 0) {
+        formula->family = TG_FAMILY_ROWS;
+        formula->reduced = row;
+    }
+    join(fuser, node, read);
+    add_store(fuser, node, read, read->expression);
+}
+
+static void begin(tg_fuser *fuser, const tg_node *node, int position) {
+    switch (node->kind) {
+    case TG_NODE_INPUT:
+    case TG_NODE_CONSTANT:
+    case TG_NODE_RESHAPE:
+    case TG_NODE_CONCAT:
+        break;
+    case TG_NODE_PACK:
+        begin_pack(fuser, node, position);
+        break;
+    default:
+        begin_computed(fuser, node, position);
+    }
+}
+
 static void fuse_node(tg_fuser *fuser, const tg_node *node, int position) {
     const tg_reads *reads = &fuser->reads[node->id];
-    const tg_read *joined = first_read(reads);
-    if (joined && can_join(fuser, node, joined)) {
-        joined->group->member_count++;
-        tg_fuser_add_member(fuser, node, joined);
-        if (reads->count == 1) {
-            return;
+    if (node->kind == TG_NODE_CHECK) {
+        begin_check(fuser, node, position);
+        return;
+    }
+    if (all_can_join(fuser, node)) {
+        TG_FOR_EACH (read, reads) {
+            join(fuser, node, *read);
         }
-        add_store(fuser, node, joined, joined->expression);
+        return;
+    }
+
+    const tg_read *joined = first_read(reads);
+    if (joined && can_join(fuser, node, joined) && can_be_extra_result(fuser, node, joined)) {
+        add_extra_result(fuser, node, joined);
     } else {
         joined = NULL;
-        switch (node->kind) {
-        case TG_NODE_INPUT:
-        case TG_NODE_CONSTANT:
-        case TG_NODE_RESHAPE:
-        case TG_NODE_CONCAT:
-            break;
-        case TG_NODE_CHECK:
-            begin_check(fuser, node, position);
-            return;
-        case TG_NODE_PACK:
-            begin_pack(fuser, node, position);
-            break;
-        default:
-            begin_computed(fuser, node, position);
-        }
+        begin(fuser, node, position);
     }
     fuser->result.is_stored[node->id] = true;
     TG_FOR_EACH (item, reads) {
@@ -258,38 +359,6 @@ static void fuse_node(tg_fuser *fuser, const tg_node *node, int position) {
         TG_PUSH(fuser->graph->arena, &read->group->transfers,
                 (tg_transfer){.node = node, .mapping = read->mapping, .load = read->expression});
     }
-}
-
-static bool *find_free(tg_graph *graph, const tg_schedule *schedule) {
-    bool *is_free = TG_NEW(graph->arena, bool, graph->nodes.count);
-    int *costs = TG_NEW(graph->arena, int, graph->nodes.count);
-    TG_FOR_EACH (item, &schedule->nodes) {
-        const tg_node *node = *item;
-        tg_node_kind kind = node->kind;
-        int cost = kind == TG_NODE_MATH ? tg_math_describe(node->attributes.math)->cost
-                                        : kind == TG_NODE_CAST;
-        bool result = kind == TG_NODE_SCALAR || kind == TG_NODE_SIZE || kind == TG_NODE_IOTA ||
-                      kind == TG_NODE_MATH || kind == TG_NODE_CAST || kind == TG_NODE_VIEW;
-        for (int i = 0; result && i < node->operand_count; i++) {
-            result = is_free[node->operands[i]->id];
-            cost += costs[node->operands[i]->id];
-        }
-        costs[node->id] = cost;
-        is_free[node->id] = result && cost <= MAX_FREE_COST;
-    }
-    return is_free;
-}
-
-static bool *find_logits(tg_graph *graph, const tg_schedule *schedule) {
-    bool *is_logit = TG_NEW(graph->arena, bool, graph->nodes.count);
-    TG_FOR_EACH (item, &schedule->nodes) {
-        const tg_node *node = *item;
-        is_logit[node->id] = node->kind == TG_NODE_SCORES;
-        for (int i = 0; node->kind != TG_NODE_ATTENTION && i < node->operand_count; i++) {
-            is_logit[node->id] |= is_logit[node->operands[i]->id];
-        }
-    }
-    return is_logit;
 }
 
 // A copy is kept between calls only if what it is a part of is. An output never is.
@@ -312,12 +381,13 @@ tg_fusion tg_fuse(tg_graph *graph) {
                       .reads = TG_NEW(graph->arena, tg_reads, graph->nodes.count)};
     tg_schedule *schedule = &fuser.result.schedule;
     unfix_copies(graph, schedule);
-    fuser.is_free = find_free(graph, schedule);
-    fuser.is_logit = find_logits(graph, schedule);
+    fuser.turns = tg_fuser_reorder(graph, schedule);
+    fuser.traits = tg_fuser_find_traits(graph, schedule);
+    tg_fuser_break_patterns(&fuser);
     fuser.result.is_stored = TG_NEW(graph->arena, bool, graph->nodes.count);
     for (int position = schedule->nodes.count - 1; position >= 0; position--) {
         const tg_node *node = schedule->nodes.items[position];
-        if (node->kind != TG_NODE_VIEW && !fuser.is_free[node->id]) {
+        if (node->kind != TG_NODE_VIEW && !fuser.traits[node->id].is_free) {
             fuse_node(&fuser, node, position);
         }
     }

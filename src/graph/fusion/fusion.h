@@ -1,8 +1,9 @@
 // Fusion by structure: divides a lowered graph into groups, each the formula of one kernel.
 //
 // Nodes are taken from the outputs backwards. A node joins the group that reads it if that computes
-// no element twice and a generator exists for the result. Otherwise it is stored, and starts a
-// group of its own. Views cost nothing: they only change the mapping by which a node is read.
+// no element twice and a generator exists for the result. A cheap one may join several groups.
+// Otherwise it is stored, as one more result of the first group that reads it or by a group of its
+// own. Views cost nothing: they only change the mapping by which a node is read.
 #ifndef TG_GRAPH_FUSION_FUSION_H
 #define TG_GRAPH_FUSION_FUSION_H
 

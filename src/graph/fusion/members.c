@@ -30,7 +30,7 @@ const tg_expression *tg_fuser_read(tg_fuser *fuser, const tg_node *node, tg_read
     TG_PUSH(arena, &formula->expressions, how.expression);
     read = tg_arena_copy(arena, &how, 1, sizeof how);
     tg_map_put(arena, &fuser->known, &key, sizeof key, read);
-    if (fuser->is_free[node->id]) {
+    if (fuser->traits[node->id].is_free) {
         tg_fuser_add_member(fuser, node, read);
     } else {
         TG_PUSH(arena, &fuser->reads[node->id], read);
@@ -155,7 +155,10 @@ static void add_product(tg_fuser *fuser, const tg_node *node, const tg_read *rea
     tg_mapping *mappings[2];
     map_factors(fuser, node, read, product, mappings);
     if (node->kind != TG_NODE_SCORES) {
-        formula->family = node->kind == TG_NODE_DOT ? TG_FAMILY_MATMUL : TG_FAMILY_ATTENTION;
+        formula->family = node->kind == TG_NODE_DOT      ? TG_FAMILY_MATMUL
+                          : node->kind == TG_NODE_STAGED ? TG_FAMILY_STAGED
+                                                         : TG_FAMILY_ATTENTION;
+        formula->parts = node->kind == TG_NODE_STAGED ? node->shape.at[0] : NULL;
         int batch_rank = node->attributes.batch_rank;
         int column_rank = tg_graph_column_rank(node);
         int first_column = node->shape.rank - column_rank;
@@ -176,6 +179,44 @@ static void add_product(tg_fuser *fuser, const tg_node *node, const tg_read *rea
     product->b = read_by(fuser, node->operands[1], read, mappings[1], true);
     if (node->operand_count > 2) {
         formula->weight = read_by(fuser, node->operands[2], read, mappings[0], false);
+    }
+}
+
+static void find_image_axes(const tg_fuser *fuser, const tg_node *image, const tg_read *read,
+                            tg_axes *out_axes) {
+    for (int j = 0; j < image->shape.rank; j++) {
+        tg_mapping_covers(fuser->graph, &read->group->formula, read->mapping, image, j, 1,
+                          &out_axes[j]);
+    }
+}
+
+// The image gets axes of its own, since its pixels are read a patch at a time.
+static const tg_expression *read_image(tg_fuser *fuser, const tg_node *image, const tg_read *user,
+                                       tg_axes *out_axes) {
+    tg_axes added = tg_fuser_add_axes(user->group, image, UINT32_MAX);
+    tg_mapping *mapping = tg_mapping_create(fuser->graph);
+    tg_mapping_walk(fuser->graph, mapping, image, UINT32_MAX, &added);
+    tg_read read = {.group = user->group, .mapping = mapping, .needs_memory = true};
+    find_image_axes(fuser, image, &read, out_axes);
+    return tg_fuser_read(fuser, image, read);
+}
+
+static void add_winograd(tg_fuser *fuser, const tg_node *node, const tg_read *read) {
+    tg_formula *formula = &read->group->formula;
+    tg_product *product = &formula->product;
+    const tg_node *b = node->operands[1];
+    read->expression->kind = TG_EXPRESSION_PRODUCT;
+    product->result = read->expression;
+    find_image_axes(fuser, node, read, formula->images.result);
+    product->a = read_image(fuser, node->operands[0], read, formula->images.a);
+    if (node->kind == TG_NODE_WINOGRAD) {
+        formula->family = TG_FAMILY_WINOGRAD;
+        formula->panel_width = b->attributes.number;
+        product->b = read_by(fuser, b, read, tg_mapping_create(fuser->graph), true);
+    } else {
+        formula->family = TG_FAMILY_WINOGRAD_GRADIENT;
+        formula->parts = node->shape.at[0];
+        product->b = read_image(fuser, b, read, formula->images.b);
     }
 }
 
@@ -206,7 +247,12 @@ void tg_fuser_add_member(tg_fuser *fuser, const tg_node *node, const tg_read *re
     case TG_NODE_REDUCE:
         add_reduce(fuser, node, read);
         break;
+    case TG_NODE_WINOGRAD:
+    case TG_NODE_WINOGRAD_GRADIENT:
+        add_winograd(fuser, node, read);
+        break;
     case TG_NODE_DOT:
+    case TG_NODE_STAGED:
     case TG_NODE_SCORES:
     case TG_NODE_ATTENTION:
         add_product(fuser, node, read);
