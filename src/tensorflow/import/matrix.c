@@ -176,6 +176,15 @@ static tg_node *put_diagonals(const tg_import_op *op, tg_node *diagonals, const 
     tg_node *row = tg_build_iota(graph, 2, 0, part->rows);
     tg_node *column = tg_build_iota(graph, 2, 1, part->columns);
     tg_node *number = tg_build_binary(graph, TG_SUB, column, row);
+    if (part->lowest == part->highest) {
+        // Every row can choose from the same elements, so only one row is gathered.
+        tg_node *step = tg_build_with_number(graph, TG_SUB, tg_build_drop_axis(graph, column, 0),
+                                             (double)columns_skipped(part));
+        tg_node *offered =
+            tg_build_gather_clamped(graph, diagonals, step, diagonals->shape.rank - 1, 0);
+        tg_node *is_set = tg_build_with_number(graph, TG_EQ, number, (double)part->lowest);
+        return tg_build_select(graph, is_set, offered, background);
+    }
     tg_node *step = tg_build_binary(graph, TG_MIN, row, column);
     step = tg_build_binary(graph, TG_ADD, step, find_course(op, part, number).padding);
     tg_node *listed = count_from_highest(op, part, number);
