@@ -1,9 +1,24 @@
 """The optimizer's controls, for the process and for one session."""
 
+import concurrent.futures
+import shutil
+
 import pytest
-from support import assert_close, np, run_session, run_tegula, tegula, tf
+from support import (
+    assert_close,
+    counting,
+    np,
+    run_script,
+    run_session,
+    run_stock,
+    run_tegula,
+    tegula,
+    tf,
+)
 
 controls = tegula.tensorflow
+keras = tf.keras
+layers = keras.layers
 v1 = tf.compat.v1
 
 
@@ -135,6 +150,13 @@ class Dense:
         assert_close(run.result, self.expected)
         return run
 
+    def count_launches(self, session):
+        """In a run that has no work to do on weights."""
+        self.run(session)
+        run = self.run(session)
+        run.assert_tegula_ran(left=[])
+        return run.stats["launches"]
+
 
 @pytest.mark.compat
 def test_a_session_without_tegula_is_stock_beside_one_with_it():
@@ -175,3 +197,192 @@ def test_an_unknown_name_written_into_a_config_is_an_error():
     dense = Dense()
     with dense.session(config) as session, pytest.raises(tf.errors.OpError, match=message):
         dense.run(session)
+
+
+@pytest.mark.compat
+def test_sessions_with_different_patterns_run_at_once():
+    dense, repeats = Dense(), 50
+    unfused = controls.disable_fusion_patterns(v1.ConfigProto(), ["matmul_epilogue"])
+    unfused = v1.ConfigProto.FromString(unfused.SerializeToString())
+    with dense.session(unfused) as first, dense.session(v1.ConfigProto()) as second:
+        more, fewer = dense.count_launches(first), dense.count_launches(second)
+        assert more > fewer == 1
+        with counting() as run, concurrent.futures.ThreadPoolExecutor(4) as threads:
+            list(threads.map(dense.run, [first, second] * repeats))
+    assert run.stats["launches"] == (more + fewer) * repeats
+
+
+def test_a_session_lacks_its_own_patterns_and_those_of_the_process():
+    dense = Dense()
+    config = controls.disable_fusion_patterns(v1.ConfigProto(), ["elementwise"])
+    with dense.session(config) as session, dense.session() as plain:
+        assert dense.count_launches(plain) == 1
+        own = dense.count_launches(session)
+        controls.disable_fusion_patterns(None, ["matmul_epilogue"])
+        assert (dense.count_launches(plain), dense.count_launches(session)) == (2, 3)
+        controls.clear_disabled_fusion_patterns(None)
+        assert (dense.count_launches(plain), dense.count_launches(session)) == (1, own)
+
+
+def test_patterns_may_change_while_other_threads_call():
+    dense = Dense()
+    with dense.session() as session, concurrent.futures.ThreadPoolExecutor(4) as threads:
+
+        def switch_and_run(turn):
+            controls.disable_fusion_patterns(None, "all" if turn % 3 else [])
+            dense.run(session).assert_tegula_ran(left=[])
+
+        list(threads.map(switch_and_run, range(60)))
+
+
+def test_a_change_keeps_random_sequences_and_frees_the_old_kernels_weights():
+    kernel = tf.Variable(Dense.kernel)
+    function = tf.function(lambda x: x @ kernel + tf.random.uniform([64], seed=1))
+    first, held = run_tegula(function, Dense.data), tegula.stats()["weight_cache_bytes"]
+    controls.disable_fusion_patterns(None, "gelu")
+    second = run_tegula(function, Dense.data)
+    assert second.stats["weight_refreshes"] == first.stats["weight_refreshes"] > 0
+    assert tegula.stats()["weight_cache_bytes"] <= held
+    assert not np.allclose(first.result, second.result)
+
+
+def self_attention():
+    x = keras.Input((12, 32))
+    return keras.Model(x, layers.MultiHeadAttention(2, 16)(x, x))
+
+
+def conv_norm_relu():
+    return keras.Sequential([layers.Conv2D(16, 3), layers.BatchNormalization(), layers.ReLU()])
+
+
+def gelu(approximate):
+    return layers.Activation(lambda x: keras.activations.gelu(x, approximate))
+
+
+def chain():
+    return layers.Lambda(lambda x: tf.tanh(x * 2 + 1) - tf.abs(x))
+
+
+class ConvolutionAndGradient(layers.Conv2D):
+    def call(self, x):
+        with tf.GradientTape() as tape:
+            y = super().call(x)
+            loss = tf.nn.l2_loss(y)
+        return y, tape.gradient(loss, self.kernel)
+
+
+# A model, the shape of its input, the patterns that it is about, and others that it may have.
+MODELS = {
+    "exact gelu": (lambda: gelu(False), (8, 40), {"gelu"}, {"elementwise"}),
+    "approximate gelu": (lambda: gelu(True), (8, 40), {"gelu"}, {"elementwise"}),
+    "layer norm": (layers.LayerNormalization, (8, 40), {"layer_norm"}, {"elementwise"}),
+    "attention": (self_attention, (2, 12, 32), {"attention"}, {"elementwise", "matmul_epilogue"}),
+    "dense": (lambda: layers.Dense(24, "relu"), (8, 40), {"matmul_epilogue"}, {"elementwise"}),
+    "convolution": (
+        conv_norm_relu,
+        (2, 8, 8, 4),
+        {"batch_norm_fold", "conv_epilogue"},
+        {"elementwise"},
+    ),
+    "gradient": (
+        lambda: ConvolutionAndGradient(32, 3),
+        (4, 18, 18, 32),
+        {"winograd"},
+        {"conv_epilogue", "elementwise", "matmul_epilogue"},
+    ),
+    "chain": (chain, (8, 40), {"elementwise"}, set()),
+}
+
+
+def test_every_pattern_has_a_model():
+    tested = {pattern for _, _, patterns, _ in MODELS.values() for pattern in patterns}
+    assert controls.list_fusion_patterns() == sorted(tested)
+
+
+@pytest.mark.parametrize("knows_batch", [pytest.param(True, marks=pytest.mark.full), False])
+@pytest.mark.parametrize("name", MODELS)
+def test_a_pattern_changes_the_kernels_launched_and_not_the_results(name, knows_batch):
+    make, shape, has, may_have = MODELS[name]
+    model, x = make(), normal(*shape)
+    model(x)
+    for weight in model.weights:
+        draw = normal(*weight.shape) / 4
+        weight.assign(np.exp(draw) if "variance" in weight.name else draw)
+    spec = tf.TensorSpec((shape[0] if knows_batch else None, *shape[1:]))
+    function = tf.function(lambda x: model(x), [spec], autograph=False)
+    expected = run_stock(function, x)
+
+    def count_launches(patterns):
+        controls.disable_fusion_patterns(None, patterns)
+        for _ in range(2):  # The first call also works on the weights.
+            run = run_tegula(function, x)
+            run.assert_tegula_ran()
+            assert_close(run.result, expected)
+        return run.stats["launches"]
+
+    fused = count_launches([])
+    for pattern in has:
+        assert count_launches([pattern]) != fused, pattern
+    for pattern in set(controls.list_fusion_patterns()) - has - may_have:
+        assert count_launches([pattern]) == fused, pattern
+    count_launches("all")
+    assert count_launches([]) == fused
+
+
+def round_to(dtype, x):
+    return x if dtype is None else x.astype(tf.as_dtype(dtype).as_numpy_dtype).astype(np.float32)
+
+
+def test_a_function_that_has_run_follows_the_precision():
+    kernel = tf.Variable(Dense.kernel)
+    function = tf.function(lambda x: x @ kernel + Dense.bias)
+    for dtype in (None, "bfloat16", "float16", None):
+        controls.set_mixed_precision(dtype)
+        run = run_tegula(function, Dense.data)
+        run.assert_tegula_ran()
+        expected = round_to(dtype, Dense.data) @ round_to(dtype, Dense.kernel) + Dense.bias
+        assert_close(run.result, expected)
+
+
+def test_the_variable_sets_the_precision_until_the_program_does():
+    run_script(
+        """
+        import tensorflow as tf, tegula.tensorflow as controls
+        square = tf.function(lambda x: x @ x)
+        x = tf.eye(64) * (1 + 2**-10)
+        assert controls.get_mixed_precision() == "bfloat16" and square(x)[0, 0] == 1
+        controls.set_mixed_precision(None)
+        assert controls.get_mixed_precision() is None and square(x)[0, 0] == (1 + 2**-10) ** 2
+        """,
+        TEGULA_MIXED_PRECISION="bfloat16",
+        TEGULA_CLUSTER="all",
+    )
+
+
+@pytest.mark.parametrize("is_strict", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_a_choice_that_does_not_compile(is_strict, tmp_path):
+    compiler = tmp_path / "compiler"
+    compiler.symlink_to(shutil.which("cc"))
+    process = run_script(
+        f"""
+        import os, pytest
+        from test_controls import Dense, controls, tf, v1
+        dense = Dense()
+        dense.run(dense.session())
+        os.remove({str(compiler)!r})
+        for _ in range(2):
+            session = dense.session(controls.disable_fusion_patterns(v1.ConfigProto(), "all"))
+            if {is_strict}:
+                with pytest.raises(tf.errors.OpError, match="install gcc or clang"):
+                    dense.run(session)
+            else:
+                first, second = dense.run(session).stats, dense.run(session).stats
+                assert (first["fallbacks"], second["fallbacks"], second["launches"]) == (1, 0, 1)
+        """,
+        TEGULA_CC=compiler,
+        TEGULA_CACHE_DIR=tmp_path / "cache",
+        TEGULA_STRICT=int(is_strict),
+    )
+    warnings = [line for line in process.stderr.splitlines() if line.startswith("tegula:")]
+    assert len(warnings) == (not is_strict)
+    assert all("without the fusion patterns" in line for line in warnings)
