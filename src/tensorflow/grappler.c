@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "graph/executable.h"
 #include "tensorflow/controls.h"
+#include "tensorflow/functions.h"
 #include "tensorflow/optimizer/passes.h"
 #include "trace/counters.h"
 
@@ -16,6 +17,8 @@ enum {
     PROPERTIES_SHAPE = 2,
 
     REFERENCE_TYPE_OFFSET = 100, // From a type to that of a v1 variable which holds it.
+
+    MAX_ATTEMPTS_WITH_CALLS = 2,
 };
 
 // What belongs to TensorFlow is kept here, to be freed however the run ends.
@@ -91,9 +94,11 @@ static void read_output_types(rewriting *job, const tg_flow_node *node) {
 // Trusts the shapes of fed tensors, or nothing behind a placeholder would have a rank. A call that
 // breaks that trust gets an executable of its own.
 static void infer_types(rewriting *job, const tg_flow *flow) {
-    job->properties = tg_tf.NewGraphProperties(job->item);
-    tg_tf.InferStatically(job->properties, true, false, false, false, job->status);
-    check(job);
+    if (!job->properties) {
+        job->properties = tg_tf.NewGraphProperties(job->item);
+        tg_tf.InferStatically(job->properties, true, false, false, false, job->status);
+        check(job);
+    }
     TG_FOR_EACH (node, &flow->nodes) {
         read_output_types(job, *node);
     }
@@ -163,21 +168,41 @@ static TF_Buffer join(tg_arena *arena, const tg_pieces *pieces) {
     return (TF_Buffer){data, pieces->size, free_result};
 }
 
-static void rewrite(void *context) {
-    rewriting *job = context;
+static tg_flow *read_flow(rewriting *job) {
     tg_strings preserved =
         read_names(job, tg_tf.GetNodesToPreserveListSize, tg_tf.GetNodesToPreserveList);
     tg_strings fetched = read_names(job, tg_tf.GetFetchNodesListSize, tg_tf.GetFetchNodesList);
-    tg_flow *flow = tg_flow_create(&job->arena, job->graph, &preserved, &fetched);
-    if (!tg_flow_screen(flow)) {
-        return;
-    }
+    return tg_flow_create(&job->arena, job->graph, &preserved, &fetched);
+}
 
+// False if a call was opened in vain, which is then among the `closed`.
+static bool find_clusters(rewriting *job, tg_flow *flow, bool opens_calls, tg_map *closed) {
     infer_types(job, flow);
+    if (opens_calls) {
+        tg_flow_open_calls(flow, tg_functions_find, closed);
+    }
     tg_flow_cluster(flow, job->settings->cluster);
+    if (!tg_flow_check_calls(flow, closed)) {
+        return false;
+    }
     if (flow->groups.count > 0) {
         compile_groups(job, flow);
     }
+    return tg_flow_check_calls(flow, closed);
+}
+
+static void rewrite(void *context) {
+    rewriting *job = context;
+    tg_map closed = {0};
+    tg_flow *flow = NULL;
+    for (int attempt = 0; !flow; attempt++) {
+        flow = read_flow(job);
+        if (!tg_flow_screen(flow)) {
+            return;
+        }
+        flow = find_clusters(job, flow, attempt < MAX_ATTEMPTS_WITH_CALLS, &closed) ? flow : NULL;
+    }
+
     tg_flow_report(flow);
     if (flow->groups.count > 0) {
         tg_pieces pieces = tg_flow_rewrite(flow);

@@ -91,7 +91,7 @@ static void refuse_views_of_references(tg_flow *flow) {
 
 // To hold a variable that each run changes would only make TensorFlow copy it. But a loop that does
 // not change it does gain from work that is done once.
-static void unmark_changing_weights(tg_flow *flow) {
+static void find_changing_variables(tg_flow *flow) {
     tg_map written = {0}; // Handles, each with a loop that contains a write or with none.
     TG_FOR_EACH (item, &flow->nodes) {
         const tg_flow_node *node = *item;
@@ -108,7 +108,7 @@ static void unmark_changing_weights(tg_flow *flow) {
     TG_FOR_EACH (node, &flow->nodes) {
         if ((*node)->role == TG_ROLE_READ) {
             const void *key[] = {(*node)->inputs.items[0]->origin, (*node)->frame};
-            (*node)->gives_weight &= !tg_map_get(&written, (const void *)key, sizeof key);
+            (*node)->is_changing = tg_map_get(&written, (const void *)key, sizeof key);
         }
     }
 }
@@ -134,7 +134,7 @@ void tg_flow_cluster(tg_flow *flow, tg_cluster_mode mode) {
         tg_flow_screen(flow);
     }
     tg_flow_find_sites(flow);
-    unmark_changing_weights(flow);
+    find_changing_variables(flow);
     refuse_views_of_references(flow);
     form_groups(flow, mode);
     tg_flow_outline(flow);

@@ -28,7 +28,7 @@ bool tg_flow_is_back_edge(const tg_flow_tensor *input, const tg_flow_node *user)
 }
 
 bool tg_flow_is_weight(const tg_flow_tensor *tensor) {
-    return tensor->origin->node->gives_weight;
+    return tensor->origin->node->gives_weight && !tensor->origin->node->is_changing;
 }
 
 bool tg_flow_is_on_local_cpu(const tg_flow_node *node) {
@@ -308,6 +308,36 @@ tg_flow_node *tg_flow_add_node(tg_flow *flow, const tg_flow_node *near, const ch
     tg_flow_node *node = make_node(flow, define(arena, &message));
     node->is_needed = true;
     return node;
+}
+
+tg_flow_node *tg_flow_copy_node(tg_flow *flow, const tg_flow_node *node) {
+    tg_arena *arena = flow->arena;
+    tg_text attributes = {0};
+    TG_FOR_EACH (attribute, &node->def->attributes) {
+        tg_attribute_put(arena, &attributes, tg_bytes_to_string(arena, attribute->name), attribute->value);
+    }
+    tg_flow_node *copy = tg_flow_add_node(flow, node, node->def->op, tg_bytes_of_text(&attributes));
+    copy->frame = node->frame;
+    copy->site = node->site;
+    TG_FOR_EACH (input, &node->inputs) {
+        TG_PUSH(arena, &copy->inputs, *input);
+        TG_PUSH(arena, &(*input)->node->users, copy);
+    }
+    TG_FOR_EACH (output, &node->outputs) {
+        tg_flow_tensor *tensor = tg_flow_output(arena, copy, (*output)->port);
+        *tensor = **output;
+        tensor->node = copy;
+    }
+    return copy;
+}
+
+void tg_flow_run_after(tg_arena *arena, tg_flow_node *node, tg_flow_node *earlier) {
+    TG_FOR_EACH (input, &node->inputs) {
+        if (*input == &earlier->control) {
+            return;
+        }
+    }
+    TG_PUSH(arena, &node->inputs, &earlier->control);
 }
 
 void tg_flow_make_no_op(tg_flow *flow, tg_flow_node *node) {

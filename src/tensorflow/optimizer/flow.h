@@ -80,8 +80,11 @@ struct tg_flow_node {
     bool may_be_fed;
     bool is_needed;
     bool only_orders; // It is there only to make its users wait.
+    bool is_entry; // A NoOp that starts an opened call. Its reads need not wait for its operands.
     bool gives_weight;
+    bool is_changing; // A read of a variable that the graph writes as often as it reads it.
     bool is_copied;     // A small constant, which goes into each cluster that reads it.
+    bool follows_shapes; // It gives integers that depend only on shapes and constants.
     bool follows_input; // It depends on more than constants and random numbers.
     tg_frame *frame;    // Of its outputs. NULL outside all loops.
     tg_flow_site site;
@@ -91,11 +94,18 @@ struct tg_flow_node {
     tg_flow_group *group;
 };
 
+// A convolution that was taken out of the call of that name.
+typedef struct tg_opened {
+    const char *call;
+    const tg_flow_node *convolution;
+} tg_opened;
+
 typedef struct tg_flow {
     tg_arena *arena;
     tg_graph_def def;
     tg_flow_nodes nodes; // Each after its inputs, but for the back edges of loops.
     TG_LIST(tg_flow_group *) groups;
+    TG_LIST(tg_opened) opened;
     bool is_session;
     int added_count; // Of nodes.
 } tg_flow;
@@ -108,6 +118,12 @@ tg_flow *tg_flow_create(tg_arena *arena, tg_bytes graph_def, const tg_strings *p
 // is that of the node `near`.
 tg_flow_node *tg_flow_add_node(tg_flow *flow, const tg_flow_node *near, const char *op,
                                tg_bytes attributes);
+
+// Another node like this one, with no users.
+tg_flow_node *tg_flow_copy_node(tg_flow *flow, const tg_flow_node *node);
+
+// Adds a control edge, unless it is there.
+void tg_flow_run_after(tg_arena *arena, tg_flow_node *node, tg_flow_node *earlier);
 
 // Keeps the node's name and its control inputs. Its outputs must get no more use.
 void tg_flow_make_no_op(tg_flow *flow, tg_flow_node *node);

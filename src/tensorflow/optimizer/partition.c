@@ -99,6 +99,64 @@ static void sink(tg_flow_node *node) {
     }
 }
 
+static bool gives_sizes(const tg_flow_node *node) {
+    bool is_integer = true;
+    TG_FOR_EACH (output, &node->outputs) {
+        is_integer &= (*output)->has_dtype && ((*output)->dtype == TG_I32 || (*output)->dtype == TG_I64);
+    }
+    return is_integer;
+}
+
+static void find_shape_arithmetic(const tg_flow *flow) {
+    TG_FOR_EACH (item, &flow->nodes) {
+        tg_flow_node *node = *item;
+        bool follows = node->def->data_input_count > 0 && gives_sizes(node);
+        for (int i = 0; i < node->def->data_input_count; i++) {
+            const tg_flow_node *source = node->inputs.items[i]->node;
+            follows &= source->follows_shapes || source->is_copied;
+        }
+        node->follows_shapes =
+            node->group && !node->is_preserved && (follows || node->role == TG_ROLE_SHAPE);
+    }
+}
+
+static void use_copy(tg_flow_node *user, const tg_flow_node *node, tg_flow_node *copy) {
+    TG_FOR_EACH (input, &user->inputs) {
+        if ((*input)->node == node) {
+            int port = (*input)->port;
+            *input = port == TG_CONTROL_PORT ? &copy->control : copy->outputs.items[port];
+        }
+    }
+}
+
+// Gives each group that uses a shape its own copy. Passed as a tensor, all its extents would be
+// unknown, and unrelated to those of the group's other inputs.
+static void share_out(tg_flow *flow, tg_flow_node *node) {
+    const tg_flow_group *keeper = node->users.count > 0 ? node->users.items[0]->group : NULL;
+    TG_FOR_EACH (user, &node->users) {
+        keeper = (*user)->group && (*user)->group != node->group ? keeper : NULL;
+    }
+
+    tg_map copies = {0};
+    int count = 0;
+    TG_FOR_EACH (user, &node->users) {
+        tg_flow_group *group = (*user)->group;
+        if (!group || group == keeper || group == node->group ||
+            strcmp((*user)->def->device, node->def->device) != 0) {
+            node->users.items[count++] = *user;
+            continue;
+        }
+        tg_flow_node *copy = tg_map_get(&copies, (const void *)&group, sizeof(void *));
+        if (!copy) {
+            copy = tg_flow_copy_node(flow, node);
+            copy->group = group;
+            tg_map_put(flow->arena, &copies, (const void *)&group, sizeof(void *), copy);
+        }
+        use_copy(*user, node, copy);
+    }
+    node->users.count = count;
+}
+
 static void list_members(tg_flow *flow) {
     TG_FOR_EACH (group, &flow->groups) {
         (*group)->members.count = 0;
@@ -114,8 +172,17 @@ static void list_members(tg_flow *flow) {
 void tg_flow_partition(tg_flow *flow) {
     flow->groups.count = 0;
     assign_stages(flow);
-    for (int i = flow->nodes.count - 1; i >= 0; i--) {
-        sink(flow->nodes.items[i]);
+    find_shape_arithmetic(flow);
+    int count = flow->nodes.count;
+    for (int i = count - 1; i >= 0; i--) {
+        tg_flow_node *node = flow->nodes.items[i];
+        if (node->follows_shapes) {
+            share_out(flow, node);
+        }
+        sink(node);
+    }
+    if (flow->nodes.count > count) {
+        tg_flow_relink(flow);
     }
     list_members(flow);
 }

@@ -11,12 +11,23 @@
 // Refuses the nodes that cannot be clustered whatever their shapes. False if that is all of them.
 bool tg_flow_screen(tg_flow *flow);
 
-// Needs the dtypes and shapes of the tensors. Makes the groups, each with its cluster.
+// Gives the FunctionDef of that name, or nothing.
+typedef tg_bytes tg_function_finder(tg_arena *arena, const char *name);
+
+// This and the next need the dtypes and shapes of the tensors. Puts its body in the place of each
+// call that has XLA compile one convolution, but for the calls whose names are in `closed`.
+void tg_flow_open_calls(tg_flow *flow, tg_function_finder *find, const tg_map *closed);
+
+// Makes the groups, each with its cluster.
 void tg_flow_cluster(tg_flow *flow, tg_cluster_mode mode);
 
 // Leaves a group's members to TensorFlow after all.
 void tg_flow_group_dissolve(tg_flow_group *group, const char *refusal);
 void tg_flow_drop_empty_groups(tg_flow *flow);
+
+// Whether all opened calls have their convolutions in groups. Adds the others to `closed`: the flow
+// cannot run as it is.
+bool tg_flow_check_calls(const tg_flow *flow, tg_map *closed);
 
 // Logs the clusters, and what was left and why.
 void tg_flow_report(const tg_flow *flow);

@@ -15,6 +15,11 @@ static const struct {
     {"NoOp", TG_ROLE_NO_OP},
     {"Identity", TG_ROLE_IDENTITY},
 
+    {"Shape", TG_ROLE_SHAPE},
+    {"ShapeN", TG_ROLE_SHAPE},
+    {"Size", TG_ROLE_SHAPE},
+    {"Rank", TG_ROLE_SHAPE},
+
     {"IdentityN", TG_ROLE_VIEW},
     {"StopGradient", TG_ROLE_VIEW},
     {"PreventGradient", TG_ROLE_VIEW},

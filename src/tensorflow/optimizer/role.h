@@ -6,6 +6,7 @@
 
 typedef enum tg_role {
     TG_ROLE_COMPUTE,
+    TG_ROLE_SHAPE, // It looks at no element of its inputs.
     TG_ROLE_IDENTITY,
     TG_ROLE_VIEW,   // TensorFlow runs it without touching an element.
     TG_ROLE_WAIT,   // May wait for work that no edge leads to, as a collective does.

@@ -58,7 +58,7 @@ static bool is_pure(const tg_flow_node *node) {
 }
 
 static bool is_work(const tg_flow_node *node) {
-    return is_pure(node) && node->role == TG_ROLE_COMPUTE;
+    return is_pure(node) && tg_role_computes(node->role) && !tg_role_is_free(node->role);
 }
 
 // The value that a read gives or an update takes, if a cluster could have it.
@@ -211,15 +211,6 @@ static void keep_read(deferral *state, variable *target, tg_marks events, tg_flo
                (size_t)events.count * sizeof *events.words, value);
 }
 
-static void run_after(deferral *state, tg_flow_node *node, tg_flow_node *earlier) {
-    TG_FOR_EACH (input, &node->inputs) {
-        if (*input == &earlier->control) {
-            return;
-        }
-    }
-    TG_PUSH(state->arena, &node->inputs, &earlier->control);
-}
-
 static tg_flow_tensor *read_before(deferral *state, const update *change) {
     tg_marks events = change->history.events;
     tg_flow_tensor *value = find_read(change->target, events);
@@ -228,7 +219,7 @@ static tg_flow_tensor *read_before(deferral *state, const update *change) {
         tg_history_await(&state->chronicle, value->node, events);
         keep_read(state, change->target, events, value);
     }
-    run_after(state, change->node, value->node);
+    tg_flow_run_after(state->arena, change->node, value->node);
     return value;
 }
 
@@ -298,7 +289,7 @@ static void replace_read(deferral *state, tg_flow_node *node, tg_history history
     tg_flow_make_no_op(state->flow, node);
     tg_history_await(&state->chronicle, node, history.events);
     if (handle->role == TG_ROLE_IDENTITY) {
-        run_after(state, node, handle);
+        tg_flow_run_after(state->arena, node, handle);
     }
 }
 
@@ -314,7 +305,7 @@ static void visit_read(deferral *state, tg_flow_node *node, variable *target, tg
         replace_read(state, node, history, obtain_value(state, last));
     } else if (earlier) {
         replace_read(state, node, history, earlier);
-        run_after(state, node, earlier->node);
+        tg_flow_run_after(state->arena, node, earlier->node);
     } else {
         keep_read(state, target, history.events, node->outputs.items[0]);
         tg_history_add_pure(&state->chronicle, node, history);
@@ -337,7 +328,7 @@ static void visit(deferral *state, tg_flow_node *node) {
         visit_read(state, node, variable_of(state, node), history);
     } else if (is_wanted && node->role == TG_ROLE_UPDATE && history.has_work) {
         visit_update(state, node, variable_of(state, node), history);
-    } else if (is_wanted && node->role == TG_ROLE_NO_OP && is_in_debt) {
+    } else if (is_wanted && node->role == TG_ROLE_NO_OP && (is_in_debt || node->is_entry)) {
         tg_history_add_deferred(chronicle, node, history);
     } else if (is_inert && (is_wanted || !is_in_debt)) {
         tg_history_add_pure(chronicle, node, history);
@@ -363,7 +354,7 @@ static bool is_worth_a_look(const tg_flow *flow) {
         effects += !is_pure(*node);
         has_update |= (*node)->role == TG_ROLE_UPDATE;
     }
-    return has_update && effects <= MAX_EFFECTS && !flow->is_session;
+    return (has_update || flow->opened.count > 0) && effects <= MAX_EFFECTS && !flow->is_session;
 }
 
 bool tg_flow_defer_updates(tg_flow *flow) {
