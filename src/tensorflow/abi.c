@@ -14,7 +14,7 @@ tg_tensorflow_abi tg_tf;
 // Python loads these with local scope. Which function is in which has changed between versions.
 static const char *const libraries[] = {"libtensorflow_framework.so.2", "libtensorflow_cc.so.2"};
 
-static void *find_function(const char *name) {
+void *tg_abi_find(const char *name) {
     void *function = dlsym(RTLD_DEFAULT, name);
     for (int i = 0; !function && i < TG_COUNT_OF(libraries); i++) {
         void *library = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD);
@@ -41,7 +41,7 @@ static tg_status refuse(const char *cause, const char *subject) {
 tg_status tg_abi_load(void) {
     const char *missing = NULL;
 #define X(name, result, parameters)                                                                \
-    tg_tf.name = (__typeof__(tg_tf.name))find_function("TF_" #name);                               \
+    tg_tf.name = (__typeof__(tg_tf.name))tg_abi_find("TF_" #name);                               \
     missing = missing || tg_tf.name ? missing : "TF_" #name;
     TG_TENSORFLOW_FUNCTIONS(X)
 #undef X

@@ -137,6 +137,9 @@ extern tg_tensorflow_abi tg_tf;
 // Fills `tg_tf`, unless the TensorFlow in this process is not one that the plugin works with.
 TG_MUST_USE tg_status tg_abi_load(void);
 
+// For a function that TensorFlow may lack. NULL if it does.
+void *tg_abi_find(const char *name);
+
 TG_MUST_USE tg_status tg_abi_get_status(const TF_Status *status);
 
 // Consumes `failure`.

@@ -4,8 +4,28 @@
 #include <string.h>
 
 enum {
-    MAX_PORT_DIGITS = 9
+    MAX_PORT_DIGITS = 9,
+
+    // The fields of a TensorProto that are written.
+    TENSOR_TYPE = 1,
+    TENSOR_SHAPE = 2,
+    TENSOR_CONTENT = 4,
 };
+
+tg_shape_def tg_shape_def_without_symbols(tg_shape_def shape) {
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.extents[axis] = shape.extents[axis] < 0 ? -1 : shape.extents[axis];
+    }
+    return shape;
+}
+
+tg_bytes tg_tensor_def_encode_vector(tg_arena *arena, tg_dtype dtype, const void *data, int count) {
+    tg_text tensor = {0};
+    tg_wire_put_integer(arena, &tensor, TENSOR_TYPE, tg_dtype_to_tensorflow(dtype));
+    tg_wire_put_bytes(arena, &tensor, TENSOR_SHAPE, tg_shape_def_encode(arena, &(tg_shape_def){1, {count}}));
+    tg_wire_put_bytes(arena, &tensor, TENSOR_CONTENT, (tg_bytes){data, (size_t)count * (size_t)tg_dtype_bytes(dtype)});
+    return tg_bytes_of_text(&tensor);
+}
 
 tg_input_def tg_input_def_parse(tg_arena *arena, tg_bytes text) {
     char *name = tg_bytes_to_string(arena, text);

@@ -49,6 +49,9 @@ typedef struct tg_shape_def {
 tg_shape_def tg_shape_def_parse(tg_arena *arena, tg_bytes message);
 tg_bytes tg_shape_def_encode(tg_arena *arena, const tg_shape_def *shape);
 
+// With -1 for each unknown extent, which says nothing of which are equal.
+tg_shape_def tg_shape_def_without_symbols(tg_shape_def shape);
+
 typedef struct tg_tensor_def {
     tg_dtype dtype;
     tg_shape_def shape;
@@ -64,6 +67,8 @@ const void *tg_tensor_def_data(tg_arena *arena, const tg_tensor_def *tensor);
 
 // Whether there are elements and all have the same bits. Does not expand a tensor stored as one.
 bool tg_tensor_def_is_uniform(tg_arena *arena, const tg_tensor_def *tensor, tg_scalar *out_value);
+
+tg_bytes tg_tensor_def_encode_vector(tg_arena *arena, tg_dtype dtype, const void *data, int count);
 
 // "node", "node:port" or, with TG_CONTROL_PORT, "^node".
 typedef struct tg_input_def {

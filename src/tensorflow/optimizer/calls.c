@@ -304,6 +304,25 @@ static void try_call(tg_flow *flow, tg_flow_node *call, tg_function_finder *find
     }
 }
 
+// A function computes every gradient, also those that its caller has no use for.
+static void drop_unused_copies(tg_flow *flow) {
+    for (int i = flow->nodes.count - 1; i >= 0; i--) {
+        tg_flow_node *node = flow->nodes.items[i];
+        node->is_needed &= !node->is_added;
+        TG_FOR_EACH (user, &node->users) {
+            node->is_needed |= node->is_added && (*user)->is_needed;
+        }
+    }
+    int count = 0;
+    TG_FOR_EACH (node, &flow->nodes) {
+        if ((*node)->is_needed || !(*node)->is_added) {
+            flow->nodes.items[count++] = *node;
+        }
+    }
+    flow->nodes.count = count;
+    tg_flow_relink(flow);
+}
+
 // A session has functions of its own.
 void tg_flow_open_calls(tg_flow *flow, tg_function_finder *find, const tg_map *closed) {
     tg_map signatures = list_signatures(flow);
@@ -316,6 +335,7 @@ void tg_flow_open_calls(tg_flow *flow, tg_function_finder *find, const tg_map *c
     }
     if (flow->opened.count > 0) {
         tg_flow_relink(flow);
+        drop_unused_copies(flow);
         tg_flow_screen(flow);
     }
 }
@@ -323,7 +343,7 @@ void tg_flow_open_calls(tg_flow *flow, tg_function_finder *find, const tg_map *c
 bool tg_flow_check_calls(const tg_flow *flow, tg_map *closed) {
     bool all_passed = true;
     TG_FOR_EACH (opened, &flow->opened) {
-        if (!opened->convolution->group) {
+        if (opened->convolution->is_needed && !opened->convolution->group) {
             tg_log_write(TG_LOG_INFO, "left to XLA: %s: %s", opened->call,
                          opened->convolution->refusal);
             tg_map_put(flow->arena, closed, opened->call, strlen(opened->call), closed);

@@ -130,6 +130,7 @@ static void form_groups(tg_flow *flow, tg_cluster_mode mode) {
 }
 
 void tg_flow_cluster(tg_flow *flow, tg_cluster_mode mode) {
+    tg_flow_follow_lists(flow);
     if (tg_flow_defer_updates(flow)) {
         tg_flow_screen(flow);
     }

@@ -28,7 +28,9 @@ bool tg_flow_is_back_edge(const tg_flow_tensor *input, const tg_flow_node *user)
 }
 
 bool tg_flow_is_weight(const tg_flow_tensor *tensor) {
-    return tensor->origin->node->gives_weight && !tensor->origin->node->is_changing;
+    const tg_flow_node *source = tensor->origin->node;
+    source = source->pushed ? source->pushed->origin->node : source;
+    return source->gives_weight && !source->is_changing;
 }
 
 bool tg_flow_is_on_local_cpu(const tg_flow_node *node) {
@@ -306,6 +308,7 @@ tg_flow_node *tg_flow_add_node(tg_flow *flow, const tg_flow_node *near, const ch
     tg_text message = tg_node_def_start(arena, name, op, near->def->device);
     tg_text_append(arena, &message, attributes.data, (int64_t)attributes.size);
     tg_flow_node *node = make_node(flow, define(arena, &message));
+    node->is_added = true;
     node->is_needed = true;
     return node;
 }

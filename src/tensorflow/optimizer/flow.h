@@ -75,6 +75,7 @@ struct tg_flow_node {
     tg_flow_nodes users; // Once for each edge.
     int unsorted_inputs;
 
+    bool is_added; // By a pass.
     bool is_preserved; // Its name must survive.
     bool is_fetched;
     bool may_be_fed;
@@ -86,6 +87,7 @@ struct tg_flow_node {
     bool is_copied;     // A small constant, which goes into each cluster that reads it.
     bool follows_shapes; // It gives integers that depend only on shapes and constants.
     bool follows_input; // It depends on more than constants and random numbers.
+    const tg_flow_tensor *pushed; // For a pop from a list: what it takes off, if that is known.
     tg_frame *frame;    // Of its outputs. NULL outside all loops.
     tg_flow_site site;
 

@@ -43,6 +43,9 @@ tg_pieces tg_flow_rewrite(const tg_flow *flow);
 
 // The steps of `tg_flow_cluster`:
 
+// Gives shapes to the values that a loop has saved for its gradient.
+void tg_flow_follow_lists(tg_flow *flow);
+
 // Lets computation go ahead of the updates of variables that it follows. False if nothing changed.
 bool tg_flow_defer_updates(tg_flow *flow);
 

@@ -120,6 +120,41 @@ static bool try_member(tg_arena *arena, tg_flow_node *node) {
     return false;
 }
 
+static bool hands_on(const tg_flow_node *node) {
+    return !node->may_be_fed &&
+           (node->role == TG_ROLE_IDENTITY || node->role == TG_ROLE_SWITCH ||
+            node->role == TG_ROLE_MERGE || node->role == TG_ROLE_ENTER || node->role == TG_ROLE_EXIT);
+}
+
+// A loop is taken to keep its shapes only where TensorFlow could not tell because of an opened
+// call. Should it not, the cluster is rebuilt when it runs.
+static tg_shape_def find_common_shape(const tg_flow *flow, const tg_flow_node *node) {
+    tg_shape_def common = tg_shape_def_without_symbols(node->inputs.items[0]->shape);
+    for (int i = 0; i < (node->role == TG_ROLE_MERGE ? node->def->data_input_count : 1); i++) {
+        const tg_flow_tensor *input = node->inputs.items[i];
+        bool is_back_edge = tg_flow_is_back_edge(input, node);
+        if (is_back_edge ? flow->opened.count == 0 : input->shape.rank != common.rank) {
+            common.rank = TG_UNKNOWN_RANK;
+        }
+        for (int axis = 0; !is_back_edge && axis < common.rank; axis++) {
+            if (common.extents[axis] != input->shape.extents[axis]) {
+                common.extents[axis] = TG_DYNAMIC;
+            }
+        }
+    }
+    return common;
+}
+
+// Carries what the trials have learned into branches and loops, and out of them.
+static void hand_on_shape(const tg_flow *flow, const tg_flow_node *node) {
+    TG_FOR_EACH (output, &node->outputs) {
+        bool is_value = (*output)->port == 0 || node->role == TG_ROLE_SWITCH;
+        if (is_value && (*output)->shape.rank == TG_UNKNOWN_RANK) {
+            (*output)->shape = find_common_shape(flow, node);
+        }
+    }
+}
+
 bool tg_flow_try_import(tg_flow *flow) {
     TG_FOR_EACH (group, &flow->groups) {
         (*group)->trial = tg_graph_create(flow->arena);
@@ -130,6 +165,8 @@ bool tg_flow_try_import(tg_flow *flow) {
         if ((*node)->group && !try_member(flow->arena, *node)) {
             (*node)->group->has_failed = true;
             all_passed = false;
+        } else if (!(*node)->group && hands_on(*node)) {
+            hand_on_shape(flow, *node);
         }
     }
     return all_passed;

@@ -169,20 +169,12 @@ static bool find_last_update(const deferral *state, const variable *target, tg_h
 
 // Values.
 
-static tg_shape_def static_shape(const variable *target) {
-    tg_shape_def shape = target->type->shape;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        shape.extents[axis] = shape.extents[axis] < 0 ? TG_DYNAMIC : shape.extents[axis];
-    }
-    return shape;
-}
-
 // A node of one input so far, which gives a value of the updated variable's type.
 static tg_flow_tensor *add_value(deferral *state, const update *change, const char *op,
                                  tg_flow_tensor *input) {
     tg_arena *arena = state->arena;
     tg_dtype dtype = change->target->type->dtype;
-    tg_shape_def shape = static_shape(change->target);
+    tg_shape_def shape = tg_shape_def_without_symbols(change->target->type->shape);
     tg_text attributes = {0};
     tg_attribute_put_dtype(arena, &attributes, tg_role_of(op) == TG_ROLE_READ ? "dtype" : "T",
                            dtype);

@@ -47,7 +47,7 @@ def test_a_training_step_is_one_cluster(name):
         model.set_weights(start)
         return [step(normal(3, *shape)) for _ in range(2)], model.get_weights()
 
-    assert len(compare(train, left={"AssignSubVariableOp"}).clusters) == 1
+    assert len(compare(train, left={"AssignVariableOp"}).clusters) == 1
 
 
 def test_a_convolution_in_a_loop_sees_the_updates_before_it():
@@ -64,7 +64,7 @@ def test_a_convolution_in_a_loop_sees_the_updates_before_it():
             x = layer(x * 0.5)
         return x
 
-    compare(function, normal(2, 4, 3, 3), left={"AssignVariableOp", "AssignAddVariableOp"})
+    compare(function, normal(2, 4, 3, 3), left={"AssignVariableOp"})
 
 
 def test_what_cannot_be_clustered_stays_with_xla():

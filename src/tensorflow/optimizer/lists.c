@@ -1,0 +1,140 @@
+// Finds out what comes off the stacks on which a loop saves values for its gradient.
+//
+// TensorFlow infers nothing about them, not even a rank. But a list is a value, so what was pushed
+// is found by following its edges backwards.
+#include <string.h>
+
+#include "tensorflow/optimizer/passes.h"
+
+// Of the versions of one list that are looked at. Two loops make about a dozen.
+enum {
+    MAX_VERSIONS = 64
+};
+
+static bool is_op(const tg_flow_node *node, const char *op, int input_count) {
+    return strcmp(node->def->op, op) == 0 && node->def->data_input_count == input_count;
+}
+
+// How many of its first inputs may come out as this list, or -1 if it is of unknown making.
+static int count_earlier_versions(const tg_flow_tensor *list) {
+    const tg_flow_node *node = list->node;
+    switch (node->may_be_fed ? TG_ROLE_PLUMBING : node->role) {
+    case TG_ROLE_IDENTITY:
+    case TG_ROLE_SWITCH:
+    case TG_ROLE_ENTER:
+    case TG_ROLE_EXIT:
+    case TG_ROLE_NEXT_ITERATION:
+        return 1;
+    case TG_ROLE_MERGE:
+        return node->def->data_input_count;
+    case TG_ROLE_COMPUTE:
+        if (is_op(node, "TensorListPushBack", 2) || is_op(node, "TensorListPopBack", 2)) {
+            return list->port == 0 ? 1 : -1;
+        }
+        return is_op(node, "EmptyTensorList", 2) ? 0 : -1;
+    default:
+        return -1;
+    }
+}
+
+// The one tensor whose values are all that the list can hold, or NULL.
+static const tg_flow_tensor *find_pushed(tg_arena *arena, tg_flow_tensor *list) {
+    const tg_flow_tensor *pushed = NULL;
+    tg_map visited = {0};
+    tg_flow_tensors pending = {0};
+    TG_PUSH(arena, &pending, list);
+    while (pending.count > 0) {
+        const tg_flow_tensor *version = pending.items[--pending.count];
+        if (!tg_flow_visit(arena, &visited, version)) {
+            continue;
+        }
+        int count = count_earlier_versions(version);
+        bool pushes = is_op(version->node, "TensorListPushBack", 2);
+        if (count < 0 || visited.count > MAX_VERSIONS || (pushes && pushed)) {
+            return NULL;
+        }
+        pushed = pushes ? version->node->inputs.items[1] : pushed;
+        for (int i = 0; i < count; i++) {
+            TG_PUSH(arena, &pending, version->node->inputs.items[i]);
+        }
+    }
+    return pushed;
+}
+
+static tg_flow_tensor *add_sizes(tg_flow *flow, tg_flow_node *pop, const char *op,
+                                 const tg_text *attributes) {
+    tg_flow_node *node = tg_flow_add_node(flow, pop, op, tg_bytes_of_text(attributes));
+    tg_flow_tensor *result = tg_flow_output(flow->arena, node, 0);
+    result->has_dtype = true;
+    result->dtype = TG_I32;
+    result->shape = pop->outputs.items[1]->shape;
+    return result;
+}
+
+// Gives `op` of x and a constant.
+static tg_flow_tensor *add_step(tg_flow *flow, tg_flow_node *pop, const char *op, tg_flow_tensor *x,
+                                const int32_t *elements, int count) {
+    tg_arena *arena = flow->arena;
+    tg_text attributes = {0};
+    tg_attribute_put_dtype(arena, &attributes, "dtype", TG_I32);
+    tg_attribute_put_bytes(arena, &attributes, "value", TG_ATTRIBUTE_TENSOR,
+                           tg_tensor_def_encode_vector(arena, TG_I32, elements, count));
+    tg_flow_tensor *constant = add_sizes(flow, pop, "Const", &attributes);
+    tg_flow_run_after(arena, constant->node, pop);
+
+    attributes = (tg_text){0};
+    tg_attribute_put_dtype(arena, &attributes, "T", TG_I32);
+    tg_flow_tensor *result = add_sizes(flow, pop, op, &attributes);
+    TG_PUSH(arena, &result->node->inputs, x);
+    TG_PUSH(arena, &result->node->inputs, constant);
+    return result;
+}
+
+// A saved shape is multiplied by 0 and added to wherever its extent is known, so that a cluster
+// knows it too.
+static void restore_extents(tg_flow *flow, tg_flow_node *pop, const tg_shape_def *shape) {
+    int32_t is_unknown[TG_MAX_RANK];
+    int32_t known[TG_MAX_RANK];
+    for (int axis = 0; axis < shape->rank; axis++) {
+        is_unknown[axis] = shape->extents[axis] < 0 || shape->extents[axis] > INT32_MAX;
+        known[axis] = is_unknown[axis] ? 0 : (int32_t)shape->extents[axis];
+    }
+    tg_flow_tensor *popped = pop->outputs.items[1];
+    tg_flow_tensor *masked = add_step(flow, pop, "Mul", popped, is_unknown, shape->rank);
+    tg_flow_tensor *restored = add_step(flow, pop, "AddV2", masked, known, shape->rank);
+    TG_FOR_EACH (user, &pop->users) {
+        TG_FOR_EACH (input, &(*user)->inputs) {
+            *input = *input == popped ? restored : *input;
+        }
+    }
+}
+
+// Unknown extents differ from one iteration to another, so none is known to equal another.
+static void describe_popped(tg_flow *flow, tg_flow_node *pop) {
+    pop->pushed = find_pushed(flow->arena, pop->inputs.items[0]);
+    if (!pop->pushed || pop->pushed->shape.rank == TG_UNKNOWN_RANK) {
+        return;
+    }
+    pop->outputs.items[1]->shape = tg_shape_def_without_symbols(pop->pushed->shape);
+
+    const tg_flow_node *maker = pop->pushed->node;
+    if (is_op(maker, "Shape", 1) && !maker->may_be_fed && pop->pushed->dtype == TG_I32 &&
+        maker->inputs.items[0]->shape.rank > 0) {
+        restore_extents(flow, pop, &maker->inputs.items[0]->shape);
+    }
+}
+
+void tg_flow_follow_lists(tg_flow *flow) {
+    int count = flow->nodes.count;
+    for (int i = 0; i < count; i++) {
+        tg_flow_node *node = flow->nodes.items[i];
+        if (is_op(node, "TensorListPopBack", 2) && node->outputs.count == 2 && !node->may_be_fed &&
+            node->is_needed && tg_flow_is_on_local_cpu(node)) {
+            describe_popped(flow, node);
+        }
+    }
+    if (flow->nodes.count > count) {
+        tg_flow_relink(flow);
+        tg_flow_screen(flow);
+    }
+}
