@@ -41,7 +41,7 @@ static tg_status refuse(const char *cause, const char *subject) {
 tg_status tg_abi_load(void) {
     const char *missing = NULL;
 #define X(name, result, parameters)                                                                \
-    tg_tf.name = (__typeof__(tg_tf.name))tg_abi_find("TF_" #name);                               \
+    tg_tf.name = (__typeof__(tg_tf.name))tg_abi_find("TF_" #name);                                 \
     missing = missing || tg_tf.name ? missing : "TF_" #name;
     TG_TENSORFLOW_FUNCTIONS(X)
 #undef X

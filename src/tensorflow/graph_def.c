@@ -22,8 +22,10 @@ tg_shape_def tg_shape_def_without_symbols(tg_shape_def shape) {
 tg_bytes tg_tensor_def_encode_vector(tg_arena *arena, tg_dtype dtype, const void *data, int count) {
     tg_text tensor = {0};
     tg_wire_put_integer(arena, &tensor, TENSOR_TYPE, tg_dtype_to_tensorflow(dtype));
-    tg_wire_put_bytes(arena, &tensor, TENSOR_SHAPE, tg_shape_def_encode(arena, &(tg_shape_def){1, {count}}));
-    tg_wire_put_bytes(arena, &tensor, TENSOR_CONTENT, (tg_bytes){data, (size_t)count * (size_t)tg_dtype_bytes(dtype)});
+    tg_wire_put_bytes(arena, &tensor, TENSOR_SHAPE,
+                      tg_shape_def_encode(arena, &(tg_shape_def){1, {count}}));
+    tg_wire_put_bytes(arena, &tensor, TENSOR_CONTENT,
+                      (tg_bytes){data, (size_t)count * (size_t)tg_dtype_bytes(dtype)});
     return tg_bytes_of_text(&tensor);
 }
 

@@ -183,7 +183,6 @@ static bool find_clusters(rewriting *job, tg_flow *flow, bool opens_calls, tg_ma
     }
     tg_flow_cluster(flow, job->settings->cluster);
     if (!tg_flow_check_calls(flow, closed)) {
-tg_flow_report(flow); //TMP
         return false;
     }
     if (flow->groups.count > 0) {

@@ -81,8 +81,11 @@ static part part_of(const tg_node_def *node) {
     if (found != INDEXING) {
         return found;
     }
-    int64_t type = (int64_t)tg_wire_find(node->arena, tg_attribute_value(node, "T"), TG_ATTRIBUTE_TYPE).bits;
-    return type == tg_dtype_to_tensorflow(TG_I32) || type == tg_dtype_to_tensorflow(TG_I64) ? GLUE : FOREIGN;
+    int64_t type =
+        (int64_t)tg_wire_find(node->arena, tg_attribute_value(node, "T"), TG_ATTRIBUTE_TYPE).bits;
+    return type == tg_dtype_to_tensorflow(TG_I32) || type == tg_dtype_to_tensorflow(TG_I64)
+               ? GLUE
+               : FOREIGN;
 }
 
 static bool is_one_convolution(const function *body) {
@@ -208,9 +211,11 @@ static tg_flow_node *copy_node(const opening *state, const tg_node_def *def) {
 // TensorFlow has inferred nothing inside the call.
 static void describe_read(tg_arena *arena, tg_flow_node *read) {
     const tg_node_def *handle = read->inputs.items[0]->origin->node->def;
-    tg_bytes list = tg_wire_find(arena, tg_attribute_value(handle, "_handle_shapes"), TG_ATTRIBUTE_LIST).bytes;
+    tg_bytes list =
+        tg_wire_find(arena, tg_attribute_value(handle, "_handle_shapes"), TG_ATTRIBUTE_LIST).bytes;
     tg_wire_field shape = tg_wire_find(arena, list, TG_ATTRIBUTE_SHAPE);
-    tg_wire_field type = tg_wire_find(arena, tg_attribute_value(read->def, "dtype"), TG_ATTRIBUTE_TYPE);
+    tg_wire_field type =
+        tg_wire_find(arena, tg_attribute_value(read->def, "dtype"), TG_ATTRIBUTE_TYPE);
 
     tg_flow_tensor *value = tg_flow_output(arena, read, 0);
     value->has_dtype = tg_dtype_from_tensorflow((int64_t)type.bits, &value->dtype);
@@ -225,7 +230,8 @@ static tg_flow_nodes copy_body(opening *state, const function *body) {
     tg_flow_nodes copies = {0};
     TG_FOR_EACH (def, &body->nodes) {
         TG_PUSH(arena, &copies, copy_node(state, def));
-        tg_map_put(arena, &state->nodes, def->name, strlen(def->name), copies.items[copies.count - 1]);
+        tg_map_put(arena, &state->nodes, def->name, strlen(def->name),
+                   copies.items[copies.count - 1]);
     }
 
     tg_flow_node *entry = add_entry(state);
@@ -293,7 +299,8 @@ static bool fits(const tg_flow_node *call, const function *body) {
 static void try_call(tg_flow *flow, tg_flow_node *call, tg_function_finder *find,
                      const tg_map *signatures) {
     tg_arena *arena = flow->arena;
-    tg_bytes callee = tg_wire_find(arena, tg_attribute_value(call->def, "f"), ATTRIBUTE_FUNCTION).bytes;
+    tg_bytes callee =
+        tg_wire_find(arena, tg_attribute_value(call->def, "f"), ATTRIBUTE_FUNCTION).bytes;
     tg_bytes definition = find(arena, name_in(arena, callee));
     tg_bytes signature = tg_wire_find(arena, definition, FUNCTION_SIGNATURE).bytes;
     if (signature.size > 0 && tg_map_get(signatures, signature.data, signature.size)) {
@@ -336,6 +343,7 @@ void tg_flow_open_calls(tg_flow *flow, tg_function_finder *find, const tg_map *c
     if (flow->opened.count > 0) {
         tg_flow_relink(flow);
         drop_unused_copies(flow);
+        flow->has_hidden_shapes = true;
         tg_flow_screen(flow);
     }
 }

@@ -317,7 +317,8 @@ tg_flow_node *tg_flow_copy_node(tg_flow *flow, const tg_flow_node *node) {
     tg_arena *arena = flow->arena;
     tg_text attributes = {0};
     TG_FOR_EACH (attribute, &node->def->attributes) {
-        tg_attribute_put(arena, &attributes, tg_bytes_to_string(arena, attribute->name), attribute->value);
+        tg_attribute_put(arena, &attributes, tg_bytes_to_string(arena, attribute->name),
+                         attribute->value);
     }
     tg_flow_node *copy = tg_flow_add_node(flow, node, node->def->op, tg_bytes_of_text(&attributes));
     copy->frame = node->frame;

@@ -75,7 +75,7 @@ struct tg_flow_node {
     tg_flow_nodes users; // Once for each edge.
     int unsorted_inputs;
 
-    bool is_added; // By a pass.
+    bool is_added;     // By a pass.
     bool is_preserved; // Its name must survive.
     bool is_fetched;
     bool may_be_fed;
@@ -83,12 +83,12 @@ struct tg_flow_node {
     bool only_orders; // It is there only to make its users wait.
     bool is_entry; // A NoOp that starts an opened call. Its reads need not wait for its operands.
     bool gives_weight;
-    bool is_changing; // A read of a variable that the graph writes as often as it reads it.
-    bool is_copied;     // A small constant, which goes into each cluster that reads it.
+    bool is_changing;    // A read of a variable that the graph writes as often as it reads it.
+    bool is_copied;      // A small constant, which goes into each cluster that reads it.
     bool follows_shapes; // It gives integers that depend only on shapes and constants.
-    bool follows_input; // It depends on more than constants and random numbers.
+    bool follows_input;  // It depends on more than constants and random numbers.
     const tg_flow_tensor *pushed; // For a pop from a list: what it takes off, if that is known.
-    tg_frame *frame;    // Of its outputs. NULL outside all loops.
+    tg_frame *frame;              // Of its outputs. NULL outside all loops.
     tg_flow_site site;
 
     const char *refusal; // Why it is left to TensorFlow, or NULL.
@@ -109,7 +109,8 @@ typedef struct tg_flow {
     TG_LIST(tg_flow_group *) groups;
     TG_LIST(tg_opened) opened;
     bool is_session;
-    int added_count; // Of nodes.
+    bool has_hidden_shapes; // Some that TensorFlow could not infer are known here.
+    int added_count;        // Of nodes.
 } tg_flow;
 
 // The lists hold the names of nodes.

@@ -115,6 +115,7 @@ static void describe_popped(tg_flow *flow, tg_flow_node *pop) {
     if (!pop->pushed || pop->pushed->shape.rank == TG_UNKNOWN_RANK) {
         return;
     }
+    flow->has_hidden_shapes = true;
     pop->outputs.items[1]->shape = tg_shape_def_without_symbols(pop->pushed->shape);
 
     const tg_flow_node *maker = pop->pushed->node;

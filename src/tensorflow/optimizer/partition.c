@@ -102,7 +102,8 @@ static void sink(tg_flow_node *node) {
 static bool gives_sizes(const tg_flow_node *node) {
     bool is_integer = true;
     TG_FOR_EACH (output, &node->outputs) {
-        is_integer &= (*output)->has_dtype && ((*output)->dtype == TG_I32 || (*output)->dtype == TG_I64);
+        is_integer &=
+            (*output)->has_dtype && ((*output)->dtype == TG_I32 || (*output)->dtype == TG_I64);
     }
     return is_integer;
 }
@@ -203,6 +204,9 @@ static bool only_passes_through(const tg_flow_node *node) {
 }
 
 static bool may_trim(const tg_flow_node *node, tg_cluster_mode mode) {
+    if (node->role == TG_ROLE_IDENTITY && node->inputs.items[0]->node->is_copied) {
+        return false; // Its users may need to know the value.
+    }
     if (mode == TG_CLUSTER_ALL) {
         return node->role == TG_ROLE_IDENTITY && tg_flow_is_weight(node->inputs.items[0]);
     }

@@ -121,19 +121,19 @@ static bool try_member(tg_arena *arena, tg_flow_node *node) {
 }
 
 static bool hands_on(const tg_flow_node *node) {
-    return !node->may_be_fed &&
-           (node->role == TG_ROLE_IDENTITY || node->role == TG_ROLE_SWITCH ||
-            node->role == TG_ROLE_MERGE || node->role == TG_ROLE_ENTER || node->role == TG_ROLE_EXIT);
+    return !node->may_be_fed && (node->role == TG_ROLE_IDENTITY || node->role == TG_ROLE_SWITCH ||
+                                 node->role == TG_ROLE_MERGE || node->role == TG_ROLE_ENTER ||
+                                 node->role == TG_ROLE_EXIT);
 }
 
-// A loop is taken to keep its shapes only where TensorFlow could not tell because of an opened
-// call. Should it not, the cluster is rebuilt when it runs.
+// Where TensorFlow lost track of the shapes, a loop is taken to keep them. Should it not, the
+// cluster is rebuilt when it runs.
 static tg_shape_def find_common_shape(const tg_flow *flow, const tg_flow_node *node) {
     tg_shape_def common = tg_shape_def_without_symbols(node->inputs.items[0]->shape);
     for (int i = 0; i < (node->role == TG_ROLE_MERGE ? node->def->data_input_count : 1); i++) {
         const tg_flow_tensor *input = node->inputs.items[i];
         bool is_back_edge = tg_flow_is_back_edge(input, node);
-        if (is_back_edge ? flow->opened.count == 0 : input->shape.rank != common.rank) {
+        if (is_back_edge ? !flow->has_hidden_shapes : input->shape.rank != common.rank) {
             common.rank = TG_UNKNOWN_RANK;
         }
         for (int axis = 0; !is_back_edge && axis < common.rank; axis++) {
