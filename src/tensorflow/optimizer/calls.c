@@ -270,9 +270,7 @@ static void open_call(tg_flow *flow, tg_flow_node *call, const function *body) {
             find_tensor(&state, tg_input_def_parse(arena, (tg_bytes){name, strlen(name)}));
         tg_flow_node *identity = add_identity(&state, types.items[(*output)->port], result);
         tg_flow_run_after(arena, identity, call);
-        TG_PUSH(arena, &identity->outputs, *output);
-        (*output)->node = identity;
-        (*output)->port = 0;
+        tg_flow_move_output(arena, *output, identity);
     }
 
     call->inputs.count = 0;

@@ -95,8 +95,7 @@ static void find_changing_variables(tg_flow *flow) {
     tg_map written = {0}; // Handles, each with a loop that contains a write or with none.
     TG_FOR_EACH (item, &flow->nodes) {
         const tg_flow_node *node = *item;
-        bool writes = node->role == TG_ROLE_UPDATE || node->role == TG_ROLE_WRITE;
-        for (int i = 0; writes && i < node->def->data_input_count; i++) {
+        for (int i = 0; tg_role_writes(node->role) && i < node->def->data_input_count; i++) {
             const void *key[] = {node->inputs.items[i]->origin, NULL};
             tg_map_put(flow->arena, &written, (const void *)key, sizeof key, &written);
             for (const tg_frame *loop = node->frame; loop; loop = loop->parent) {
@@ -130,10 +129,9 @@ static void form_groups(tg_flow *flow, tg_cluster_mode mode) {
 }
 
 void tg_flow_cluster(tg_flow *flow, tg_cluster_mode mode) {
+    tg_flow_narrow_reads(flow);
     tg_flow_follow_lists(flow);
-    if (tg_flow_defer_updates(flow)) {
-        tg_flow_screen(flow);
-    }
+    tg_flow_defer_updates(flow);
     tg_flow_find_sites(flow);
     find_changing_variables(flow);
     refuse_views_of_references(flow);

@@ -335,6 +335,12 @@ tg_flow_node *tg_flow_copy_node(tg_flow *flow, const tg_flow_node *node) {
     return copy;
 }
 
+void tg_flow_move_output(tg_arena *arena, tg_flow_tensor *tensor, tg_flow_node *node) {
+    tensor->node = node;
+    tensor->port = node->outputs.count;
+    TG_PUSH(arena, &node->outputs, tensor);
+}
+
 void tg_flow_run_after(tg_arena *arena, tg_flow_node *node, tg_flow_node *earlier) {
     TG_FOR_EACH (input, &node->inputs) {
         if (*input == &earlier->control) {

@@ -125,6 +125,9 @@ tg_flow_node *tg_flow_add_node(tg_flow *flow, const tg_flow_node *near, const ch
 // Another node like this one, with no users.
 tg_flow_node *tg_flow_copy_node(tg_flow *flow, const tg_flow_node *node);
 
+// Makes the tensor, with its type and its users, the next output of `node`.
+void tg_flow_move_output(tg_arena *arena, tg_flow_tensor *tensor, tg_flow_node *node);
+
 // Adds a control edge, unless it is there.
 void tg_flow_run_after(tg_arena *arena, tg_flow_node *node, tg_flow_node *earlier);
 

@@ -151,6 +151,7 @@ static void share_out(tg_flow *flow, tg_flow_node *node) {
         if (!copy) {
             copy = tg_flow_copy_node(flow, node);
             copy->group = group;
+            copy->follows_shapes = true;
             tg_map_put(flow->arena, &copies, (const void *)&group, sizeof(void *), copy);
         }
         use_copy(*user, node, copy);

@@ -43,11 +43,14 @@ tg_pieces tg_flow_rewrite(const tg_flow *flow);
 
 // The steps of `tg_flow_cluster`:
 
+// Replaces the read of a whole table, and a gather from it, by one lookup where that saves a copy.
+void tg_flow_narrow_reads(tg_flow *flow);
+
 // Gives shapes to the values that a loop has saved for its gradient.
 void tg_flow_follow_lists(tg_flow *flow);
 
-// Lets computation go ahead of the updates of variables that it follows. False if nothing changed.
-bool tg_flow_defer_updates(tg_flow *flow);
+// Lets computation go ahead of the updates of variables that it follows.
+void tg_flow_defer_updates(tg_flow *flow);
 
 // Gives each node its frame and its site.
 void tg_flow_find_sites(tg_flow *flow);

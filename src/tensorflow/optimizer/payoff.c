@@ -13,6 +13,10 @@ static const double op_time = 1000;
 static const double element_time = 0.5;
 static const double port_time = 200;
 
+// TensorFlow is faster at picking or placing rows that are shorter than a vector, such as pixels.
+static const int64_t least_full_row = 8;
+static const double short_row_element_time = 2;
+
 // What a call must save. The body of a loop is called many times.
 static const double least_saving = 30000;
 static const double least_saving_in_loop = 4000;
@@ -47,6 +51,19 @@ static double count_product_flops(const int64_t *sizes, const tg_graph *graph) {
     return flops;
 }
 
+static double estimate_loss(const int64_t *sizes, const tg_graph *graph) {
+    double loss = 0;
+    TG_FOR_EACH (item, &graph->nodes) {
+        const tg_node *node = *item;
+        bool is_indexed = node->kind == TG_NODE_GATHER || node->kind == TG_NODE_SCATTER;
+        if (is_indexed && node->shape.rank > 0 &&
+            count_elements(sizes, node, node->shape.rank - 1) < (double)least_full_row) {
+            loss += short_row_element_time * count_elements(sizes, node, 0);
+        }
+    }
+    return loss;
+}
+
 // The tensors that are stored with or without a cluster: its outputs, and what they are views of.
 static tg_map find_stored(tg_arena *arena, const tg_flow_group *group) {
     tg_map stored = {0};
@@ -70,7 +87,9 @@ static double estimate_saving(tg_arena *arena, const int64_t *sizes, const tg_fl
     double saving = -port_time * (group->cluster.inputs.count + group->cluster.outputs.count);
     TG_FOR_EACH (member, &group->members) {
         // What follows from constants and random numbers alone is an initializer, and runs once.
-        if (tg_role_is_free((*member)->role) || !(*member)->follows_input) {
+        // Arithmetic on shapes costs TensorFlow next to nothing.
+        if (tg_role_is_free((*member)->role) || (*member)->follows_shapes ||
+            !(*member)->follows_input) {
             continue;
         }
         saving += op_time;
@@ -87,7 +106,7 @@ static double estimate_saving(tg_arena *arena, const int64_t *sizes, const tg_fl
 bool tg_flow_group_pays(tg_arena *arena, const tg_flow_group *group) {
     const int64_t *sizes = evaluate_sizes(arena, group->trial->sizes);
     double flops = count_product_flops(sizes, group->trial);
-    double saving = estimate_saving(arena, sizes, group);
+    double saving = estimate_saving(arena, sizes, group) - estimate_loss(sizes, group->trial);
     if (group->members.items[0]->frame) {
         return flops > 0 || saving >= least_saving_in_loop;
     }

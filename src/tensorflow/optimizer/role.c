@@ -32,8 +32,8 @@ static const struct {
     {"AssignAddVariableOp", TG_ROLE_UPDATE},
     {"AssignSubVariableOp", TG_ROLE_UPDATE},
     {"ResourceApply*", TG_ROLE_WRITE},
-    {"ResourceSparseApply*", TG_ROLE_WRITE},
-    {"ResourceScatter*", TG_ROLE_WRITE},
+    {"ResourceSparseApply*", TG_ROLE_SPARSE_WRITE},
+    {"ResourceScatter*", TG_ROLE_SPARSE_WRITE},
     {"ResourceStridedSliceAssign", TG_ROLE_WRITE},
 
     {"Switch", TG_ROLE_SWITCH},
@@ -102,6 +102,7 @@ int tg_role_least_inputs(tg_role role) {
     case TG_ROLE_UPDATE:
         return 2;
     case TG_ROLE_READ:
+    case TG_ROLE_SPARSE_WRITE:
     case TG_ROLE_IDENTITY:
     case TG_ROLE_MERGE:
     case TG_ROLE_ENTER:
@@ -115,6 +116,10 @@ int tg_role_least_inputs(tg_role role) {
 
 bool tg_role_computes(tg_role role) {
     return role < TG_ROLE_CONSTANT;
+}
+
+bool tg_role_writes(tg_role role) {
+    return role == TG_ROLE_UPDATE || role == TG_ROLE_WRITE || role == TG_ROLE_SPARSE_WRITE;
 }
 
 bool tg_role_is_free(tg_role role) {

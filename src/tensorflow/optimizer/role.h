@@ -12,6 +12,7 @@ typedef enum tg_role {
     TG_ROLE_WAIT,   // May wait for work that no edge leads to, as a collective does.
     TG_ROLE_UPDATE, // Assigns, adds or subtracts a whole variable.
     TG_ROLE_WRITE,  // Changes its variables in another way.
+    TG_ROLE_SPARSE_WRITE,
 
     // The rest compute nothing.
     TG_ROLE_CONSTANT,
@@ -30,6 +31,7 @@ typedef enum tg_role {
 tg_role tg_role_of(const char *op);
 int tg_role_least_inputs(tg_role role);
 bool tg_role_computes(tg_role role);
+bool tg_role_writes(tg_role role);
 
 // An identity or a view.
 bool tg_role_is_free(tg_role role);

@@ -349,9 +349,9 @@ static bool is_worth_a_look(const tg_flow *flow) {
     return (has_update || flow->opened.count > 0) && effects <= MAX_EFFECTS && !flow->is_session;
 }
 
-bool tg_flow_defer_updates(tg_flow *flow) {
+void tg_flow_defer_updates(tg_flow *flow) {
     if (!is_worth_a_look(flow)) {
-        return false;
+        return;
     }
     deferral state = {.flow = flow, .arena = flow->arena, .chronicle.flow = flow};
     find_useful_nodes(&state);
@@ -361,5 +361,5 @@ bool tg_flow_defer_updates(tg_flow *flow) {
     }
     use_replacements(&state);
     tg_flow_relink(flow);
-    return true;
+    tg_flow_screen(flow);
 }

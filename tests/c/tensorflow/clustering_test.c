@@ -253,6 +253,73 @@ TEST(the_rest_is_copied_and_a_second_run_does_nothing) {
     CHECK(!tg_flow_screen(load(&s, &s.graph)));
 }
 
+static bool waits_for(const tg_flow *flow, const char *name, const char *earlier) {
+    const tg_flow_node *wanted = find(flow, earlier);
+    tg_map visited = {0};
+    tg_flow_nodes pending = {0};
+    TG_PUSH(flow->arena, &pending, find(flow, name));
+    while (pending.count > 0) {
+        const tg_flow_node *node = pending.items[--pending.count];
+        TG_FOR_EACH (input, &node->inputs) {
+            if (tg_flow_visit(flow->arena, &visited, (*input)->node)) {
+                TG_PUSH(flow->arena, &pending, (*input)->node);
+            }
+        }
+    }
+    return tg_flow_has_visited(&visited, wanted);
+}
+
+#define MOMENTUM                                                                                   \
+    "m _Arg; w _Arg; rate _Arg; old ReadVariableOp m; a Neg old; um AssignAddVariableOp m a; "
+
+TEST(a_read_after_an_update_is_forwarded) {
+    sketch s = draw(arena, MOMENTUM "new ReadVariableOp m ^um; r1 ReadVariableOp w; "
+                                    "r2 ReadVariableOp w; b AddN new r1 r2; "
+                                    "uw AssignSubVariableOp w b; r _Retval rate ^uw");
+    outcome result = optimize(&s);
+    CHECK_STRING(groups_of(result.flow, "a um b uw"), "A-A-");
+    CHECK_EQUAL(find(result.flow, "a")->group->cluster.inputs.count, 2);
+    CHECK(!strchr(inputs_of(result.flow, "a"), '*'));
+    CHECK_STRING(find(result.rewritten, "um")->def->op, "AssignAddVariableOp");
+    CHECK(waits_for(result.rewritten, "uw", "um"));
+}
+
+TEST(a_read_after_what_may_change_its_variable_is_not) {
+    const char *const between[] = {"Opaque m", "AssignVariableOp w a"};
+    for (int i = 0; i < TG_COUNT_OF(between); i++) {
+        sketch s = draw(arena, MOMENTUM "new ReadVariableOp m ^other; b Exp new; r _Retval b");
+        add(&s, "other %s ^um", between[i]);
+        outcome result = optimize(&s);
+        CHECK_STRING(groups_of(result.flow, "a b"), "AB");
+        CHECK(waits_for(result.rewritten, "new", "other"));
+    }
+}
+
+TEST(the_old_value_is_read_between_other_effects_and_the_update) {
+    sketch s = draw(arena, "m _Arg; o Opaque m; a Neg o; u AssignAddVariableOp m a; "
+                           "new ReadVariableOp m ^u; b Exp new; r _Retval b");
+    outcome result = optimize(&s);
+    CHECK_STRING(groups_of(result.flow, "a b"), "AA");
+    const tg_flow_node *old = find(result.flow, "b")->group->inputs.items[1]->node;
+    CHECK_STRING(old->def->op, "ReadVariableOp");
+    CHECK(waits_for(result.rewritten, old->def->name, "o"));
+    CHECK(waits_for(result.rewritten, "u", old->def->name));
+    CHECK(waits_for(result.rewritten, "r", "u"));
+}
+
+TEST(a_session_forwards_nothing) {
+    sketch s = draw(arena, MOMENTUM "new ReadVariableOp m ^um; b Exp new");
+    TG_PUSH(arena, &s.fetched, "b");
+    TG_PUSH(arena, &s.preserved, "b");
+    CHECK_STRING(groups_of(optimize(&s).flow, "a b"), "AB");
+}
+
+TEST(each_cluster_takes_shapes_for_itself) {
+    sketch s = draw(arena, "x _Arg; size Shape x; a Reshape x size; o Opaque a; b Reshape o size; "
+                           "r _Retval b");
+    CHECK_STRING(inputs_of(optimize(&s).flow, "b"), "x o ");
+}
+
 TEST(a_graph_that_is_not_placed_is_left) {
     sketch s = draw(arena, "x _Arg; a Tanh x");
     s.device = "";
@@ -353,6 +420,49 @@ TEST(random_graphs_keep_their_order_and_get_no_cycle) {
             tg_graph *graph = tg_graph_create(arena);
             tg_cluster_build(graph, &cluster);
             CHECK_EQUAL(graph->outputs.count, (*group)->cluster.outputs.count);
+        }
+    }
+}
+
+// Node "n<i>" is a value or an update.
+static sketch draw_random_updates(tg_arena *arena, int count) {
+    static const char *const updates[] = {"AssignVariableOp", "AssignAddVariableOp"};
+    sketch s = draw(arena, "h0 _Arg; h1 _Arg; x _Arg; n0 Tanh x; r _Retval n0");
+    tg_integers values = {0};
+    TG_PUSH(arena, &values, 0);
+    for (int i = 1; i < count; i++) {
+        int value = (int)values.items[test_random_between(0, values.count - 1)];
+        int earlier = (int)test_random_between(i < 3 ? 0 : i - 3, i - 1);
+        int handle = test_random_between(0, 3) == 0;
+        int kind = (int)test_random_between(0, 7);
+        if (kind < 2) {
+            add(&s, "n%d %s h%d n%d ^n%d", i, updates[kind], handle, value, earlier);
+        } else if (kind < 4) {
+            add(&s, "n%d ReadVariableOp h%d ^n%d", i, handle, earlier);
+        } else {
+            add(&s, "n%d %s n%d ^n%d", i, kind == 4 ? "Opaque" : "Neg", value, earlier);
+        }
+        if (kind >= 2) {
+            TG_PUSH(arena, &values, i);
+        }
+        TG_PUSH(arena, &s.preserved, kind <= 4 ? tg_arena_format(arena, "n%d", i) : "r");
+    }
+    return s;
+}
+
+TEST(random_effects_keep_their_order) {
+    for (int round = 0; round < (test_is_full() ? 2000 : 200); round++) {
+        test_note("round %d", round);
+        sketch s = draw_random_updates(arena, 20);
+        const tg_flow *before = load(&s, &s.graph);
+        const tg_flow *after = optimize(&s).rewritten;
+        TG_FOR_EACH (name, &s.preserved) {
+            TG_FOR_EACH (earlier, &s.preserved) {
+                bool are_reads = find(before, *name)->role == TG_ROLE_READ &&
+                                 find(before, *earlier)->role == TG_ROLE_READ;
+                CHECK(are_reads || !waits_for(before, *name, *earlier) ||
+                      waits_for(after, *name, *earlier));
+            }
         }
     }
 }

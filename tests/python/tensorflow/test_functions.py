@@ -8,6 +8,7 @@ from support import (
     compare,
     counting,
     np,
+    run_script,
     run_stock,
     run_tegula,
     stock,
@@ -145,6 +146,76 @@ def test_nested_loops_with_a_branch(count):
 def test_a_recurrent_layer_is_clustered():
     model = keras.Sequential([keras.Input((5, 4)), layers.LSTM(8)])
     compare(traced((None, 5, 4))(model), normal(2, 5, 4), left=TENSOR_LISTS)
+
+
+@pytest.mark.parametrize("layer", [layers.LSTM, pytest.param(layers.GRU, marks=pytest.mark.full)])
+def test_the_gradient_of_a_recurrent_layer_is_clustered(layer):
+    model = keras.Sequential([keras.Input((5, 4)), layer(8)])
+
+    @traced((None, 5, 4))
+    def function(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.square(model(x)))
+        return tape.gradient(loss, model.trainable_weights)
+
+    run = compare(function, normal(3, 5, 4), left=None)
+    left = {op for op in run.left if "TensorList" not in op}
+    assert left <= {"VariableShape", "ZerosLike", "AddN"}  # The last two on lists.
+
+
+def test_shapes_stay_known_across_an_unsupported_op():
+    @traced((None, 4), (None, 1))
+    def function(x, y):
+        with tf.GradientTape() as tape:
+            tape.watch([x, y])
+            loss = tf.reduce_mean(tf.tanh(x * y))
+            scale = tf.ensure_shape(tf.numpy_function(np.abs, [loss], tf.float32, False), [])
+        return tape.gradient(loss, [x, y], scale)
+
+    left = {"PyFuncStateless", "EnsureShape"}
+    compare(function, normal(3, 4), normal(3, 1), left=left)
+
+
+def test_auto_takes_only_what_pays():
+    run_script(
+        """
+        from support import counting, np, tf
+
+        def count(call, *arguments):
+            with counting() as run:
+                call(*arguments)
+            assert run.stats["clusters"] > 0 or run.stats["compiles"] == 0
+            return run.stats["clusters"]
+
+        def prepare(image):
+            image = tf.image.flip_left_right(tf.image.resize(image, (100, 100)))
+            return tf.image.per_image_standardization(image)
+
+        def shapes(x):
+            return [tf.reduce_prod(tf.shape(x) + i) for i in range(30)]
+
+        x = tf.ones((8, 8))
+        for small in [
+            lambda x: tf.nn.relu(x * x + x),
+            lambda x: tf.cast(tf.cast(x, tf.float16) * 2, tf.int32),
+            lambda x: tf.tensor_scatter_nd_add(x, [[0]], x[:1] * 2),
+            lambda x: x * tf.random.stateless_normal([8], tf.cast(x[0, :2], tf.int32)),
+            shapes,
+        ]:
+            assert count(tf.function(small, input_signature=[tf.TensorSpec((None, 8))]), x) == 0
+
+        for shape, step in [((16,), lambda row: tf.tanh(row) * 2 + 1), ((128, 128, 3), prepare)]:
+            data = tf.data.Dataset.from_tensor_slices(np.ones((4, *shape), np.float32))
+            assert count(list, data.map(step, num_parallel_calls=2)) == 0
+
+        variables = [tf.Variable(x) for _ in range(6)]
+        optimizer = tf.keras.optimizers.Adam()
+        optimizer.build(variables)
+        apply = tf.function(lambda gradients: optimizer.apply(gradients, variables))
+        assert count(apply, [x + i for i in range(6)]) == 1
+        """,
+        TEGULA_CLUSTER="auto",
+    )
 
 
 def test_stateful_order():

@@ -1,6 +1,7 @@
 """Updates of variables stay TensorFlow's, keep their order, and do not split a cluster."""
 
 import concurrent.futures
+import functools
 
 import pytest
 from support import assert_close, compare, counting, np, run_stock, run_tegula, stock, tf
@@ -46,8 +47,10 @@ def test_a_step_of_fit_is_one_cluster(name):
     model = keras.Sequential(
         [
             keras.Input((3,), dtype="int32"),
-            layers.Dense(4, use_bias=False),
+            layers.Embedding(10, 4),
+            layers.Flatten(),
             layers.BatchNormalization(),
+            layers.Dropout(0.2),
             layers.Dense(2),
         ]
     )
@@ -223,3 +226,56 @@ def test_a_trained_variable_is_updated_in_place():
         with counting() as run:
             step(normal(16, 48))
         assert (run.stats["clusters"], run.stats["weight_refreshes"], address()) == (1, 0, before)
+
+
+def test_a_table_that_is_updated_sparsely_is_not_read_whole():
+    table = tf.Variable(normal(1024, 64))
+
+    @tf.function
+    def step(indices):
+        rows = tf.gather(table.read_value(), indices)
+        table.scatter_sub(tf.IndexedSlices(tf.tanh(rows) * 0.1, indices))
+        return rows * 2
+
+    left = {"ResourceGather", "ResourceScatterSub"}
+    run = compare_with_state(step, [table], tf.constant([5, 1000, 5]), left=left)
+    assert "ReadVariableOp" not in {node.op for node in run.nodes}
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        step(tf.constant([5, 1024, 5]))
+
+
+def draw_program(random, variables, depth):
+    """A function of a vector, which reads and updates the variables in a random order."""
+
+    def draw_step():
+        variable = variables[random.integers(len(variables))]
+        kind = random.choice(
+            ["assign", "assign_add", "assign_sub", "read", "read", "other", "nest"]
+        )
+        if kind == "other":
+            return lambda x: (variable.scatter_add(tf.IndexedSlices(x[:1], [0])), x)[1]
+        if kind.startswith("assign"):
+            return lambda x: (getattr(variable, kind)(x[: variable.shape[0]] * 0.5), x)[1]
+        if kind == "read" or depth == 0:
+            return lambda x: tf.tanh(x + tf.reduce_sum(variable))
+        inner = draw_program(random, variables, depth - 1)
+        return [
+            tf.function(inner, autograph=False),
+            lambda x: tf.cond(x[0] > 0, lambda: inner(x), lambda: -x),
+            lambda x: tf.while_loop(
+                lambda _: True, lambda y: [inner(y)], [x], maximum_iterations=3
+            )[0],
+        ][random.integers(3)]
+
+    steps = [draw_step() for _ in range(4 + 4 * depth)]
+    return lambda x: functools.reduce(lambda y, step: step(y), steps, x * 0.9)
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=[pytest.mark.full] * (seed > 1)) for seed in range(30)]
+)
+def test_random_programs(seed):
+    variables = [tf.Variable(normal(length) + i) for i, length in enumerate([4, 4, 3, 2])]
+    program = draw_program(np.random.default_rng(seed), variables, depth=2)
+    function = tf.function(program, autograph=False)
+    compare_with_state(function, variables, normal(4), left=None, tolerance=1e-3)
