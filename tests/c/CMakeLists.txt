@@ -23,3 +23,11 @@ foreach(source IN LISTS test_sources)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 1800)
 endforeach()
+
+# The target `ops_page` writes the tables of docs/ops.md.
+set(ops_page ${PROJECT_SOURCE_DIR}/docs/ops.md)
+add_executable(op_table ${PROJECT_SOURCE_DIR}/tools/op_table.c)
+target_link_libraries(op_table PRIVATE tegula_archive)
+add_dependencies(c_tests op_table)
+add_custom_target(ops_page COMMAND op_table ${ops_page})
+add_test(NAME ops_page_is_current COMMAND op_table ${ops_page} --check)

@@ -208,6 +208,8 @@ static tg_node *import_identities(tg_import_op *op) {
     return NULL;
 }
 
+static const char known_to_broadcast[] = "As Python's `==` and `!=`: shapes that are known to broadcast, since otherwise the result may be one scalar";
+
 static const tg_import_row rows[] = {
     {"Abs", 1, TG_NUMBERS, TG_ABS, import_math, NULL},
     {"Add", 2, TG_NUMBERS, TG_ADD, import_math, NULL},
@@ -218,7 +220,7 @@ static const tg_import_row rows[] = {
     {"ClipByValue", 3, TG_NUMBERS, 0, import_clip, NULL},
     {"Div", 2, TG_NUMBERS, TG_DIV, import_divide, NULL},
     {"DivNoNan", 2, TG_FLOATS, TG_DIV, import_no_nan, NULL},
-    {"Equal", 2, TG_NUMBERS | TG_BOOLS, TG_EQ, import_equality, NULL},
+    {"Equal", 2, TG_NUMBERS | TG_BOOLS, TG_EQ, import_equality, known_to_broadcast},
     {"Floor", 1, TG_FLOATS, TG_FLOOR, import_math, NULL},
     {"FloorDiv", 2, TG_NUMBERS, 0, import_floor_div, NULL},
     {"FloorMod", 2, TG_NUMBERS, 0, import_floor_mod, NULL},
@@ -237,7 +239,7 @@ static const tg_import_row rows[] = {
     {"Mul", 2, TG_NUMBERS, TG_MUL, import_math, NULL},
     {"MulNoNan", 2, TG_FLOATS, TG_MUL, import_no_nan, NULL},
     {"Neg", 1, TG_NUMBERS, TG_NEG, import_math, NULL},
-    {"NotEqual", 2, TG_NUMBERS | TG_BOOLS, TG_NE, import_equality, NULL},
+    {"NotEqual", 2, TG_NUMBERS | TG_BOOLS, TG_NE, import_equality, known_to_broadcast},
     {"Pow", 2, TG_NUMBERS | TG_WIDENED, 0, import_pow, NULL},
     {"RealDiv", 2, TG_FLOATS, TG_DIV, import_math, NULL},
     {"Reciprocal", 1, TG_FLOATS, 0, import_reciprocal, NULL},

@@ -47,7 +47,7 @@ typedef struct tg_import_row {
     int dtypes;      // That the attribute `dtype` may have, or for want of one `T`.
     int variant;
     tg_import_function *import;
-    const char *limits; // For the manual: which nodes stay with TensorFlow. May be NULL.
+    const char *limits; // For docs/ops.md: what a node must meet to be imported, or NULL.
 } tg_import_row;
 
 typedef struct tg_import_table {
@@ -100,6 +100,9 @@ tg_node *tg_import_along_axis(const tg_import_op *op, tg_node *vector, const tg_
 
 #define TG_SELU_SCALE 1.0507009873554805
 #define TG_SELU_ALPHA 1.6732632423543772
+
+// All of those below, and then NULL.
+extern const tg_import_table *const tg_import_tables[];
 
 // One for each file.
 extern const tg_import_table tg_math_ops, tg_special_ops, tg_activation_ops, tg_gradient_ops,

@@ -5,9 +5,11 @@ seed. With --full each runs in both ways and in all its dtypes.
 """
 
 import collections
+import fnmatch
 import random
 
 import numpy as np
+import op_coverage
 import pytest
 from op_cases import BAD, GOOD, LEFT, Known
 from support import assert_close, counting, run_stock, run_tegula, tf
@@ -64,6 +66,35 @@ def run_case(case, knows_extents):
 
 def test_op_matches_stock(case, knows_extents):
     run_case(case, knows_extents)
+
+
+def traced_ops(case):
+    function, *arguments = prepare(case, case.ways[-1])
+    graph = function.get_concrete_function().graph.as_graph_def()
+    rewritten = {(case.rewritten_to, x.dtype.name) for x in arguments}
+    return op_coverage.held_by(graph.node) | rewritten
+
+
+def test_each_op_has_a_case():
+    traced = {op for case in GOOD if not case.family for op, _ in traced_ops(case)}
+    assert op_coverage.DTYPES.keys() - traced == set()
+
+
+@pytest.mark.full
+def test_tegula_runs_each_op_in_each_of_its_dtypes():
+    missing = op_coverage.promised()
+    for case in GOOD:
+        if traced_ops(case) & missing:
+            missing -= op_coverage.clustered_in(run_case(case, case.ways[-1]))
+    assert not missing, f"no case reaches {sorted(missing)}"
+
+
+def test_each_required_op_is_imported_or_said_to_stay():
+    imported = op_coverage.DTYPES
+    patterns = op_coverage.staying_patterns()
+    for op in {*op_coverage.required_ops(), *imported}:
+        stays = any(fnmatch.fnmatchcase(op, pattern) for pattern in patterns)
+        assert stays != (op in imported), op
 
 
 @pytest.mark.parametrize("case", BAD, ids=lambda case: case.name)

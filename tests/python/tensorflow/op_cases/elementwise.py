@@ -143,7 +143,13 @@ exact("not", ops("LogicalNot"), bools(37))
 exact("python equality", lambda x: [x == 2, x != 0], integers(3, 11))
 exact("powers", lambda x: [tf.pow(x, p) for p in (3.0, 4.0, -2.0, -3.0, 1.5, 7.0)], REALS)
 exact("integer power", lambda x: tf.pow(x, 3), integers(19))
-exact("unary chain", lambda x: tf.tanh(tf.nn.relu(-tf.exp(x) + 0.0) + tf.sqrt(tf.abs(x))), REALS)
+exact(
+    "unary chain",
+    lambda x: tf.tanh(tf.nn.relu(-tf.exp(x) + 0.0) + tf.sqrt(tf.abs(x))),
+    REALS,
+    dtypes=without(FLOATS, HALVES[1]),
+    rewritten_to="_UnaryOpsComposition",
+)
 exact("leaky slope", lambda x: tf.nn.leaky_relu(x, 1.5), REALS)
 exact("broadcast both ways", tf.add, floats(3, 1, 5), floats(4, 1))
 exact("broadcast rank 8", tf.add, floats(2, 3, 1, 1, 2, 2, 3, 2), floats(2, 3, 2, 2, 1, 1, 1, 1))

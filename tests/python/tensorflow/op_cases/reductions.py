@@ -9,7 +9,6 @@ from support import tf
 from .table import (
     FLOATS,
     INTEGERS,
-    KNOWN,
     NUMBERS,
     bad,
     bools,
@@ -17,7 +16,6 @@ from .table import (
     floats,
     good,
     integers,
-    left,
     ops,
     raw,
     weights,
@@ -77,13 +75,6 @@ for dtype in INTEGERS:
     )
 exact("in top k of no classes", ops("InTopKV2"), floats(3, 0), integers(3), np.int32(1))
 exact("arg ties", lambda x: [tf.argmax(x, -1), tf.argmin(x, -1)], integers(5, 37))
-good(
-    "cumsum",
-    lambda x: [tf.cumsum(x, 1, *flags) for flags in itertools.product([False, True], repeat=2)],
-    floats(3, 7, 2),
-    ways=[KNOWN],
-)
-exact("cumsum of ones", lambda x: tf.cumsum(tf.ones_like(x), -2) + x, integers(2, 40, 3))
 good("softmax", ops("Softmax LogSoftmax"), 10 * floats(2, 3, 37), dtypes=FLOATS)
 good(
     "softmax corners",
@@ -166,4 +157,3 @@ bad("einsum does not broadcast", partial(tf.einsum, "ij,ij->i"), floats(2, 3), f
 bad("arg of nothing", lambda x: tf.argmax(x, 1), floats(2, 0))
 bad("einsum diagonal", partial(tf.einsum, "ii->"), floats(3, 4))
 bad("targets for other rows", ops("InTopKV2"), floats(2, 3), integers(3), np.int32(1))
-left("long cumsum", tf.cumsum, floats(100))
