@@ -21,12 +21,14 @@ static const struct {
     int dtypes;
     const char *name;
 } names[] = {
-    {TG_ALL_DTYPES, "any"},    {TG_FLOATS, "floats"},       {1 << TG_F16, "float16"},
-    {1 << TG_BF16, "bfloat16"}, {1 << TG_F32, "float32"},   {1 << TG_F64, "float64"},
-    {TG_ALL_INTEGERS, "integers"}, {1 << TG_I8, "int8"},    {1 << TG_I16, "int16"},
-    {1 << TG_I32, "int32"},    {1 << TG_I64, "int64"},      {1 << TG_U8, "uint8"},
-    {1 << TG_U16, "uint16"},   {1 << TG_U32, "uint32"},     {1 << TG_U64, "uint64"},
-    {TG_BOOLS, "bool"},
+    {TG_ALL_DTYPES, "any"},        {TG_FLOATS, "floats"},
+    {1 << TG_F16, "float16"},      {1 << TG_BF16, "bfloat16"},
+    {1 << TG_F32, "float32"},      {1 << TG_F64, "float64"},
+    {TG_ALL_INTEGERS, "integers"}, {1 << TG_I8, "int8"},
+    {1 << TG_I16, "int16"},        {1 << TG_I32, "int32"},
+    {1 << TG_I64, "int64"},        {1 << TG_U8, "uint8"},
+    {1 << TG_U16, "uint16"},       {1 << TG_U32, "uint32"},
+    {1 << TG_U64, "uint64"},       {TG_BOOLS, "bool"},
 };
 
 // The cells of a row that follow its name.
@@ -44,7 +46,8 @@ static const char *describe(tg_arena *arena, const tg_import_row *row) {
 
 // Ops with one description share a line.
 static void write_table(tg_arena *arena, tg_text *page, const tg_import_table *table) {
-    tg_text_format(arena, page, "### %s\n\n| Ops | Dtypes | Limits |\n|---|---|---|\n", table->title);
+    tg_text_format(arena, page, "### %s\n\n| Ops | Dtypes | Limits |\n|---|---|---|\n",
+                   table->title);
     bool *is_written = TG_NEW(arena, bool, table->count);
     for (int i = 0; i < table->count; i++) {
         if (is_written[i]) {

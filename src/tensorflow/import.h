@@ -23,8 +23,7 @@ typedef struct tg_importer tg_importer;
 
 tg_importer *tg_importer_create(tg_graph *graph);
 
-// Gives the node's outputs, by port, from one tensor for each of its data inputs. An output that
-// has no defined value, like the reserve space of FusedBatchNormV3, is NULL.
+// Gives the node's outputs, by port, from one tensor for each of its data inputs.
 //
 // Fails with TG_UNIMPLEMENTED if the node is not supported, or if TensorFlow would refuse it
 // whatever the unknown extents are. An axis must be a constant, and a shape must follow from the

@@ -11,11 +11,13 @@ static const tg_import_row composition = {
 static const tg_import_table grappler_ops = {"Made by Grappler", &composition, 1};
 
 const tg_import_table *const tg_import_tables[] = {
-    &tg_math_ops,   &tg_special_ops, &tg_activation_ops, &tg_gradient_ops,   &tg_loss_ops,
-    &tg_reduce_ops, &tg_order_ops,   &tg_product_ops,    &tg_window_ops,     &tg_pool_ops,
-    &tg_norm_ops,   &tg_image_ops,   &tg_color_ops,      &tg_projection_ops, &tg_shape_ops,
-    &tg_slice_ops,  &tg_scatter_ops, &tg_matrix_ops,     &tg_random_ops,     &tg_update_ops,
-    &grappler_ops, NULL};
+    &tg_math_ops,     &tg_special_ops,    &tg_activation_ops,
+    &tg_gradient_ops, &tg_loss_ops,       &tg_reduce_ops,
+    &tg_order_ops,    &tg_product_ops,    &tg_window_ops,
+    &tg_pool_ops,     &tg_norm_ops,       &tg_image_ops,
+    &tg_color_ops,    &tg_projection_ops, &tg_shape_ops,
+    &tg_slice_ops,    &tg_scatter_ops,    &tg_matrix_ops,
+    &tg_random_ops,   &grappler_ops,      NULL};
 
 static const tg_import_row *find_row(const char *name) {
     for (const tg_import_table *const *table = tg_import_tables; *table; table++) {
@@ -49,7 +51,7 @@ static void expect_tensor(const tg_import_op *op, const tg_node *x) {
 }
 
 static tg_node *round_to(tg_graph *graph, tg_node *x, tg_dtype dtype) {
-    return x && x->dtype == TG_F32 ? tg_build_cast_source(graph, x, dtype) : x;
+    return x->dtype == TG_F32 ? tg_build_cast_source(graph, x, dtype) : x;
 }
 
 static tg_node *import_widened(tg_import_op *op, tg_import_function *import_wide) {
@@ -64,7 +66,7 @@ static tg_node *import_widened(tg_import_op *op, tg_import_function *import_wide
     TG_FOR_EACH (x, &op->outputs) {
         *x = round_to(op->graph, *x, dtype);
     }
-    return round_to(op->graph, output, dtype);
+    return output ? round_to(op->graph, output, dtype) : NULL;
 }
 
 static void lower_factors(tg_import_op *op) {
@@ -123,9 +125,7 @@ static void import(void *context) {
         TG_PUSH(op->graph->arena, &op->outputs, output);
     }
     TG_FOR_EACH (x, &op->outputs) {
-        if (*x) {
-            expect_tensor(op, *x);
-        }
+        expect_tensor(op, *x);
     }
 }
 

@@ -208,7 +208,8 @@ static tg_node *import_identities(tg_import_op *op) {
     return NULL;
 }
 
-static const char known_to_broadcast[] = "As Python's `==` and `!=`: shapes that are known to broadcast, since otherwise the result may be one scalar";
+static const char known_to_broadcast[] = "As Python's `==` and `!=`: shapes that are known to "
+                                         "broadcast, since otherwise the result may be one scalar";
 
 static const tg_import_row rows[] = {
     {"Abs", 1, TG_NUMBERS, TG_ABS, import_math, NULL},

@@ -81,8 +81,8 @@ enum {
     FLOATS_3D = 1 << TG_F32 | 1 << TG_BF16,
 };
 
-static const char over_channels[] = "Pooling over channels.";
-static const char computed_window[] = "Pooling over channels, or a window that is not constant.";
+static const char over_channels[] = "No pooling over channels";
+static const char computed_window[] = "A constant window, and no pooling over channels";
 
 static const tg_import_row rows[] = {
     {"AvgPool", 1, TG_FLOATS | TG_WIDENED, 2, import_average_pool, NULL},
@@ -93,7 +93,7 @@ static const tg_import_row rows[] = {
     {"MaxPool3D", 1, FLOATS_3D, 3, import_plain_max_pool, NULL},
     {"MaxPool3DGrad", 3, FLOATS_3D, 3, import_tied_pool_gradient, NULL},
     {"MaxPoolGrad", 3, NUMBERS, 2, import_max_pool_gradient, NULL},
-    {"MaxPoolGradV2", 5, NUMBERS, 2, import_max_pool_gradient, "A window that is not constant."},
+    {"MaxPoolGradV2", 5, NUMBERS, 2, import_max_pool_gradient, "A constant window"},
     {"MaxPoolV2", 3, NUMBERS, 2, import_max_pool, computed_window},
 };
 

@@ -5,6 +5,7 @@ seed. With --full each runs in both ways and in all its dtypes.
 """
 
 import collections
+import contextlib
 import fnmatch
 import random
 
@@ -47,11 +48,23 @@ def prepare(case, knows_extents):
     return function, *arguments
 
 
+@contextlib.contextmanager
+def unsimplified():
+    passes = "constant_folding", "arithmetic_optimization", "dependency_optimization"
+    options = dict.fromkeys(passes, False) | {"disable_model_pruning": True}
+    tf.config.optimizer.set_experimental_options(options)
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options(dict.fromkeys(options))
+
+
 def run_case(case, knows_extents):
     """Asserts that Tegula runs all of a case, with stock's results. Gives Tegula's Run."""
     function, *arguments = prepare(case, knows_extents)
     expected = run_stock(function, *arguments)
-    run = run_tegula(function, *arguments)
+    with contextlib.nullcontext() if case.is_simplified else unsimplified():
+        run = run_tegula(function, *arguments)
     run.assert_tegula_ran(left=())
     tf.nest.assert_same_structure(run.result, expected, check_types=False)
     for ours, theirs in zip(*map(tf.nest.flatten, [run.result, expected]), strict=True):

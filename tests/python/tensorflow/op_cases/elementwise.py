@@ -35,7 +35,7 @@ for names in [
     "Neg Abs Sign Floor Ceil Round Square Reciprocal Inv",
     "Sqrt Rsqrt Exp Expm1 Log Log1p",
     "Tanh Sigmoid Sin Cos Tan",
-    "Relu Relu6 LeakyRelu Elu Selu Softplus Softsign",
+    "Relu Relu6 LeakyRelu Softplus Softsign",
     "Asin Acos Atan Sinh Cosh Asinh Acosh Atanh",
     "IsNan IsInf IsFinite",
 ]:
@@ -48,6 +48,9 @@ for names in [
     "Equal NotEqual Less LessEqual Greater GreaterEqual",
 ]:
     exact(names, ops(names), *PAIRS, dtypes=FLOATS)
+exact("Elu Selu", ops("Elu Selu"), REALS)
+# TensorFlow's exp(x) - 1 loses the small results.
+good("Elu Selu in other floats", ops("Elu Selu"), REALS.clip(-4, 4), dtypes=FLOATS[1:])
 exact("Erf Erfc", ops("Erf Erfc"), REALS, dtypes=without(FLOATS, np.float64))
 # TensorFlow gives NaN at infinity.
 exact("Erf Erfc of doubles", ops("Erf Erfc"), REALS[~np.isinf(REALS)], dtypes=[np.float64])
@@ -123,6 +126,15 @@ exact(
     bools(19),
     dtypes=ALL_DTYPES,
 )
+
+
+def plumbing(x, mask):
+    constant = tf.constant(np.arange(19).astype(x.dtype.as_numpy_dtype))
+    passed = [*ops("Identity StopGradient PreventGradient")(x), constant]
+    return [tf.where(mask, each, x[0]) for each in passed], raw.Rank(input=x) + 1
+
+
+exact("plumbing", plumbing, floats(19), bools(19), dtypes=ALL_DTYPES, is_simplified=False)
 
 
 def check_numerics(x):
