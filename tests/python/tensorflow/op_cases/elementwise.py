@@ -57,12 +57,12 @@ exact("Erf Erfc of doubles", ops("Erf Erfc"), REALS[~np.isinf(REALS)], dtypes=[n
 exact("Rint", ops("Rint"), REALS, dtypes=without(FLOATS, *HALVES))
 exact("Mod TruncateMod", ops("Mod TruncateMod"), *PAIRS, dtypes=without(FLOATS, *HALVES))
 DIVIDENDS, DIVISORS = floats(9, 1), np.float32([-4, -3, -1, 1, 2, 3, 7]) / 4
-for names in [
-    "Add AddV2 Sub Mul Maximum Minimum SquaredDifference",
-    "Equal NotEqual Less LessEqual Greater GreaterEqual",
-    "Div TruncateDiv FloorDiv FloorMod Mod TruncateMod",
+for names, dtypes in [
+    ("AddV2 Sub Mul Maximum Minimum", ALL_INTEGERS),
+    ("Equal NotEqual Less LessEqual Greater GreaterEqual", ALL_INTEGERS),
+    ("Add SquaredDifference Div TruncateDiv FloorDiv FloorMod Mod TruncateMod", INTEGERS),
 ]:
-    exact(f"integer {names}", ops(names), DIVIDENDS, DIVISORS, dtypes=INTEGERS)
+    exact(f"integer {names}", ops(names), DIVIDENDS, DIVISORS, dtypes=dtypes)
 exact("integer unary", ops("Neg Abs Sign Square Round Relu Relu6"), floats(37), dtypes=INTEGERS)
 exact(
     "integer powers", ops("Pow"), DIVIDENDS, np.float32([0, 1, 2, 5, 19, 70]) / 4, dtypes=INTEGERS
