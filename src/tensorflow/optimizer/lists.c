@@ -125,13 +125,27 @@ static void describe_popped(tg_flow *flow, tg_flow_node *pop) {
     }
 }
 
+// The gradient of a write to a list reads one, and states the shape of a value that was popped.
+static void describe_item(tg_flow *flow, const tg_flow_node *get) {
+    const tg_flow_node *maker = get->inputs.items[2]->node;
+    tg_shape_def *shape = &get->outputs.items[0]->shape;
+    if (shape->rank == TG_UNKNOWN_RANK && is_op(maker, "Shape", 1) && !maker->may_be_fed) {
+        *shape = tg_shape_def_without_symbols(maker->inputs.items[0]->shape);
+        flow->has_hidden_shapes |= shape->rank != TG_UNKNOWN_RANK;
+    }
+}
+
 void tg_flow_follow_lists(tg_flow *flow) {
     int count = flow->nodes.count;
     for (int i = 0; i < count; i++) {
         tg_flow_node *node = flow->nodes.items[i];
-        if (is_op(node, "TensorListPopBack", 2) && node->outputs.count == 2 && !node->may_be_fed &&
-            node->is_needed && tg_flow_is_on_local_cpu(node)) {
+        if (node->may_be_fed || !node->is_needed || !tg_flow_is_on_local_cpu(node)) {
+            continue;
+        }
+        if (is_op(node, "TensorListPopBack", 2) && node->outputs.count == 2) {
             describe_popped(flow, node);
+        } else if (is_op(node, "TensorListGetItem", 3) && node->outputs.count == 1) {
+            describe_item(flow, node);
         }
     }
     if (flow->nodes.count > count) {

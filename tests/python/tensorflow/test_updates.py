@@ -64,7 +64,9 @@ def test_a_step_of_fit_is_one_cluster(name):
     variables = model.variables + model.optimizer.variables
     run = compare_with_state(fit, variables, left=None, tolerance=1e-4)
     # The input pipeline has clusters too, with few outputs.
-    assert sum(len(node.attr["Tout"].list.type) > 2 for node in run.clusters) == 1, run.left
+    count = sum(len(node.attr["Tout"].list.type) > 2 for node in run.clusters)
+    # Adagrad picks an embedding's rows with Where, whose shape depends on the data.
+    assert count == (2 if name == "adagrad" else 1), run.left
 
 
 @pytest.mark.compat
