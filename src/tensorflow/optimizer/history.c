@@ -10,7 +10,8 @@ enum {
 };
 
 bool tg_marks_have(tg_marks marks, int mark) {
-    return mark / WORD_BITS < marks.count && marks.words[mark / WORD_BITS] >> mark % WORD_BITS & 1;
+    int word = mark / WORD_BITS;
+    return marks.count > 0 && word < marks.count && marks.words[word] >> mark % WORD_BITS & 1;
 }
 
 bool tg_marks_include(tg_marks all, tg_marks some) {

@@ -309,8 +309,8 @@ TEST(the_old_value_is_read_between_other_effects_and_the_update) {
 
 TEST(a_session_forwards_nothing) {
     sketch s = draw(arena, MOMENTUM "new ReadVariableOp m ^um; b Exp new");
-    TG_PUSH(arena, &s.fetched, "b");
-    TG_PUSH(arena, &s.preserved, "b");
+    const char *name = "b";
+    s.fetched = s.preserved = (tg_strings){.items = &name, .count = 1};
     CHECK_STRING(groups_of(optimize(&s).flow, "a b"), "AB");
 }
 
