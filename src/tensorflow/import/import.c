@@ -45,8 +45,12 @@ tg_importer *tg_importer_create(tg_graph *graph) {
     return importer;
 }
 
+// The gradient of Tile reshapes to twice the rank and sums, and neither op adds axes of its own.
 static void expect_tensor(const tg_import_op *op, const tg_node *x) {
-    tg_import_expect(op, x && tg_import_accepts(x->dtype) && x->shape.rank <= TG_MAX_IMPORTED_RANK,
+    bool takes_any_rank = strcmp(op->def->op, "Reshape") == 0 || strcmp(op->def->op, "Sum") == 0;
+    tg_import_expect(op,
+                     x && tg_import_accepts(x->dtype) &&
+                         (takes_any_rank || x->shape.rank <= TG_MAX_IMPORTED_RANK),
                      "a tensor of a supported dtype and rank");
 }
 

@@ -152,7 +152,7 @@ static tg_size missing_extent(const tg_import_op *op, const tg_extents *from, tg
 
 static tg_node *import_reshape(tg_import_op *op) {
     tg_import_sizes sizes = tg_import_read_sizes(op, 1, 1, TG_ANY);
-    tg_import_expect(op, sizes.count <= TG_MAX_IMPORTED_RANK, "fewer axes");
+    tg_import_expect(op, sizes.count <= TG_MAX_RANK, "fewer axes");
     tg_extents from = tg_build_shape(op->graph, op->inputs[0]);
     tg_extents shape = {.rank = sizes.count};
     tg_import_fill_in_missing(op, sizes, missing_extent(op, &from, sizes), shape.at);

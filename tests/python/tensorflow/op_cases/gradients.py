@@ -40,3 +40,17 @@ bad("label beyond 32 bits", sparse, floats(2, 3), np.int64([1 << 32, 0]))
 bad("labels for other rows", sparse, floats(2, 3), np.int32([0]))
 bad("no classes", sparse, floats(0, 0), integers(0))
 bad("cross entropy mismatch", dense, floats(2, 3), floats(2, 4))
+
+
+def upsampling_gradient(x):
+    y = tf.repeat(tf.repeat(x, 2, axis=1), 3, axis=2)
+    return tf.gradients(y * y, x)
+
+
+good("gradient of repeats, through rank 10", upsampling_gradient, floats(2, 3, 4, 5))
+good(
+    "rank 12",
+    lambda x: tf.reduce_sum(tf.reshape(-x, [2] * 11 + [-1]), range(0, 12, 2)),
+    floats(2048, 3),
+)
+good("rank 12 as a result", lambda x: tf.reshape(-x, [2] * 11 + [-1]), floats(2048, 3))
