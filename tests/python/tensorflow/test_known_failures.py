@@ -138,7 +138,7 @@ def test_sorting_is_right_on_both_sides_of_every_tile_size():
         return tf.sort(x * 2), tf.argsort(x * 2), tuple(tf.math.top_k(x * 2, tf.shape(x)[1] // 2))
 
     rows = [normal(3, 2**power + step) for power in range(1, 12) for step in (-1, 0, 1)]
-    compare(lambda: [order(x) for x in rows], left=None, tolerance=0)
+    compare(lambda: [order(x) for x in rows], left=(), tolerance=0)
 
 
 @pytest.mark.full
@@ -168,7 +168,7 @@ def test_batch_norm_honours_every_attribute_value():
         ]
 
     scale, offset, mean, variance = normal(4, 3)
-    compare(function, normal(2, 3, 5, 3), scale, offset, mean, np.exp(variance), left=None)
+    compare(function, normal(2, 3, 5, 3), scale, offset, mean, np.exp(variance))
 
 
 def test_no_device_is_listed_that_keras_would_take_for_a_gpu():
@@ -189,7 +189,8 @@ def test_a_grouped_convolution_trains():
     def make_layers():
         return [layers.Conv2D(4, 1), layers.Conv2D(6, 3, groups=2)]
 
-    assert_fit_tracks_stock(make_layers, normal(8, 5, 5, 3))
+    run = assert_fit_tracks_stock(make_layers, normal(8, 5, 5, 3))
+    assert not any("Call" in op or "Conv" in op for op in run.left)
 
 
 HUGE = {
