@@ -33,6 +33,10 @@ def set_graph_optimizer_enabled(config: Config = None, enabled: bool = True) -> 
     else:
         rewriting = _rewriting(config)
         rewriting.use_plugin_optimizers = rewriting.ON if enabled else rewriting.OFF
+        if not enabled:
+            # In a graph too small to be optimized calls are not inlined, and a call that stays
+            # is optimized by a config of its own.
+            rewriting.min_graph_nodes = -1
     return config
 
 

@@ -171,6 +171,18 @@ def test_a_session_without_tegula_is_stock_beside_one_with_it():
         dense.run(with_it).assert_tegula_ran(left=[])
 
 
+@pytest.mark.compat
+@pytest.mark.parametrize("enabled", [False, True])
+def test_the_switch_reaches_a_function_that_a_session_calls(enabled):
+    config = controls.set_graph_optimizer_enabled(v1.ConfigProto(), enabled)
+    with tf.Graph().as_default(), v1.Session(config=config) as session:
+        x = v1.placeholder(tf.float32, (None, 48))
+        y = tf.function(lambda x: tf.nn.relu(x @ Dense.kernel + Dense.bias))(x)
+        run = run_session(session, y, {x: Dense.data})
+    assert (run.stats["launches"] > 0) == enabled
+    assert_close(run.result, Dense.expected)
+
+
 def test_no_session_turns_on_what_the_process_has_turned_off():
     dense = Dense()
     controls.set_graph_optimizer_enabled(None, False)
