@@ -134,6 +134,7 @@ static choice choose(tg_graph *graph, const tg_node *node) {
     switch (node->kind) {
     case TG_NODE_MATH:
     case TG_NODE_CAST:
+    case TG_NODE_BITCAST:
     case TG_NODE_CONCAT:
     case TG_NODE_SCAN:
         return (choice){channels, channels};
