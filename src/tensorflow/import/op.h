@@ -107,7 +107,7 @@ extern const tg_import_table *const tg_import_tables[];
 // One for each file.
 extern const tg_import_table tg_math_ops, tg_special_ops, tg_activation_ops, tg_gradient_ops,
     tg_loss_ops, tg_reduce_ops, tg_order_ops, tg_product_ops, tg_window_ops, tg_pool_ops,
-    tg_norm_ops, tg_image_ops, tg_color_ops, tg_projection_ops, tg_shape_ops, tg_slice_ops,
-    tg_scatter_ops, tg_matrix_ops, tg_random_ops;
+    tg_norm_ops, tg_image_ops, tg_resize_ops, tg_color_ops, tg_projection_ops, tg_shape_ops,
+    tg_slice_ops, tg_scatter_ops, tg_matrix_ops, tg_random_ops;
 
 #endif

@@ -164,6 +164,13 @@ for corners, centers in [(False, False), (True, False), (False, True)]:
         floats(2, 6, 9, 5),
         dtypes=FLOATS if centers else SINGLE,
     )
+    good(
+        f"resize bicubic gradient {corners} {centers}",
+        lambda x, image, how=alignment: raw.ResizeBicubicGrad(grads=x, original_image=image, **how),
+        Fixed(floats(2, 11, 4, 5)),
+        floats(2, 6, 9, 5),
+        dtypes=FLOATS[:2] if centers else SINGLE,
+    )
 
 good(
     "biases",

@@ -158,7 +158,7 @@ exact(
     dtypes=ALL_DTYPES,
 )
 for corners, centers in [(False, False), (True, False), (False, True)]:
-    for op in [raw.ResizeNearestNeighbor, raw.ResizeBilinear]:
+    for op in [raw.ResizeNearestNeighbor, raw.ResizeBilinear, raw.ResizeBicubic]:
         resize = partial(op, align_corners=corners, half_pixel_centers=centers)
         good(
             f"{op.__name__} {corners} {centers}",
