@@ -21,7 +21,7 @@ COMPAT_TARGETS := $(OLDER_TENSORFLOWS:%=test-tensorflow-%)
 # The newest JAX needs Python 3.12.
 NEWEST_JAX_TARGET := $(shell $(PYTHON) -c 'import sys; print("test-jax-newest" * (sys.hexversion >= 0x30C0000))')
 
-.PHONY: help install demo bench test test-quick test-full test-c test-python test-jax lint format wheel
+.PHONY: help install demo demo-training bench test test-quick test-full test-c test-python test-jax lint format wheel
 .PHONY: test-jax-newest $(COMPAT_TARGETS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -35,6 +35,9 @@ install: wheel .venv/has-tensorflow ## Build Tegula and install it, with TensorF
 
 demo: install .venv/has/requirements/demo.txt ## Classify a photograph without and with Tegula.
 	python examples/demo.py
+
+demo-training: install .venv/has/requirements/demo.txt ## Train a convnet on handwritten digits.
+	python examples/train_digits.py
 
 bench: install ## Measure Tegula and its peers. Takes ARGS.
 	python -m bench $(ARGS)

@@ -1,4 +1,4 @@
-"""The demo, with and without the model hub."""
+"""The examples: the demo, with and without the model hub, and training on digits."""
 
 import re
 import socket
@@ -9,11 +9,13 @@ import support
 from bench.workloads import ROOT
 
 
+def run_example(name, **variables):
+    source = f"import runpy; runpy.run_path({str(ROOT / 'examples' / name)!r}, run_name='__main__')"
+    return support.run_script(source, **variables).stdout
+
+
 def run_demo(**variables):
-    source = (
-        f"import runpy; runpy.run_path({str(ROOT / 'examples/demo.py')!r}, run_name='__main__')"
-    )
-    output = support.run_script(source, **variables).stdout
+    output = run_example("demo.py", **variables)
     assert len(re.findall(r"With(out)? Tegula: [\d.]+ ms", output)) == 2
     assert float(re.search(r"logits differ by (\S+)\.", output)[1]) < 1e-4
     return output
@@ -34,3 +36,9 @@ def test_pretrained_weights_see_a_cat():
     if "out of reach" in output:
         pytest.skip("needs the model hub")
     assert len(re.findall(r"first\)\n.*% .*cat", output)) == 2
+
+
+def test_digits_are_learnt_to_their_usual_accuracy():
+    output = run_example("train_digits.py", TEGULA_STRICT=1)
+    assert int(re.search(r"launched (\d+) kernels", output)[1]) > 0
+    assert float(re.search(r"360 unseen digits: (\S+)%", output)[1]) > 97
