@@ -123,6 +123,10 @@ tg_value *tg_generate_div(tg_generator *generator, tg_value *a, tg_value *b) {
     return tg_tile_binary(generator->builder, TG_DIV, a, b);
 }
 
+tg_value *tg_generate_ceil_div(tg_generator *generator, tg_value *a, int64_t b) {
+    return tg_generate_div(generator, tg_generate_plus(generator, a, b - 1), tg_tile_index(generator->builder, b));
+}
+
 tg_value *tg_generate_mul(tg_generator *generator, tg_value *a, tg_value *b) {
     return tg_tile_binary(generator->builder, TG_MUL, a, b);
 }

@@ -46,6 +46,7 @@ tg_value *tg_generate_add(tg_generator *generator, tg_value *a, tg_value *b);
 tg_value *tg_generate_plus(tg_generator *generator, tg_value *a, int64_t b);
 tg_value *tg_generate_sub(tg_generator *generator, tg_value *a, tg_value *b);
 tg_value *tg_generate_div(tg_generator *generator, tg_value *a, tg_value *b);
+tg_value *tg_generate_ceil_div(tg_generator *generator, tg_value *a, int64_t b);
 tg_value *tg_generate_mul(tg_generator *generator, tg_value *a, tg_value *b);
 tg_value *tg_generate_times(tg_generator *generator, tg_value *a, int64_t b);
 tg_value *tg_generate_min(tg_generator *generator, tg_value *a, tg_value *b);

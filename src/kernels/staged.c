@@ -28,6 +28,7 @@ typedef struct side {
     tg_value *first;
     tg_value *count;
     tg_matrix stage; // [depth, most]. Its memory is NULL if the operand is read where it lies.
+    int64_t half; // Of the stage's rows.
 } side;
 
 typedef struct staged {
@@ -39,6 +40,7 @@ typedef struct staged {
     side rows;
     side columns;
     tg_depth chunk;
+    tg_value *end_of_part;
     tg_matrix totals;
 } staged;
 
@@ -57,44 +59,75 @@ static bool runs_along(const staged *kernel, const tg_expression *operand, const
     return tg_formula_is_contiguous(kernel->formula, &operand->place.affine, axes);
 }
 
-static void stage(const staged *kernel, const side *along) {
+// Squares of vectors can be transposed in registers.
+static int64_t copied_rows(const staged *kernel, const side *along) {
+    return runs_along(kernel, along->operand, &kernel->chunk.run)
+               ? tg_generate_lanes(kernel->generator->target, kernel->dtype)
+               : 1;
+}
+
+// A stage has room for two chunks, the present one and the next.
+static tg_matrix stage_of(const staged *kernel, const side *along, tg_value *first) {
     tg_generator *generator = kernel->generator;
-    int64_t lanes = tg_generate_lanes(generator->target, kernel->dtype);
-    // Squares of vectors can be transposed in registers.
-    int64_t length = runs_along(kernel, along->operand, &kernel->chunk.run) ? lanes : 1;
-    int64_t width = tg_round_up(along->most, lanes);
-    tg_depth_step step = tg_depth_begin(generator, &kernel->chunk, length, NULL);
+    tg_value *number = tg_generate_div(generator, first, tg_tile_index(generator->builder, CHUNK));
+    tg_value *half =
+        tg_tile_binary(generator->builder, TG_AND, number, tg_tile_index(generator->builder, 1));
+    return tg_matrix_from(generator, along->stage, tg_generate_times(generator, half, along->half), NULL);
+}
+
+// Copies a stretch of the chunk that starts at `first`. It may write a few rows past the stretch.
+static void stage(const staged *kernel, const side *along, tg_value *first, const tg_depth *stretch) {
+    tg_generator *generator = kernel->generator;
+    int64_t length = copied_rows(kernel, along);
+    int64_t width = tg_round_up(along->most, tg_generate_lanes(generator->target, kernel->dtype));
+    tg_matrix target = stage_of(kernel, along, first);
+    tg_depth_step step = tg_depth_begin(generator, stretch, length, NULL);
     tg_site *site = tg_site_inside(kernel->batch, TG_SHAPE(length, width));
-    tg_depth_span(site, &kernel->chunk, &step, length > 1 ? 0 : TG_NO_AXIS,
-                  tg_site_edge(generator, &kernel->chunk.run, length, TG_EDGE_ZERO));
+    tg_depth_span(site, stretch, &step, length > 1 ? 0 : TG_NO_AXIS,
+                  tg_site_edge(generator, &stretch->run, length, TG_EDGE_ZERO));
     tg_site_span(site, along->axes, along->first, 1,
-                 along == &kernel->columns
-                     ? tg_site_edge(generator, along->axes, width, TG_EDGE_ZERO)
-                     : TG_EDGE_ZERO);
-    tg_value *row = tg_generate_sub(generator, step.position, kernel->chunk.first);
-    tg_matrix_store(generator, tg_matrix_from(generator, along->stage, row, NULL),
+                 width == along->most ? tg_site_edge(generator, along->axes, width, TG_EDGE_ZERO) : TG_EDGE_ZERO);
+    tg_value *row = tg_generate_sub(generator, step.position, first);
+    tg_matrix_store(generator, tg_matrix_from(generator, target, row, NULL),
                     tg_site_evaluate(site, along->operand));
     tg_depth_end(generator, &step, NULL);
 }
 
-// Each tile of the block fetches its share of the next chunk.
-static void prefetch(const staged *kernel, tg_value *tile, tg_value *share, tg_value *end) {
+static tg_depth stretch_of(const staged *kernel, tg_value *first, tg_value *count, tg_value *limit) {
+    tg_depth stretch = kernel->chunk;
+    stretch.first = first;
+    stretch.end = tg_generate_min(kernel->generator, tg_generate_add(kernel->generator, first, count), limit);
+    return stretch;
+}
+
+static void prefetch(const staged *kernel, const side *along, const tg_depth *stretch) {
     tg_generator *generator = kernel->generator;
-    tg_value *first =
-        tg_generate_add(generator, kernel->chunk.end, tg_generate_mul(generator, tile, share));
-    tg_op *loop = tg_generate_begin_loop(
-        generator, first, tg_generate_min(generator, tg_generate_add(generator, first, share), end),
-        1, NULL);
-    const side *sides[] = {&kernel->rows, &kernel->columns};
-    for (int i = 0; i < 2; i++) {
-        if (runs_along(kernel, sides[i]->operand, sides[i]->axes)) {
-            tg_site *site = tg_site_inside(kernel->batch, TG_SCALAR);
-            tg_site_fix(site, &kernel->formula->product.depth, tg_tile_loop_index(loop));
-            tg_site_fix(site, sides[i]->axes, sides[i]->first);
-            tg_site_prefetch_load(site, sides[i]->operand, sides[i]->most);
-        }
-    }
+    tg_op *loop = tg_generate_begin_loop(generator, stretch->first, stretch->end, 1, NULL);
+    tg_site *site = tg_site_inside(kernel->batch, TG_SCALAR);
+    tg_site_fix(site, &kernel->formula->product.depth, tg_tile_loop_index(loop));
+    tg_site_fix(site, along->axes, along->first);
+    tg_site_prefetch_load(site, along->operand, along->most + TUNE(PX, 0));
     tg_generate_end_loop(generator, loop, NULL);
+}
+
+// Each tile of the block copies its share of the next chunk, which the multiplier does not wait
+// for, and prefetches what a later tile will copy.
+static void stage_ahead(const staged *kernel, const side *along, tg_value *tile, tg_value *tiles) {
+    tg_generator *generator = kernel->generator;
+    int64_t length = copied_rows(kernel, along);
+    tg_value *share = tg_generate_div(generator, tg_generate_plus(generator, tiles, CHUNK / length - 1), tiles);
+    share = tg_generate_times(generator, share, length);
+    tg_value *next = tg_generate_plus(generator, kernel->chunk.first, CHUNK);
+    tg_value *limit = tg_generate_min(generator, tg_generate_plus(generator, next, CHUNK), kernel->end_of_part);
+    tg_value *first = tg_generate_add(generator, next, tg_generate_mul(generator, tile, share));
+    tg_depth stretch = stretch_of(kernel, first, share, limit);
+    tg_op *branch = tg_tile_begin_if(generator->builder, tg_tile_binary(generator->builder, TG_LT, first, limit));
+    stage(kernel, along, next, &stretch);
+    if (runs_along(kernel, along->operand, along->axes)) {
+        stretch = stretch_of(kernel, tg_generate_plus(generator, first, TUNE(PF, 4)), share, kernel->end_of_part);
+        prefetch(kernel, along, &stretch);
+    }
+    tg_tile_end(generator->builder, branch, NULL, 0);
 }
 
 static tg_value *multiply_tile(const staged *kernel, tg_value *row, tg_value *column) {
@@ -103,9 +136,9 @@ static tg_value *multiply_tile(const staged *kernel, tg_value *row, tg_value *co
     const tg_depth *chunk = &kernel->chunk;
     tg_value *sum =
         tg_generate_zeros(generator, kernel->dtype, TG_SHAPE(blocking->rows, blocking->columns));
-    tg_matrix panel = tg_matrix_from(generator, kernel->columns.stage, NULL, column);
+    tg_matrix panel = tg_matrix_from(generator, stage_of(kernel, &kernel->columns, chunk->first), NULL, column);
     if (kernel->rows.stage.memory) {
-        tg_matrix a = tg_matrix_transpose(tg_matrix_from(generator, kernel->rows.stage, NULL, row));
+        tg_matrix a = tg_matrix_transpose(tg_matrix_from(generator, stage_of(kernel, &kernel->rows, chunk->first), NULL, row));
         return tg_matrix_multiply(generator, a, panel,
                                   tg_generate_sub(generator, chunk->end, chunk->first),
                                   blocking->depth_step, sum);
@@ -125,14 +158,11 @@ static tg_value *multiply_tile(const staged *kernel, tg_value *row, tg_value *co
 }
 
 // Adding whole chunks to the totals keeps long sums accurate.
-static void multiply_chunk(const staged *kernel, tg_value *end_of_part) {
+static void multiply_chunk(const staged *kernel) {
     tg_generator *generator = kernel->generator;
     const tg_blocking *blocking = &kernel->blocking;
-    int64_t tiles = kernel->rows.most / blocking->rows * kernel->columns.most / blocking->columns;
-    tg_value *share = tg_tile_index(generator->builder, tg_ceil_div(CHUNK, tiles));
-    tg_value *end_of_next = tg_generate_min(
-        generator, tg_generate_plus(generator, kernel->chunk.end, TUNE(PF, CHUNK)), end_of_part);
-
+    tg_value *tiles = tg_generate_mul(generator, tg_generate_ceil_div(generator, kernel->rows.count, blocking->rows),
+        tg_generate_ceil_div(generator, kernel->columns.count, blocking->columns));
     tg_op *panels = tg_generate_begin_loop(generator, NULL, kernel->columns.count,
                                            blocking->columns, tg_tile_index(generator->builder, 0));
     tg_op *rows = tg_generate_begin_loop(generator, NULL, kernel->rows.count, blocking->rows,
@@ -140,7 +170,10 @@ static void multiply_chunk(const staged *kernel, tg_value *end_of_part) {
     tg_value *row = tg_tile_loop_index(rows);
     tg_value *column = tg_tile_loop_index(panels);
     tg_value *tile = tg_tile_loop_carried(rows, 0);
-    prefetch(kernel, tile, share, end_of_next);
+    if (kernel->rows.stage.memory) {
+        stage_ahead(kernel, &kernel->rows, tile, tiles);
+    }
+    stage_ahead(kernel, &kernel->columns, tile, tiles);
     tg_value *sum = multiply_tile(kernel, row, column);
     tg_matrix total = tg_matrix_from(generator, kernel->totals, row, column);
     tg_matrix_store(generator, total,
@@ -155,16 +188,18 @@ static void multiply_part(staged *kernel, tg_value *first, tg_value *end) {
     tg_matrix_store(generator, kernel->totals,
                     tg_generate_zeros(generator, kernel->dtype,
                                       TG_SHAPE(kernel->rows.most, kernel->columns.most)));
-    tg_op *loop = tg_generate_begin_loop(generator, first, end, CHUNK, NULL);
+    tg_value *length = tg_tile_index(generator->builder, CHUNK);
+    kernel->end_of_part = end;
     kernel->chunk.is_whole = false;
-    kernel->chunk.first = tg_tile_loop_index(loop);
-    kernel->chunk.end =
-        tg_generate_min(generator, tg_generate_plus(generator, kernel->chunk.first, CHUNK), end);
+    kernel->chunk = stretch_of(kernel, first, length, end);
     if (kernel->rows.stage.memory) {
-        stage(kernel, &kernel->rows);
+        stage(kernel, &kernel->rows, first, &kernel->chunk);
     }
-    stage(kernel, &kernel->columns);
-    multiply_chunk(kernel, end);
+    stage(kernel, &kernel->columns, first, &kernel->chunk);
+
+    tg_op *loop = tg_generate_begin_loop(generator, first, end, CHUNK, NULL);
+    kernel->chunk = stretch_of(kernel, tg_tile_loop_index(loop), length, end);
+    multiply_chunk(kernel);
     tg_generate_end_loop(generator, loop, NULL);
 }
 
@@ -209,8 +244,8 @@ static side take_side(const staged *kernel, const tg_expression *operand, const 
 
 static void give_stage(const staged *kernel, side *along) {
     int64_t lanes = tg_generate_lanes(kernel->generator->target, kernel->dtype);
-    along->stage = tg_matrix_scratch(kernel->generator, kernel->dtype, CHUNK + lanes,
-                                     tg_round_up(along->most, lanes));
+    along->half = CHUNK + lanes;
+    along->stage = tg_matrix_scratch(kernel->generator, kernel->dtype, 2 * along->half, tg_round_up(along->most, lanes));
 }
 
 void tg_generate_staged(tg_generator *generator) {

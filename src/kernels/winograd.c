@@ -314,8 +314,7 @@ static void finish_tile(const convolution *kernel, tg_value *slot) {
 static void transform_patches(const convolution *kernel) {
     tg_generator *generator = kernel->generator;
     tg_value *last = tg_generate_plus(generator, kernel->tile_count, -1);
-    tg_value *whole = tg_generate_div(generator, tg_generate_plus(generator, last, kernel->rows),
-                                      tg_tile_index(generator->builder, kernel->rows));
+    tg_value *whole = tg_generate_ceil_div(generator, kernel->tile_count, kernel->rows);
     tg_op *loop = tg_generate_begin_loop(
         generator, NULL, tg_generate_times(generator, whole, kernel->rows), 1, NULL);
     tg_value *slot = tg_tile_loop_index(loop);
