@@ -168,16 +168,6 @@ bool tg_generate_is_heavy(const tg_generator *generator) {
     return generator->formula->results.count > 1 || cost >= HEAVY_COST;
 }
 
-int64_t tg_generate_width(tg_generator *generator, int64_t usual) {
-    int64_t lanes = tg_generate_lanes(generator->target, TG_F32);
-    for (int64_t vectors = 4; vectors > 0 && tg_generate_is_heavy(generator); vectors--) {
-        if (usual % (vectors * lanes) == 0) {
-            return vectors * lanes;
-        }
-    }
-    return usual;
-}
-
 tg_size tg_generate_cycles(tg_generator *generator, tg_size points) {
     enum {
         ACCESS_COST = 4

@@ -62,9 +62,6 @@ tg_value *tg_generate_end_loop(tg_generator *generator, tg_op *loop, tg_value *n
 // few vectors, whose values emitters keep in registers.
 bool tg_generate_is_heavy(const tg_generator *generator);
 
-// How many elements to take at a time: `usual`, or a factor of it for a heavy formula.
-int64_t tg_generate_width(tg_generator *generator, int64_t usual);
-
 // A rough count of cycles for evaluating the whole formula at so many points.
 tg_size tg_generate_cycles(tg_generator *generator, tg_size points);
 

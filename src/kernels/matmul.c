@@ -5,6 +5,7 @@
 // no im2col buffer. kernels/blocking.h explains the order of the work.
 #include "kernels/blocking.h"
 #include "kernels/depth.h"
+#include "kernels/epilogue.h"
 
 typedef struct matmul {
     tg_generator *generator;
@@ -19,14 +20,13 @@ typedef struct matmul {
     tg_value *first_panel;
     tg_value *first_row; // Of the block.
     tg_value *end_row;
-    tg_value *sums; // Scratch, where a tile's sums go when they leave the registers.
+    tg_matrix sums; // Scratch, where a tile's sums go when they leave the registers.
 
     // Of the present chunk.
     tg_depth chunk;
     tg_value *ahead_step; // The elements of b to prefetch for each step of the depth, or NULL.
 
     // Of the present tile.
-    tg_value *column;
     tg_value *panel; // A ref of [depth, columns].
 } matmul;
 
@@ -96,12 +96,9 @@ static tg_value *multiply_chunk(const matmul *kernel, tg_value *row, tg_value *s
 
 // Leaves the chunk's sums for `rows` rows from `row` on in the scratch, from `slot` on.
 static void multiply_rows(const matmul *kernel, tg_value *row, int64_t rows, tg_value *slot) {
-    tg_builder *builder = kernel->builder;
-    tg_shape shape = TG_SHAPE(rows, kernel->blocking.columns);
-    tg_access saved = rows_from(kernel, kernel->sums, slot);
-    saved.value =
-        multiply_chunk(kernel, row, tg_generate_zeros(kernel->generator, kernel->dtype, shape));
-    tg_tile_store(builder, saved);
+    tg_generator *generator = kernel->generator;
+    tg_value *zeros = tg_generate_zeros(generator, kernel->dtype, TG_SHAPE(rows, kernel->blocking.columns));
+    tg_matrix_store(generator, tg_matrix_from(generator, kernel->sums, slot, NULL), multiply_chunk(kernel, row, zeros));
 }
 
 static void multiply_tile(const matmul *kernel, tg_value *row) {
@@ -123,70 +120,20 @@ static void multiply_tile(const matmul *kernel, tg_value *row) {
     tg_tile_end(builder, branch, NULL, 0);
 }
 
-// What the epilogue will read and write can arrive while the tile is multiplied.
-static void prefetch_epilogue(const matmul *kernel, tg_value *row) {
-    tg_generator *generator = kernel->generator;
-    const tg_formula *formula = kernel->formula;
-    if (formula->rows.count == 0) {
-        return;
-    }
-    tg_op *loop = tg_generate_begin_loop(
-        generator, row,
-        tg_generate_add(generator, row, tg_tile_index(kernel->builder, kernel->blocking.rows)), 1,
-        NULL);
-    tg_site *site = tg_site_inside(kernel->batch, TG_SCALAR);
-    tg_site_fix(site, &formula->rows, tg_tile_loop_index(loop));
-    tg_site_fix(site, &formula->columns, kernel->column);
-    tg_site_prefetch(site, &formula->rows, &formula->columns, kernel->blocking.columns);
-    tg_generate_end_loop(generator, loop, NULL);
-}
-
-static tg_value *load_sums(const matmul *kernel, tg_value *slot, int64_t rows) {
-    return tg_tile_load(kernel->builder, rows_from(kernel, kernel->sums, slot),
-                        TG_SHAPE(rows, kernel->blocking.columns));
-}
-
-// A heavy epilogue takes a row at a time, whose values stay in registers.
-static void run_epilogue(const matmul *kernel, tg_value *row) {
-    tg_generator *generator = kernel->generator;
-    const tg_formula *formula = kernel->formula;
-    int64_t rows = tg_generate_is_heavy(generator) ? 1 : kernel->blocking.rows;
-    tg_value *count = tg_tile_index(kernel->builder, kernel->blocking.rows);
-    if (rows < kernel->blocking.rows) {
-        count = tg_generate_min(generator, count, tg_generate_sub(generator, kernel->end_row, row));
-    }
-    tg_op *loop = tg_generate_begin_loop(generator, NULL, count, rows, NULL);
-    tg_value *slot = tg_tile_loop_index(loop);
-    tg_site *site = tg_site_inside(kernel->batch, TG_SHAPE(rows, kernel->blocking.columns));
-    tg_site_span(site, &formula->rows, tg_generate_add(generator, row, slot),
-                 rows > 1 ? 0 : TG_NO_AXIS, rows > 1 ? TG_EDGE_ZERO : TG_EDGE_NONE);
-    tg_site_span(
-        site, &formula->columns, kernel->column, 1,
-        tg_site_edge(generator, &formula->columns, kernel->blocking.columns, TG_EDGE_ZERO));
-    site->values[formula->product.result->id] = load_sums(kernel, slot, rows);
-    tg_site_finish(site);
-    tg_generate_end_loop(generator, loop, NULL);
-}
-
 // The sums of a chunk join those of the chunks before it, which also keeps long sums accurate.
-static void finish_chunk(const matmul *kernel, tg_value *row, tg_value *totals) {
+static void finish_chunk(const matmul *kernel, const tg_product_tile *tile, tg_value *totals) {
+    tg_generator *generator = kernel->generator;
     tg_builder *builder = kernel->builder;
-    tg_value *zero = tg_tile_index(builder, 0);
-    tg_access total =
-        rows_from(kernel, totals, tg_generate_sub(kernel->generator, row, kernel->first_row));
+    tg_access total = rows_from(kernel, totals, tg_generate_sub(generator, tile->row, kernel->first_row));
     tg_access earlier = total;
-    earlier.mask = tg_tile_binary(builder, TG_LT, zero, kernel->chunk.first);
-    tg_access whole = rows_from(kernel, kernel->sums, zero);
-    whole.value = total.value =
-        tg_tile_binary(builder, TG_ADD, load_sums(kernel, zero, kernel->blocking.rows),
-                       tg_tile_load(builder, earlier, kernel->sums->shape));
-    tg_value *depth = tg_generate_extent(kernel->generator, &kernel->formula->product.depth);
-    tg_op *branch =
-        tg_tile_begin_if(builder, tg_tile_binary(builder, TG_LE, depth, kernel->chunk.end));
-    tg_tile_store(builder, whole);
-    run_epilogue(kernel, row);
-    tg_tile_next(builder, branch, NULL, 0);
+    earlier.mask = tg_tile_binary(builder, TG_LT, tg_tile_index(builder, 0), kernel->chunk.first);
+    total.value = tg_generate_add(generator, tg_matrix_load(generator, kernel->sums, tile->shape),
+                       tg_tile_load(builder, earlier, tile->shape));
     tg_tile_store(builder, total);
+    tg_value *depth = tg_generate_extent(generator, &kernel->formula->product.depth);
+    tg_op *branch = tg_tile_begin_if(builder, tg_tile_binary(builder, TG_LE, depth, kernel->chunk.end));
+    tg_matrix whole = {totals, tg_tile_index(builder, 0), {tile->shape.extents[1], 1}};
+    tg_epilogue_run(tile, tg_matrix_from(generator, whole, total.indices[0], NULL));
     tg_tile_end(builder, branch, NULL, 0);
 }
 
@@ -198,18 +145,17 @@ static void multiply_block(matmul *kernel, tg_value *totals) {
         tg_generate_add(generator, kernel->first_panel,
                         tg_generate_argument(generator, kernel->blocking.panels_each));
     tg_op *panels = tg_generate_begin_loop(generator, kernel->first_panel, end_panel, 1, NULL);
-    tg_value *row = tg_tile_loop_index(tiles);
-    kernel->column =
-        tg_generate_times(generator, tg_tile_loop_index(panels), kernel->blocking.columns);
-    kernel->panel = view_panel(kernel, tg_tile_loop_index(panels));
-    if (!totals) {
-        prefetch_epilogue(kernel, row);
-    }
-    multiply_tile(kernel, row);
+    tg_value *panel = tg_tile_loop_index(panels);
+    tg_product_tile tile = {kernel->batch, TG_SHAPE(kernel->blocking.rows, kernel->blocking.columns),
+        tg_tile_loop_index(tiles), tg_generate_times(generator, panel, kernel->blocking.columns)};
+    kernel->panel = view_panel(kernel, panel);
     if (totals) {
-        finish_chunk(kernel, row, totals);
+        multiply_tile(kernel, tile.row);
+        finish_chunk(kernel, &tile, totals);
     } else {
-        run_epilogue(kernel, row);
+        tg_epilogue_prefetch(&tile);
+        multiply_tile(kernel, tile.row);
+        tg_epilogue_run(&tile, kernel->sums);
     }
     tg_generate_end_loop(generator, panels, NULL);
     tg_generate_end_loop(generator, tiles, NULL);
@@ -220,8 +166,7 @@ static void multiply_panel(matmul *kernel) {
     tg_builder *builder = kernel->builder;
     const tg_blocking *blocking = &kernel->blocking;
     tg_value *depth = tg_generate_extent(generator, &kernel->formula->product.depth);
-    kernel->sums =
-        tg_tile_scratch(builder, kernel->dtype, TG_SHAPE(blocking->rows, blocking->columns));
+    kernel->sums = tg_matrix_scratch(generator, kernel->dtype, blocking->rows, blocking->columns);
     if (!blocking->is_chunked) {
         multiply_block(kernel, NULL);
         return;

@@ -3,19 +3,17 @@
 // Packing b ahead would cost a pass through main memory. Instead a program keeps the totals of a
 // block of the result, and stages each chunk of the depth in its core's cache while it prefetches
 // the next. A deep product with a small result is done in parts, which the graph then adds up.
-#include <stdlib.h>
-
 #include "base/integer.h"
 #include "kernels/blocking.h"
 #include "kernels/depth.h"
-#include "kernels/matrix.h"
-
-#define TUNE(name, value) (getenv(#name) ? atoi(getenv(#name)) : (value))
-#define BLOCK_ROWS TUNE(MC, 132)
-#define BLOCK_COLUMNS TUNE(NC, 128)
-#define CHUNK TUNE(KC, 128)
+#include "kernels/epilogue.h"
 
 enum {
+    CHUNK = 128,
+    BLOCK = 256,       // Each side of it. Staging takes a share of the time that falls as it grows.
+    LEAST_BLOCK = 128, // Where there are many threads.
+    FEW_ROWS = 2 * BLOCK,
+    ROWS_AHEAD = 2,    // Of the copy, for prefetching.
     LEAST_PART = 2048,
     LEAST_STAGED_COLUMNS = 64, // Fewer do not repay a copy of a.
 };
@@ -41,17 +39,19 @@ typedef struct staged {
     side columns;
     tg_depth chunk;
     tg_value *end_of_part;
+    bool is_shallow; // One chunk is the whole depth, so there are no totals to keep.
+    tg_site *next_batch; // What a shallow program that has a whole product prefetches, or NULL.
     tg_matrix totals;
 } staged;
 
 bool tg_kernels_prefer_staged(tg_size rows, bool is_transposed) {
     return is_transposed ||
-           (tg_size_is_constant(rows, NULL) && tg_size_estimate(rows) <= 4 * (int64_t)BLOCK_ROWS);
+           (tg_size_is_constant(rows, NULL) && tg_size_estimate(rows) <= FEW_ROWS);
 }
 
 tg_size tg_kernels_staged_parts(tg_size batches, tg_size rows, tg_size columns, tg_size depth) {
-    int64_t blocks = tg_size_estimate(batches) * tg_ceil_div(tg_size_estimate(rows), BLOCK_ROWS) *
-                     tg_ceil_div(tg_size_estimate(columns), BLOCK_COLUMNS);
+    int64_t blocks = tg_size_estimate(batches) * tg_ceil_div(tg_size_estimate(rows), LEAST_BLOCK) *
+                     tg_ceil_div(tg_size_estimate(columns), LEAST_BLOCK);
     return tg_blocking_count_parts(depth, LEAST_PART, blocks);
 }
 
@@ -100,23 +100,44 @@ static tg_depth stretch_of(const staged *kernel, tg_value *first, tg_value *coun
     return stretch;
 }
 
-static void prefetch(const staged *kernel, const side *along, const tg_depth *stretch) {
+// Fetches `count` elements from each of the positions along `axes` from `first` up to `end`.
+static void prefetch(const tg_site *outer, const tg_expression *operand, const tg_axes *axes,
+                     tg_value *first, tg_value *end, int64_t count) {
+    tg_op *loop = tg_generate_begin_loop(outer->generator, first, end, 1, NULL);
+    tg_site *site = tg_site_inside(outer, TG_SCALAR);
+    tg_site_fix(site, axes, tg_tile_loop_index(loop));
+    tg_site_prefetch_load(site, operand, count);
+    tg_generate_end_loop(outer->generator, loop, NULL);
+}
+
+// What each of so many tiles takes of `count`, in whole units.
+static tg_value *share_of(tg_generator *generator, int64_t count, int64_t unit, tg_value *tiles) {
+    tg_value *units = tg_generate_plus(generator, tiles, tg_ceil_div(count, unit) - 1);
+    return tg_generate_times(generator, tg_generate_div(generator, units, tiles), unit);
+}
+
+// A thread's next program is most likely the next product of the batch.
+static void prefetch_next_batch(const staged *kernel, const side *along, tg_value *tile, tg_value *tiles) {
     tg_generator *generator = kernel->generator;
-    tg_op *loop = tg_generate_begin_loop(generator, stretch->first, stretch->end, 1, NULL);
-    tg_site *site = tg_site_inside(kernel->batch, TG_SCALAR);
-    tg_site_fix(site, &kernel->formula->product.depth, tg_tile_loop_index(loop));
-    tg_site_fix(site, along->axes, along->first);
-    tg_site_prefetch_load(site, along->operand, along->most + TUNE(PX, 0));
-    tg_generate_end_loop(generator, loop, NULL);
+    const tg_axes *lines = &kernel->formula->product.depth;
+    const tg_axes *run = along->axes;
+    if (!runs_along(kernel, along->operand, run)) {
+        run = lines;
+        lines = along->axes;
+    }
+    if (runs_along(kernel, along->operand, run)) {
+        tg_value *share = share_of(generator, tg_size_estimate(tg_generate_elements(generator, lines)), 1, tiles);
+        tg_value *first = tg_generate_mul(generator, tile, share);
+        tg_value *end = tg_generate_min(generator, tg_generate_add(generator, first, share), tg_generate_extent(generator, lines));
+        prefetch(kernel->next_batch, along->operand, lines, first, end, tg_size_estimate(tg_generate_elements(generator, run)));
+    }
 }
 
 // Each tile of the block copies its share of the next chunk, which the multiplier does not wait
 // for, and prefetches what a later tile will copy.
 static void stage_ahead(const staged *kernel, const side *along, tg_value *tile, tg_value *tiles) {
     tg_generator *generator = kernel->generator;
-    int64_t length = copied_rows(kernel, along);
-    tg_value *share = tg_generate_div(generator, tg_generate_plus(generator, tiles, CHUNK / length - 1), tiles);
-    share = tg_generate_times(generator, share, length);
+    tg_value *share = share_of(generator, CHUNK, copied_rows(kernel, along), tiles);
     tg_value *next = tg_generate_plus(generator, kernel->chunk.first, CHUNK);
     tg_value *limit = tg_generate_min(generator, tg_generate_plus(generator, next, CHUNK), kernel->end_of_part);
     tg_value *first = tg_generate_add(generator, next, tg_generate_mul(generator, tile, share));
@@ -124,8 +145,10 @@ static void stage_ahead(const staged *kernel, const side *along, tg_value *tile,
     tg_op *branch = tg_tile_begin_if(generator->builder, tg_tile_binary(generator->builder, TG_LT, first, limit));
     stage(kernel, along, next, &stretch);
     if (runs_along(kernel, along->operand, along->axes)) {
-        stretch = stretch_of(kernel, tg_generate_plus(generator, first, TUNE(PF, 4)), share, kernel->end_of_part);
-        prefetch(kernel, along, &stretch);
+        stretch = stretch_of(kernel, tg_generate_plus(generator, first, ROWS_AHEAD), share, kernel->end_of_part);
+        tg_site *site = tg_site_inside(kernel->batch, TG_SCALAR);
+        tg_site_fix(site, along->axes, along->first);
+        prefetch(site, along->operand, &kernel->formula->product.depth, stretch.first, stretch.end, along->most);
     }
     tg_tile_end(generator->builder, branch, NULL, 0);
 }
@@ -157,89 +180,116 @@ static tg_value *multiply_tile(const staged *kernel, tg_value *row, tg_value *co
     return tg_depth_end(generator, &step, tg_tile_dot(generator->builder, a, b, step.carried));
 }
 
+static void work_ahead(const staged *kernel, tg_value *tile, tg_value *tiles) {
+    const side *sides[] = {&kernel->rows, &kernel->columns};
+    for (int i = 0; i < 2; i++) {
+        if (kernel->next_batch) {
+            prefetch_next_batch(kernel, sides[i], tile, tiles);
+        } else if (!kernel->is_shallow && sides[i]->stage.memory) {
+            stage_ahead(kernel, sides[i], tile, tiles);
+        }
+    }
+}
+
 // Adding whole chunks to the totals keeps long sums accurate.
+static void compute_tile(const staged *kernel, tg_value *row, tg_value *column) {
+    tg_generator *generator = kernel->generator;
+    tg_builder *builder = generator->builder;
+    tg_product_tile tile = {kernel->batch, TG_SHAPE(kernel->blocking.rows, kernel->blocking.columns),
+        tg_generate_add(generator, kernel->rows.first, row), tg_generate_add(generator, kernel->columns.first, column)};
+    tg_value *is_last = kernel->is_shallow ? tg_tile_number(builder, TG_BOOL, 1) : tg_tile_binary(builder, TG_LE, kernel->end_of_part, kernel->chunk.end);
+    tg_op *branch = tg_tile_begin_if(builder, is_last);
+    tg_epilogue_prefetch(&tile);
+    tg_tile_end(builder, branch, NULL, 0);
+
+    tg_value *sum = multiply_tile(kernel, row, column);
+    tg_matrix total = kernel->totals;
+    if (!kernel->is_shallow) {
+        total = tg_matrix_from(generator, total, row, column);
+        sum = tg_generate_add(generator, tg_matrix_load(generator, total, tile.shape), sum);
+    }
+    tg_matrix_store(generator, total, sum);
+
+    branch = tg_tile_begin_if(builder, is_last);
+    tg_epilogue_run(&tile, total);
+    tg_tile_end(builder, branch, NULL, 0);
+}
+
 static void multiply_chunk(const staged *kernel) {
     tg_generator *generator = kernel->generator;
     const tg_blocking *blocking = &kernel->blocking;
-    tg_value *tiles = tg_generate_mul(generator, tg_generate_ceil_div(generator, kernel->rows.count, blocking->rows),
+    tg_value *tiles = tg_generate_mul(
+        generator, tg_generate_ceil_div(generator, kernel->rows.count, blocking->rows),
         tg_generate_ceil_div(generator, kernel->columns.count, blocking->columns));
+    tg_op *rows = tg_generate_begin_loop(generator, NULL, kernel->rows.count, blocking->rows, tg_tile_index(generator->builder, 0));
     tg_op *panels = tg_generate_begin_loop(generator, NULL, kernel->columns.count,
-                                           blocking->columns, tg_tile_index(generator->builder, 0));
-    tg_op *rows = tg_generate_begin_loop(generator, NULL, kernel->rows.count, blocking->rows,
-                                         tg_tile_loop_carried(panels, 0));
-    tg_value *row = tg_tile_loop_index(rows);
-    tg_value *column = tg_tile_loop_index(panels);
-    tg_value *tile = tg_tile_loop_carried(rows, 0);
-    if (kernel->rows.stage.memory) {
-        stage_ahead(kernel, &kernel->rows, tile, tiles);
-    }
-    stage_ahead(kernel, &kernel->columns, tile, tiles);
-    tg_value *sum = multiply_tile(kernel, row, column);
-    tg_matrix total = tg_matrix_from(generator, kernel->totals, row, column);
-    tg_matrix_store(generator, total,
-                    tg_generate_add(generator, tg_matrix_load(generator, total, sum->shape), sum));
-    tg_generate_end_loop(
-        generator, panels,
-        tg_generate_end_loop(generator, rows, tg_generate_plus(generator, tile, 1)));
+                                           blocking->columns, tg_tile_loop_carried(rows, 0));
+    tg_value *tile = tg_tile_loop_carried(panels, 0);
+    work_ahead(kernel, tile, tiles);
+    compute_tile(kernel, tg_tile_loop_index(rows), tg_tile_loop_index(panels));
+    tg_generate_end_loop(generator, rows, tg_generate_end_loop(generator, panels, tg_generate_plus(generator, tile, 1)));
 }
 
+static void stage_first_chunk(const staged *kernel) {
+    if (kernel->rows.stage.memory) {
+        stage(kernel, &kernel->rows, kernel->chunk.first, &kernel->chunk);
+    }
+    stage(kernel, &kernel->columns, kernel->chunk.first, &kernel->chunk);
+}
+
+// Even an empty part has a chunk, whose epilogue stores its zeros.
 static void multiply_part(staged *kernel, tg_value *first, tg_value *end) {
     tg_generator *generator = kernel->generator;
-    tg_matrix_store(generator, kernel->totals,
-                    tg_generate_zeros(generator, kernel->dtype,
-                                      TG_SHAPE(kernel->rows.most, kernel->columns.most)));
     tg_value *length = tg_tile_index(generator->builder, CHUNK);
     kernel->end_of_part = end;
     kernel->chunk.is_whole = false;
     kernel->chunk = stretch_of(kernel, first, length, end);
-    if (kernel->rows.stage.memory) {
-        stage(kernel, &kernel->rows, first, &kernel->chunk);
-    }
-    stage(kernel, &kernel->columns, first, &kernel->chunk);
+    stage_first_chunk(kernel);
+    kernel->totals = tg_matrix_scratch(generator, kernel->dtype, kernel->rows.most, kernel->columns.most);
+    tg_matrix_store(generator, kernel->totals,
+                    tg_generate_zeros(generator, kernel->dtype, TG_SHAPE(kernel->rows.most, kernel->columns.most)));
 
-    tg_op *loop = tg_generate_begin_loop(generator, first, end, CHUNK, NULL);
+    tg_value *upper = tg_tile_binary(generator->builder, TG_MAX, end, tg_generate_plus(generator, first, 1));
+    tg_op *loop = tg_generate_begin_loop(generator, first, upper, CHUNK, NULL);
     kernel->chunk = stretch_of(kernel, tg_tile_loop_index(loop), length, end);
     multiply_chunk(kernel);
     tg_generate_end_loop(generator, loop, NULL);
 }
 
-static void run_epilogue(const staged *kernel) {
-    tg_generator *generator = kernel->generator;
-    int64_t width = tg_generate_width(generator, kernel->columns.most);
-    tg_op *rows = tg_generate_begin_loop(generator, NULL, kernel->rows.count, 1, NULL);
-    tg_op *columns = tg_generate_begin_loop(generator, NULL, kernel->columns.count, width, NULL);
-    tg_value *row = tg_tile_loop_index(rows);
-    tg_value *column = tg_tile_loop_index(columns);
-    tg_site *site = tg_site_inside(kernel->batch, TG_SHAPE(1, width));
-    tg_site_fix(site, kernel->rows.axes, tg_generate_add(generator, kernel->rows.first, row));
-    tg_site_span(site, kernel->columns.axes,
-                 tg_generate_add(generator, kernel->columns.first, column), 1,
-                 tg_site_edge(generator, kernel->columns.axes, width, TG_EDGE_ZERO));
-    site->values[kernel->formula->product.result->id] = tg_matrix_load(
-        generator, tg_matrix_from(generator, kernel->totals, row, column), site->shape);
-    tg_site_finish(site);
-    tg_generate_end_loop(generator, columns, NULL);
-    tg_generate_end_loop(generator, rows, NULL);
+// About equal blocks of whole tiles, each at most about `limit` long.
+static int64_t block_length(tg_size extent, int64_t tile, int64_t limit) {
+    int64_t tiles = tg_ceil_div(limit, tile);
+    int64_t all = tg_max(1, tg_ceil_div(tg_size_estimate(extent), tile));
+    return tile * (tg_size_is_constant(extent, NULL) ? tg_ceil_div(all, tg_ceil_div(all, tiles)) : tiles);
 }
 
-// Adds a grid axis over blocks of whole tiles, which are about equal and at most `limit` long.
-static side take_side(const staged *kernel, const tg_expression *operand, const tg_axes *axes,
-                      int64_t tile, int64_t limit) {
+// The largest blocks that keep the threads evenly busy. They do not change the order of any sum.
+static void choose_blocks(staged *kernel) {
     tg_generator *generator = kernel->generator;
-    tg_size extent = tg_generate_elements(generator, axes);
-    int64_t tiles = tg_ceil_div(limit, tile);
-    if (tg_size_is_constant(extent, NULL)) {
-        int64_t all = tg_max(1, tg_ceil_div(tg_size_estimate(extent), tile));
-        tiles = tg_ceil_div(all, tg_ceil_div(all, tiles));
+    side *sides[] = {&kernel->rows, &kernel->columns};
+    int64_t tiles[] = {kernel->blocking.rows, kernel->blocking.columns};
+    int64_t threads = generator->target->threads;
+    for (int halved = 0; halved <= 2; halved++) {
+        int64_t programs = tg_size_estimate(tg_generate_elements(generator, &kernel->formula->batch));
+        for (int i = 0; i < 2; i++) {
+            tg_size extent = tg_generate_elements(generator, sides[i]->axes);
+            sides[i]->most = block_length(extent, tiles[i], i < halved ? LEAST_BLOCK : BLOCK);
+            programs *= tg_ceil_div(tg_size_estimate(extent), sides[i]->most);
+        }
+        if (programs % threads == 0 || programs >= 8 * threads) {
+            return;
+        }
     }
-    side along = {operand, axes, .most = tiles * tile};
-    tg_value *block = tg_generate_grid_axis(
-        generator, tg_size_ceil_div(extent, tg_generate_constant(generator, along.most)));
-    along.first = tg_generate_times(generator, block, along.most);
-    along.count = tg_generate_min(
-        generator, tg_generate_sub(generator, tg_generate_extent(generator, axes), along.first),
-        tg_tile_index(generator->builder, along.most));
-    return along;
+}
+
+// Adds a grid axis over the side's blocks. Gives whether there is only one.
+static bool take_block(tg_generator *generator, side *along) {
+    tg_size blocks = tg_size_ceil_div(tg_generate_elements(generator, along->axes), tg_generate_constant(generator, along->most));
+    along->first = tg_generate_times(generator, tg_generate_grid_axis(generator, blocks), along->most);
+    along->count = tg_generate_min(
+        generator, tg_generate_sub(generator, tg_generate_extent(generator, along->axes), along->first),
+        tg_tile_index(generator->builder, along->most));
+    return tg_size_is(blocks, 1);
 }
 
 static void give_stage(const staged *kernel, side *along) {
@@ -250,36 +300,45 @@ static void give_stage(const staged *kernel, side *along) {
 
 void tg_generate_staged(tg_generator *generator) {
     const tg_formula *formula = generator->formula;
-    staged kernel = {.generator = generator,
-                     .formula = formula,
-                     .dtype = formula->product.result->dtype,
-                     .batch = tg_site_begin(generator),
-                     .chunk = tg_depth_of(generator)};
-    kernel.blocking =
-        tg_blocking_choose_tile(generator, tg_generate_elements(generator, &kernel.chunk.run));
+    tg_size depth = tg_generate_elements(generator, &formula->product.depth);
+    staged kernel = {
+        .generator = generator,
+        .formula = formula,
+        .dtype = formula->product.result->dtype,
+        .batch = tg_site_begin(generator),
+        .rows = {.operand = formula->product.a, .axes = &formula->rows},
+        .columns = {.operand = formula->product.b, .axes = &formula->columns},
+        .chunk = tg_depth_of(generator),
+        .is_shallow = tg_size_is_constant(depth, NULL) && tg_size_estimate(depth) <= CHUNK,
+    };
+    kernel.blocking = tg_blocking_choose_tile(generator, tg_generate_elements(generator, &kernel.chunk.run));
+    choose_blocks(&kernel);
 
-    tg_size batches = tg_generate_elements(generator, &formula->batch);
-    tg_size each = tg_size_div(batches, formula->parts);
+    tg_size each = tg_size_div(tg_generate_elements(generator, &formula->batch), formula->parts);
     tg_value *part = tg_generate_grid_axis(generator, formula->parts);
     tg_value *number = tg_generate_mul(generator, part, tg_generate_argument(generator, each));
-    tg_site_fix(kernel.batch, &formula->batch,
-                tg_generate_add(generator, number, tg_generate_grid_axis(generator, each)));
-    kernel.rows =
-        take_side(&kernel, formula->product.a, &formula->rows, kernel.blocking.rows, BLOCK_ROWS);
-    kernel.columns = take_side(&kernel, formula->product.b, &formula->columns,
-                               kernel.blocking.columns, BLOCK_COLUMNS);
-    kernel.totals =
-        tg_matrix_scratch(generator, kernel.dtype, kernel.rows.most, kernel.columns.most);
+    number = tg_generate_add(generator, number, tg_generate_grid_axis(generator, each));
+    tg_site_fix(kernel.batch, &formula->batch, number);
+    bool is_whole = take_block(generator, &kernel.rows);
+    is_whole &= take_block(generator, &kernel.columns);
+    if (kernel.is_shallow && is_whole && formula->batch.count > 0) {
+        kernel.next_batch = tg_site_begin(generator);
+        tg_site_fix(kernel.next_batch, &formula->batch, tg_generate_plus(generator, number, 1));
+    }
     give_stage(&kernel, &kernel.columns);
-    if (runs_along(&kernel, kernel.rows.operand, kernel.rows.axes) &&
+    if (runs_along(&kernel, kernel.rows.operand, kernel.rows.axes) && !kernel.next_batch &&
         kernel.columns.most >= LEAST_STAGED_COLUMNS) {
         give_stage(&kernel, &kernel.rows);
     }
 
-    tg_size depth = tg_generate_elements(generator, &formula->product.depth);
-    tg_value *bounds[2];
-    tg_blocking_take_share(generator, part, formula->parts, depth, CHUNK, bounds);
-    multiply_part(&kernel, bounds[0], bounds[1]);
-    run_epilogue(&kernel);
+    if (kernel.is_shallow) {
+        kernel.totals = tg_matrix_scratch(generator, kernel.dtype, kernel.blocking.rows, kernel.blocking.columns);
+        stage_first_chunk(&kernel);
+        multiply_chunk(&kernel);
+    } else {
+        tg_value *bounds[2];
+        tg_blocking_take_share(generator, part, formula->parts, depth, CHUNK, bounds);
+        multiply_part(&kernel, bounds[0], bounds[1]);
+    }
     tg_blocking_estimate(generator, each);
 }

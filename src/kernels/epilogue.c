@@ -1,0 +1,40 @@
+#include "kernels/epilogue.h"
+
+void tg_epilogue_prefetch(const tg_product_tile *tile) {
+    tg_generator *generator = tile->batch->generator;
+    const tg_formula *formula = generator->formula;
+    if (formula->rows.count == 0) {
+        return;
+    }
+    tg_op *loop = tg_generate_begin_loop(
+        generator, tile->row, tg_generate_plus(generator, tile->row, tile->shape.extents[0]), 1, NULL);
+    tg_site *site = tg_site_inside(tile->batch, TG_SCALAR);
+    tg_site_fix(site, &formula->rows, tg_tile_loop_index(loop));
+    tg_site_fix(site, &formula->columns, tile->column);
+    tg_site_prefetch(site, &formula->rows, &formula->columns, tile->shape.extents[1]);
+    tg_generate_end_loop(generator, loop, NULL);
+}
+
+// A heavy one takes a row at a time, whose values stay in registers.
+void tg_epilogue_run(const tg_product_tile *tile, tg_matrix sums) {
+    tg_generator *generator = tile->batch->generator;
+    const tg_formula *formula = generator->formula;
+    int64_t width = tile->shape.extents[1];
+    int64_t rows = tg_generate_is_heavy(generator) ? 1 : tile->shape.extents[0];
+    tg_value *count = tg_tile_index(generator->builder, tile->shape.extents[0]);
+    if (rows < tile->shape.extents[0]) {
+        tg_value *left = tg_generate_sub(generator, tg_generate_extent(generator, &formula->rows), tile->row);
+        count = tg_generate_min(generator, count, left);
+    }
+    tg_op *loop = tg_generate_begin_loop(generator, NULL, count, rows, NULL);
+    tg_value *slot = tg_tile_loop_index(loop);
+    tg_site *site = tg_site_inside(tile->batch, TG_SHAPE(rows, width));
+    tg_site_span(site, &formula->rows, tg_generate_add(generator, tile->row, slot),
+                 rows > 1 ? 0 : TG_NO_AXIS, rows > 1 ? TG_EDGE_ZERO : TG_EDGE_NONE);
+    tg_site_span(site, &formula->columns, tile->column, 1,
+                 tg_site_edge(generator, &formula->columns, width, TG_EDGE_ZERO));
+    site->values[formula->product.result->id] =
+        tg_matrix_load(generator, tg_matrix_from(generator, sums, slot, NULL), site->shape);
+    tg_site_finish(site);
+    tg_generate_end_loop(generator, loop, NULL);
+}
