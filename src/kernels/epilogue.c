@@ -1,5 +1,7 @@
 #include "kernels/epilogue.h"
 
+#include "base/integer.h"
+
 void tg_epilogue_prefetch(const tg_product_tile *tile) {
     tg_generator *generator = tile->batch->generator;
     const tg_formula *formula = generator->formula;
@@ -15,12 +17,28 @@ void tg_epilogue_prefetch(const tg_product_tile *tile) {
     tg_generate_end_loop(generator, loop, NULL);
 }
 
-// A heavy one takes a row at a time, whose values stay in registers.
+enum {
+    HEAVY_VECTORS = 4
+};
+
+// A heavy epilogue takes as many whole rows at a time as stay in registers.
+static int64_t choose_rows(tg_generator *generator, tg_shape shape) {
+    if (!tg_generate_is_heavy(generator)) {
+        return shape.extents[0];
+    }
+    tg_size all = tg_generate_elements(generator, &generator->formula->rows);
+    int64_t rows = tg_max(1, HEAVY_VECTORS * tg_generate_lanes(generator->target, TG_F32) / shape.extents[1]);
+    while (shape.extents[0] % rows != 0 || !tg_generate_divides(rows, all)) {
+        rows--;
+    }
+    return rows;
+}
+
 void tg_epilogue_run(const tg_product_tile *tile, tg_matrix sums) {
     tg_generator *generator = tile->batch->generator;
     const tg_formula *formula = generator->formula;
     int64_t width = tile->shape.extents[1];
-    int64_t rows = tg_generate_is_heavy(generator) ? 1 : tile->shape.extents[0];
+    int64_t rows = choose_rows(generator, tile->shape);
     tg_value *count = tg_tile_index(generator->builder, tile->shape.extents[0]);
     if (rows < tile->shape.extents[0]) {
         tg_value *left = tg_generate_sub(generator, tg_generate_extent(generator, &formula->rows), tile->row);
@@ -30,7 +48,7 @@ void tg_epilogue_run(const tg_product_tile *tile, tg_matrix sums) {
     tg_value *slot = tg_tile_loop_index(loop);
     tg_site *site = tg_site_inside(tile->batch, TG_SHAPE(rows, width));
     tg_site_span(site, &formula->rows, tg_generate_add(generator, tile->row, slot),
-                 rows > 1 ? 0 : TG_NO_AXIS, rows > 1 ? TG_EDGE_ZERO : TG_EDGE_NONE);
+                 rows > 1 ? 0 : TG_NO_AXIS, rows > 1 && rows == tile->shape.extents[0] ? TG_EDGE_ZERO : TG_EDGE_NONE);
     tg_site_span(site, &formula->columns, tile->column, 1,
                  tg_site_edge(generator, &formula->columns, width, TG_EDGE_ZERO));
     site->values[formula->product.result->id] =

@@ -49,8 +49,7 @@ tg_size tg_generate_elements(tg_generator *generator, const tg_axes *axes) {
 }
 
 bool tg_generate_divides(int64_t factor, tg_size size) {
-    int64_t value = 0;
-    return factor == 1 || (tg_size_is_constant(size, &value) && value % factor == 0);
+    return tg_size_is(tg_size_mod(size, tg_size_plus(tg_size_times(size, 0), factor)), 0);
 }
 
 static int declare_argument(tg_generator *generator, tg_size size) {

@@ -221,13 +221,21 @@ static void multiply_chunk(const staged *kernel) {
     tg_value *tiles = tg_generate_mul(
         generator, tg_generate_ceil_div(generator, kernel->rows.count, blocking->rows),
         tg_generate_ceil_div(generator, kernel->columns.count, blocking->columns));
-    tg_op *rows = tg_generate_begin_loop(generator, NULL, kernel->rows.count, blocking->rows, tg_tile_index(generator->builder, 0));
-    tg_op *panels = tg_generate_begin_loop(generator, NULL, kernel->columns.count,
-                                           blocking->columns, tg_tile_loop_carried(rows, 0));
-    tg_value *tile = tg_tile_loop_carried(panels, 0);
+    // The operand of the outer loop stays in the nearest cache.
+    tg_value *counts[] = {kernel->rows.count, kernel->columns.count};
+    int64_t steps[] = {blocking->rows, blocking->columns};
+    int outer = kernel->is_shallow ? 0 : 1;
+    tg_op *loops[2];
+    tg_value *tile = tg_tile_index(generator->builder, 0);
+    for (int i = 0; i < 2; i++) {
+        int axis = i ^ outer;
+        loops[axis] = tg_generate_begin_loop(generator, NULL, counts[axis], steps[axis], tile);
+        tile = tg_tile_loop_carried(loops[axis], 0);
+    }
     work_ahead(kernel, tile, tiles);
-    compute_tile(kernel, tg_tile_loop_index(rows), tg_tile_loop_index(panels));
-    tg_generate_end_loop(generator, rows, tg_generate_end_loop(generator, panels, tg_generate_plus(generator, tile, 1)));
+    compute_tile(kernel, tg_tile_loop_index(loops[0]), tg_tile_loop_index(loops[1]));
+    tile = tg_generate_end_loop(generator, loops[1 - outer], tg_generate_plus(generator, tile, 1));
+    tg_generate_end_loop(generator, loops[outer], tile);
 }
 
 static void stage_first_chunk(const staged *kernel) {
