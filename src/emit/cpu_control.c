@@ -88,6 +88,19 @@ static const tg_term *condition_of(const tg_emitter *emitter, const tg_value *va
     return emitter->bindings[value->id].element.term;
 }
 
+// Before a loop that fills the registers with sums of its own. The compiler would else keep some
+// constant of the code around the loop in one, and a sum in memory.
+static void vacate_registers(tg_emitter *emitter, const tg_op *op, const slot *slots) {
+    int64_t count = 0;
+    for (int i = 0; i < op->results.count; i++) {
+        bool is_new = !emitter->storage[op->operands.items[3 + i]->id].in_registers;
+        count += emitter->storage[slots[i].result->id].in_registers && is_new ? slots[i].count : 0;
+    }
+    if (count > emitter->target->vector_registers / 2) {
+        tg_code_line(emitter->code, "@();", tg_cpu_helper(emitter, "vacate", TG_F32, false));
+    }
+}
+
 static void emit_for(tg_emitter *emitter, const tg_op *op, const slot *slots) {
     tg_code_writer *code = emitter->code;
     const tg_region *body = &op->regions[0];
@@ -99,6 +112,7 @@ static void emit_for(tg_emitter *emitter, const tg_op *op, const slot *slots) {
         end = tg_code_define(code, "i64", "$ > 0 ? $ : $", tg_sum_term(code, step), end, lower);
     }
 
+    vacate_registers(emitter, op, slots);
     assign(emitter, op, slots, op->operands.items + 3);
     const tg_sum *index =
         tg_sum_of(code, tg_code_open_loop(code, lower, end, tg_sum_term(code, step)));
