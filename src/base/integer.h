@@ -21,4 +21,13 @@ static inline int64_t tg_round_up(int64_t a, int64_t multiple) {
     return tg_ceil_div(a, multiple) * multiple;
 }
 
+// The greatest factor of `count` that is at most `limit`, or 1.
+static inline int64_t tg_greatest_factor(int64_t count, int64_t limit) {
+    int64_t factor = tg_max(1, tg_min(count, limit));
+    while (count % factor != 0) {
+        factor--;
+    }
+    return factor;
+}
+
 #endif

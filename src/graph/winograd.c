@@ -10,7 +10,7 @@
 
 enum {
     TAPS = 3,
-    POINTS = TG_WINOGRAD_SIDE * TG_WINOGRAD_SIDE,
+    POINTS = TG_WINOGRAD_POINTS,
     LEAST_CHANNELS = 16,
     MOST_CHANNELS = 1024, // A program's scratch grows with them.
     LEAST_TILES = 48,     // Fewer do not repay the filter's transform.

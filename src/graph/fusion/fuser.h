@@ -44,6 +44,9 @@ const tg_turn *tg_fuser_reorder(const tg_graph *graph, tg_schedule *schedule);
 tg_traits *tg_fuser_find_traits(const tg_graph *graph, const tg_schedule *schedule);
 void tg_fuser_break_patterns(tg_fuser *fuser);
 
+// A group of which a reduction can be one more result, or NULL.
+tg_group *tg_fuser_find_siblings(const tg_fuser *fuser, const tg_node *node);
+
 // The expression for `node` as `how` reads it, whose `expression` is ignored.
 const tg_expression *tg_fuser_read(tg_fuser *fuser, const tg_node *node, tg_read how);
 

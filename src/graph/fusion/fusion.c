@@ -4,8 +4,6 @@
 enum {
     MAX_MEMBERS = 96, // Bounds a kernel's compile time, and all recursion over a formula.
     MAX_RESULTS = 6,
-    MAX_SIBLINGS = 3, // Each takes registers for its totals.
-    GROUPS_SEARCHED = 16,
     MIN_ROW = 16,           // Work done once a row is scalar, so it needs this many to share it.
     MAX_LONE_ROW = 1 << 16, // A row has one thread, so a longer one is not fused for its sake.
 };
@@ -226,54 +224,8 @@ static void begin_check(tg_fuser *fuser, const tg_node *check, int position) {
     TG_PUSH(fuser->graph->arena, &read.group->formula.results, result);
 }
 
-static bool runs_before_readers(const tg_fuser *fuser, const tg_group *group, const tg_node *node) {
-    TG_FOR_EACH (read, &fuser->reads[node->id]) {
-        if ((*read)->group->position <= group->position) {
-            return false;
-        }
-    }
-    return true;
-}
-
-// Reductions of one turn and one shape mostly read the same tensors, as the gradients of a scale
-// and a shift do.
-static bool are_siblings(const tg_fuser *fuser, const tg_node *a, const tg_node *b) {
-    const tg_turn *turns = fuser->turns;
-    if (a->kind != TG_NODE_REDUCE || b->kind != TG_NODE_REDUCE || turns[a->id].depth == 0 ||
-        turns[a->id].depth != turns[b->id].depth || turns[a->id].after != turns[b->id].after ||
-        a->dtype != b->dtype || a->attributes.axis_set != b->attributes.axis_set ||
-        a->shape.rank != b->shape.rank ||
-        fuser->result.schedule.is_fixed[a->id] != fuser->result.schedule.is_fixed[b->id]) {
-        return false;
-    }
-    for (int j = 0; j < a->operands[0]->shape.rank; j++) {
-        if (a->operands[0]->shape.at[j] != b->operands[0]->shape.at[j]) {
-            return false;
-        }
-    }
-    for (int j = 0; j < a->shape.rank; j++) {
-        if (a->shape.at[j] != b->shape.at[j]) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static tg_group *find_sibling_group(const tg_fuser *fuser, const tg_node *node) {
-    int count = fuser->result.groups.count;
-    for (int i = count - 1; i >= 0 && i >= count - GROUPS_SEARCHED; i--) {
-        tg_group *group = fuser->result.groups.items[i];
-        if (group->formula.family == TG_FAMILY_WINDOWS &&
-            group->formula.results.count < MAX_SIBLINGS && are_siblings(fuser, group->root, node) &&
-            runs_before_readers(fuser, group, node)) {
-            return group;
-        }
-    }
-    return NULL;
-}
-
 static void begin_computed(tg_fuser *fuser, const tg_node *node, int position) {
-    tg_group *sibling = find_sibling_group(fuser, node);
+    tg_group *sibling = tg_fuser_find_siblings(fuser, node);
     tg_read read = sibling
                        ? (tg_read){.group = sibling, .mapping = sibling->transfers.items[0].mapping}
                        : begin_group(fuser, node, position, node);
