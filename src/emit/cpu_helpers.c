@@ -53,12 +53,18 @@ typedef struct helper {
 #define EACH_IN_MASK "for (int i; k && (i = __builtin_ctz(k), 1); k &= k - 1) "
 #define ROUNDING(instruction, mode)                                                                \
     UNARY "{ __asm__(\"" instruction "$p $$" mode ", %0, %0\" : \"+v\"(a)); return a; }"
-#define VACATE "void $N(void) { __asm__ volatile(\"\" ::: \"xmm0\", \"xmm1\", \"xmm2\", \"xmm3\", \"xmm4\", \"xmm5\", \"xmm6\", \"xmm7\", \"xmm8\", \"xmm9\", \"xmm10\", \"xmm11\", \"xmm12\", \"xmm13\", \"xmm14\", \"xmm15\""
+#define VACATE                                                                                     \
+    "void $N(void) { __asm__ volatile(\"\" ::: \"xmm0\", \"xmm1\", \"xmm2\", \"xmm3\", \"xmm4\", " \
+    "\"xmm5\", \"xmm6\", \"xmm7\", \"xmm8\", \"xmm9\", \"xmm10\", \"xmm11\", \"xmm12\", "          \
+    "\"xmm13\", \"xmm14\", \"xmm15\""
 
 static const helper helpers[] = {
     // Says that every vector register is overwritten.
     {" vacate ", TG_KIND_ANY, SCALAR, SSE2 | AVX2, VACATE "); }"},
-    {" vacate ", TG_KIND_ANY, SCALAR, AVX512, VACATE ", \"xmm16\", \"xmm17\", \"xmm18\", \"xmm19\", \"xmm20\", \"xmm21\", \"xmm22\", \"xmm23\", \"xmm24\", \"xmm25\", \"xmm26\", \"xmm27\", \"xmm28\", \"xmm29\", \"xmm30\", \"xmm31\"); }"},
+    {" vacate ", TG_KIND_ANY, SCALAR, AVX512,
+     VACATE
+     ", \"xmm16\", \"xmm17\", \"xmm18\", \"xmm19\", \"xmm20\", \"xmm21\", \"xmm22\", \"xmm23\", "
+     "\"xmm24\", \"xmm25\", \"xmm26\", \"xmm27\", \"xmm28\", \"xmm29\", \"xmm30\", \"xmm31\"); }"},
     {" vacate ", TG_KIND_ANY, SCALAR, ANY_ISA, "void $N(void) {}"},
     {" splat ", TG_KIND_NUMBER, VECTOR, ANY_ISA, "$V $N($T a) { return ($V){`a`}; }"},
     {" select ", TG_KIND_ANY, SCALAR, ANY_ISA, "$V $N(u8 m, $V a, $V b) { return m ? a : b; }"},

@@ -182,21 +182,22 @@ tg_size tg_blocking_count_parts(tg_size depth, int64_t least, int64_t programs) 
     return most == 1 ? tg_size_plus(zero, 1) : tg_size_min(parts, tg_size_plus(zero, most));
 }
 
-void tg_blocking_take_share(tg_generator *generator, tg_value *number, tg_size shares,
-                            tg_size extent, int64_t unit, tg_value **out_bounds) {
+tg_block tg_blocking_take_share(tg_generator *generator, tg_value *number, tg_size shares,
+                                tg_size extent, int64_t unit) {
     tg_value *units = tg_generate_argument(
         generator, tg_size_ceil_div(extent, tg_generate_constant(generator, unit)));
     tg_value *count = tg_generate_argument(generator, shares);
+    tg_value *ends[2];
     for (int i = 0; i < 2; i++) {
         tg_value *before =
             tg_generate_mul(generator, tg_generate_plus(generator, number, i), units);
         before =
             tg_tile_binary(generator->builder, TG_MAX, tg_generate_div(generator, before, count),
                            tg_tile_index(generator->builder, 0));
-        out_bounds[i] = tg_generate_times(generator, before, unit);
+        ends[i] = tg_generate_times(generator, before, unit);
     }
-    out_bounds[1] =
-        tg_generate_min(generator, out_bounds[1], tg_generate_argument(generator, extent));
+    return (tg_block){ends[0],
+                      tg_generate_min(generator, ends[1], tg_generate_argument(generator, extent))};
 }
 
 void tg_blocking_estimate(tg_generator *generator, tg_size batches) {

@@ -39,9 +39,9 @@ int64_t tg_blocking_most_rows(const tg_target *target, int64_t vectors);
 // How many parts, each at least `least` deep, it takes to make enough programs of so many.
 tg_size tg_blocking_count_parts(tg_size depth, int64_t least, int64_t programs);
 
-// The start and the end of one of `shares` about equal stretches of `extent`, in whole units.
-void tg_blocking_take_share(tg_generator *generator, tg_value *number, tg_size shares,
-                            tg_size extent, int64_t unit, tg_value **out_bounds);
+// One of `shares` about equal stretches of `extent`, in whole units.
+tg_block tg_blocking_take_share(tg_generator *generator, tg_value *number, tg_size shares,
+                                tg_size extent, int64_t unit);
 
 // Fills in the cycles and the FLOPs of so many products.
 void tg_blocking_estimate(tg_generator *generator, tg_size batches);

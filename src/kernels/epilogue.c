@@ -9,7 +9,8 @@ void tg_epilogue_prefetch(const tg_product_tile *tile) {
         return;
     }
     tg_op *loop = tg_generate_begin_loop(
-        generator, tile->row, tg_generate_plus(generator, tile->row, tile->shape.extents[0]), 1, NULL);
+        generator, tile->row, tg_generate_plus(generator, tile->row, tile->shape.extents[0]), 1,
+        NULL);
     tg_site *site = tg_site_inside(tile->batch, TG_SCALAR);
     tg_site_fix(site, &formula->rows, tg_tile_loop_index(loop));
     tg_site_fix(site, &formula->columns, tile->column);
@@ -27,7 +28,8 @@ static int64_t choose_rows(tg_generator *generator, tg_shape shape) {
         return shape.extents[0];
     }
     tg_size all = tg_generate_elements(generator, &generator->formula->rows);
-    int64_t rows = tg_max(1, HEAVY_VECTORS * tg_generate_lanes(generator->target, TG_F32) / shape.extents[1]);
+    int64_t rows =
+        tg_max(1, HEAVY_VECTORS * tg_generate_lanes(generator->target, TG_F32) / shape.extents[1]);
     while (shape.extents[0] % rows != 0 || !tg_generate_divides(rows, all)) {
         rows--;
     }
@@ -41,14 +43,16 @@ void tg_epilogue_run(const tg_product_tile *tile, tg_matrix sums) {
     int64_t rows = choose_rows(generator, tile->shape);
     tg_value *count = tg_tile_index(generator->builder, tile->shape.extents[0]);
     if (rows < tile->shape.extents[0]) {
-        tg_value *left = tg_generate_sub(generator, tg_generate_extent(generator, &formula->rows), tile->row);
+        tg_value *left =
+            tg_generate_sub(generator, tg_generate_extent(generator, &formula->rows), tile->row);
         count = tg_generate_min(generator, count, left);
     }
     tg_op *loop = tg_generate_begin_loop(generator, NULL, count, rows, NULL);
     tg_value *slot = tg_tile_loop_index(loop);
     tg_site *site = tg_site_inside(tile->batch, TG_SHAPE(rows, width));
     tg_site_span(site, &formula->rows, tg_generate_add(generator, tile->row, slot),
-                 rows > 1 ? 0 : TG_NO_AXIS, rows > 1 && rows == tile->shape.extents[0] ? TG_EDGE_ZERO : TG_EDGE_NONE);
+                 rows > 1 ? 0 : TG_NO_AXIS,
+                 rows > 1 && rows == tile->shape.extents[0] ? TG_EDGE_ZERO : TG_EDGE_NONE);
     tg_site_span(site, &formula->columns, tile->column, 1,
                  tg_site_edge(generator, &formula->columns, width, TG_EDGE_ZERO));
     site->values[formula->product.result->id] =

@@ -106,6 +106,15 @@ tg_value *tg_generate_grid_axis(tg_generator *generator, tg_size extent) {
     return tg_tile_program_id(generator->builder, tg_tile_declare_axis(generator->builder, axis));
 }
 
+tg_block tg_generate_block(tg_generator *generator, const tg_axes *axes, tg_size length) {
+    tg_value *number = tg_generate_grid_axis(
+        generator, tg_size_ceil_div(tg_generate_elements(generator, axes), length));
+    tg_value *size = tg_generate_argument(generator, length);
+    tg_value *first = tg_generate_mul(generator, number, size);
+    return (tg_block){first, tg_generate_min(generator, tg_generate_add(generator, first, size),
+                                             tg_generate_extent(generator, axes))};
+}
+
 tg_value *tg_generate_add(tg_generator *generator, tg_value *a, tg_value *b) {
     return tg_tile_binary(generator->builder, TG_ADD, a, b);
 }
@@ -123,7 +132,8 @@ tg_value *tg_generate_div(tg_generator *generator, tg_value *a, tg_value *b) {
 }
 
 tg_value *tg_generate_ceil_div(tg_generator *generator, tg_value *a, int64_t b) {
-    return tg_generate_div(generator, tg_generate_plus(generator, a, b - 1), tg_tile_index(generator->builder, b));
+    return tg_generate_div(generator, tg_generate_plus(generator, a, b - 1),
+                           tg_tile_index(generator->builder, b));
 }
 
 tg_value *tg_generate_mul(tg_generator *generator, tg_value *a, tg_value *b) {

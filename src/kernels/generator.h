@@ -41,6 +41,15 @@ tg_value *tg_generate_buffer(tg_generator *generator, const tg_place *place, tg_
 // Adds a parallel axis to the grid, and gives the program's index along it.
 tg_value *tg_generate_grid_axis(tg_generator *generator, tg_size extent);
 
+// Positions along some axes, from `first` up to `end`.
+typedef struct tg_block {
+    tg_value *first;
+    tg_value *end;
+} tg_block;
+
+// Adds a grid axis over blocks of `length` positions, and gives this program's.
+tg_block tg_generate_block(tg_generator *generator, const tg_axes *axes, tg_size length);
+
 // Index arithmetic.
 tg_value *tg_generate_add(tg_generator *generator, tg_value *a, tg_value *b);
 tg_value *tg_generate_plus(tg_generator *generator, tg_value *a, int64_t b);

@@ -38,7 +38,7 @@ tg_size tg_kernels_winograd_parts(tg_size tiles, int64_t inputs, int64_t outputs
 // Winograd takes f32 images of known sides that whole tiles fill.
 enum {
     TG_WINOGRAD_TILE = 4,
-    TG_WINOGRAD_SIDE = 6,      // Of a tile's patch, and of its square of points.
+    TG_WINOGRAD_SIDE = 6, // Of a tile's patch, and of its square of points.
     TG_WINOGRAD_POINTS = TG_WINOGRAD_SIDE * TG_WINOGRAD_SIDE,
     TG_WINOGRAD_CHANNELS = 16, // Divides the known numbers of channels.
 };

@@ -97,8 +97,10 @@ static tg_value *multiply_chunk(const matmul *kernel, tg_value *row, tg_value *s
 // Leaves the chunk's sums for `rows` rows from `row` on in the scratch, from `slot` on.
 static void multiply_rows(const matmul *kernel, tg_value *row, int64_t rows, tg_value *slot) {
     tg_generator *generator = kernel->generator;
-    tg_value *zeros = tg_generate_zeros(generator, kernel->dtype, TG_SHAPE(rows, kernel->blocking.columns));
-    tg_matrix_store(generator, tg_matrix_from(generator, kernel->sums, slot, NULL), multiply_chunk(kernel, row, zeros));
+    tg_value *zeros =
+        tg_generate_zeros(generator, kernel->dtype, TG_SHAPE(rows, kernel->blocking.columns));
+    tg_matrix_store(generator, tg_matrix_from(generator, kernel->sums, slot, NULL),
+                    multiply_chunk(kernel, row, zeros));
 }
 
 static void multiply_tile(const matmul *kernel, tg_value *row) {
@@ -124,14 +126,16 @@ static void multiply_tile(const matmul *kernel, tg_value *row) {
 static void finish_chunk(const matmul *kernel, const tg_product_tile *tile, tg_value *totals) {
     tg_generator *generator = kernel->generator;
     tg_builder *builder = kernel->builder;
-    tg_access total = rows_from(kernel, totals, tg_generate_sub(generator, tile->row, kernel->first_row));
+    tg_access total =
+        rows_from(kernel, totals, tg_generate_sub(generator, tile->row, kernel->first_row));
     tg_access earlier = total;
     earlier.mask = tg_tile_binary(builder, TG_LT, tg_tile_index(builder, 0), kernel->chunk.first);
     total.value = tg_generate_add(generator, tg_matrix_load(generator, kernel->sums, tile->shape),
-                       tg_tile_load(builder, earlier, tile->shape));
+                                  tg_tile_load(builder, earlier, tile->shape));
     tg_tile_store(builder, total);
     tg_value *depth = tg_generate_extent(generator, &kernel->formula->product.depth);
-    tg_op *branch = tg_tile_begin_if(builder, tg_tile_binary(builder, TG_LE, depth, kernel->chunk.end));
+    tg_op *branch =
+        tg_tile_begin_if(builder, tg_tile_binary(builder, TG_LE, depth, kernel->chunk.end));
     tg_matrix whole = {totals, tg_tile_index(builder, 0), {tile->shape.extents[1], 1}};
     tg_epilogue_run(tile, tg_matrix_from(generator, whole, total.indices[0], NULL));
     tg_tile_end(builder, branch, NULL, 0);
@@ -146,7 +150,8 @@ static void multiply_block(matmul *kernel, tg_value *totals) {
                         tg_generate_argument(generator, kernel->blocking.panels_each));
     tg_op *panels = tg_generate_begin_loop(generator, kernel->first_panel, end_panel, 1, NULL);
     tg_value *panel = tg_tile_loop_index(panels);
-    tg_product_tile tile = {kernel->batch, TG_SHAPE(kernel->blocking.rows, kernel->blocking.columns),
+    tg_product_tile tile = {
+        kernel->batch, TG_SHAPE(kernel->blocking.rows, kernel->blocking.columns),
         tg_tile_loop_index(tiles), tg_generate_times(generator, panel, kernel->blocking.columns)};
     kernel->panel = view_panel(kernel, panel);
     if (totals) {
@@ -208,11 +213,11 @@ void tg_generate_matmul(tg_generator *generator) {
     kernel.batch = tg_site_begin(generator);
     tg_site_fix(kernel.batch, &formula->batch, kernel.batch_number);
 
-    tg_value *bounds[2];
-    tg_blocking_take_share(generator, block, blocking->blocks,
-                           tg_generate_elements(generator, &formula->rows), blocking->rows, bounds);
-    kernel.first_row = bounds[0];
-    kernel.end_row = bounds[1];
+    tg_block share =
+        tg_blocking_take_share(generator, block, blocking->blocks,
+                               tg_generate_elements(generator, &formula->rows), blocking->rows);
+    kernel.first_row = share.first;
+    kernel.end_row = share.end;
     multiply_panel(&kernel);
     tg_blocking_estimate(generator, batches);
 }

@@ -122,12 +122,8 @@ void tg_generate_rows(tg_generator *generator) {
     tg_size block = tg_size_plus(
         tg_size_div(tg_generate_constant(generator, PROGRAM_POINTS), tg_size_plus(length, 1)), 1);
 
-    tg_value *number = tg_generate_grid_axis(generator, tg_size_ceil_div(count, block));
-    tg_value *size = tg_generate_argument(generator, block);
-    tg_value *first = tg_generate_mul(generator, number, size);
-    tg_value *end = tg_generate_min(generator, tg_generate_add(generator, first, size),
-                                    tg_generate_extent(generator, &rows));
-    tg_op *loop = tg_generate_begin_loop(generator, first, end, 1, NULL);
+    tg_block taken = tg_generate_block(generator, &rows, block);
+    tg_op *loop = tg_generate_begin_loop(generator, taken.first, taken.end, 1, NULL);
     tg_site *row = tg_site_begin(generator);
     tg_site_fix(row, &rows, tg_tile_loop_index(loop));
     compute_row(row, &layout);

@@ -16,8 +16,8 @@ void tg_generate_scan(tg_generator *generator) {
     tg_op *batch = tg_sequence_begin_batch(generator, tg_size_mul(length, width));
     tg_site *line =
         tg_sequence_at(tg_site_begin(generator), &formula->batch, tg_tile_loop_index(batch));
-    line = tg_sequence_span_columns(
-        line, tg_sequence_take_block(generator, &formula->columns, width).first);
+    line = tg_sequence_span_columns(line,
+                                    tg_generate_block(generator, &formula->columns, width).first);
 
     tg_value *identity =
         tg_tile_constant(builder, scan->dtype, tg_math_identity(scan->math, scan->dtype));

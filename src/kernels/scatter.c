@@ -96,13 +96,13 @@ void tg_generate_scatter(tg_generator *generator) {
     tg_size tile_rows = tg_generate_constant(generator, is_narrow ? NARROW_TILE : 1);
     tg_size block_rows =
         tg_size_mul(tg_size_ceil_div(count_block_rows(generator), tile_rows), tile_rows);
-    tg_block rows = tg_sequence_take_block(generator, &formula->rows, block_rows);
+    tg_block rows = tg_generate_block(generator, &formula->rows, block_rows);
     tg_block columns = {tg_tile_index(generator->builder, 0), tg_tile_index(generator->builder, 1)};
     if (is_narrow) {
         fill_elements(generator, rows);
     } else {
-        columns = tg_sequence_take_block(generator, &formula->columns,
-                                         tg_generate_constant(generator, BLOCK_COLUMNS));
+        columns = tg_generate_block(generator, &formula->columns,
+                                    tg_generate_constant(generator, BLOCK_COLUMNS));
         fill_rows(generator, rows, columns);
     }
     take_updates(generator, rows, columns);

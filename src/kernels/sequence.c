@@ -7,20 +7,11 @@ enum {
     TILE_VECTORS = 4,
 };
 
-tg_block tg_sequence_take_block(tg_generator *generator, const tg_axes *axes, tg_size length) {
-    tg_value *number = tg_generate_grid_axis(
-        generator, tg_size_ceil_div(tg_generate_elements(generator, axes), length));
-    tg_value *size = tg_generate_argument(generator, length);
-    tg_value *first = tg_generate_mul(generator, number, size);
-    return (tg_block){first, tg_generate_min(generator, tg_generate_add(generator, first, size),
-                                             tg_generate_extent(generator, axes))};
-}
-
 tg_op *tg_sequence_begin_batch(tg_generator *generator, tg_size points_of_each) {
     tg_size fitting = tg_size_div(tg_generate_constant(generator, PROGRAM_POINTS),
                                   tg_size_plus(points_of_each, 1));
     tg_block block =
-        tg_sequence_take_block(generator, &generator->formula->batch, tg_size_plus(fitting, 1));
+        tg_generate_block(generator, &generator->formula->batch, tg_size_plus(fitting, 1));
     return tg_generate_begin_loop(generator, block.first, block.end, 1, NULL);
 }
 

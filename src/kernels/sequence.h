@@ -4,15 +4,6 @@
 
 #include "kernels/site.h"
 
-// Positions along some axes, from `first` up to `end`.
-typedef struct tg_block {
-    tg_value *first;
-    tg_value *end;
-} tg_block;
-
-// Adds a grid axis over blocks of `length` positions, and gives this program's.
-tg_block tg_sequence_take_block(tg_generator *generator, const tg_axes *axes, tg_size length);
-
 // Adds a grid axis over blocks of the batch, and opens a loop over this program's.
 tg_op *tg_sequence_begin_batch(tg_generator *generator, tg_size points_of_each);
 

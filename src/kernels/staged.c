@@ -13,7 +13,7 @@ enum {
     BLOCK = 256,       // Each side of it. Staging takes a share of the time that falls as it grows.
     LEAST_BLOCK = 128, // Where there are many threads.
     FEW_ROWS = 2 * BLOCK,
-    ROWS_AHEAD = 2,    // Of the copy, for prefetching.
+    ROWS_AHEAD = 2, // Of the copy, for prefetching.
     LEAST_PART = 2048,
     LEAST_STAGED_COLUMNS = 64, // Fewer do not repay a copy of a.
 };
@@ -26,7 +26,7 @@ typedef struct side {
     tg_value *first;
     tg_value *count;
     tg_matrix stage; // [depth, most]. Its memory is NULL if the operand is read where it lies.
-    int64_t half; // Of the stage's rows.
+    int64_t half;    // Of the stage's rows.
 } side;
 
 typedef struct staged {
@@ -39,14 +39,13 @@ typedef struct staged {
     side columns;
     tg_depth chunk;
     tg_value *end_of_part;
-    bool is_shallow; // One chunk is the whole depth, so there are no totals to keep.
+    bool is_shallow;     // One chunk is the whole depth, so there are no totals to keep.
     tg_site *next_batch; // What a shallow program that has a whole product prefetches, or NULL.
     tg_matrix totals;
 } staged;
 
 bool tg_kernels_prefer_staged(tg_size rows, bool is_transposed) {
-    return is_transposed ||
-           (tg_size_is_constant(rows, NULL) && tg_size_estimate(rows) <= FEW_ROWS);
+    return is_transposed || (tg_size_is_constant(rows, NULL) && tg_size_estimate(rows) <= FEW_ROWS);
 }
 
 tg_size tg_kernels_staged_parts(tg_size batches, tg_size rows, tg_size columns, tg_size depth) {
@@ -72,11 +71,13 @@ static tg_matrix stage_of(const staged *kernel, const side *along, tg_value *fir
     tg_value *number = tg_generate_div(generator, first, tg_tile_index(generator->builder, CHUNK));
     tg_value *half =
         tg_tile_binary(generator->builder, TG_AND, number, tg_tile_index(generator->builder, 1));
-    return tg_matrix_from(generator, along->stage, tg_generate_times(generator, half, along->half), NULL);
+    return tg_matrix_from(generator, along->stage, tg_generate_times(generator, half, along->half),
+                          NULL);
 }
 
 // Copies a stretch of the chunk that starts at `first`. It may write a few rows past the stretch.
-static void stage(const staged *kernel, const side *along, tg_value *first, const tg_depth *stretch) {
+static void stage(const staged *kernel, const side *along, tg_value *first,
+                  const tg_depth *stretch) {
     tg_generator *generator = kernel->generator;
     int64_t length = copied_rows(kernel, along);
     int64_t width = tg_round_up(along->most, tg_generate_lanes(generator->target, kernel->dtype));
@@ -86,17 +87,20 @@ static void stage(const staged *kernel, const side *along, tg_value *first, cons
     tg_depth_span(site, stretch, &step, length > 1 ? 0 : TG_NO_AXIS,
                   tg_site_edge(generator, &stretch->run, length, TG_EDGE_ZERO));
     tg_site_span(site, along->axes, along->first, 1,
-                 width == along->most ? tg_site_edge(generator, along->axes, width, TG_EDGE_ZERO) : TG_EDGE_ZERO);
+                 width == along->most ? tg_site_edge(generator, along->axes, width, TG_EDGE_ZERO)
+                                      : TG_EDGE_ZERO);
     tg_value *row = tg_generate_sub(generator, step.position, first);
     tg_matrix_store(generator, tg_matrix_from(generator, target, row, NULL),
                     tg_site_evaluate(site, along->operand));
     tg_depth_end(generator, &step, NULL);
 }
 
-static tg_depth stretch_of(const staged *kernel, tg_value *first, tg_value *count, tg_value *limit) {
+static tg_depth stretch_of(const staged *kernel, tg_value *first, tg_value *count,
+                           tg_value *limit) {
     tg_depth stretch = kernel->chunk;
     stretch.first = first;
-    stretch.end = tg_generate_min(kernel->generator, tg_generate_add(kernel->generator, first, count), limit);
+    stretch.end =
+        tg_generate_min(kernel->generator, tg_generate_add(kernel->generator, first, count), limit);
     return stretch;
 }
 
@@ -117,7 +121,8 @@ static tg_value *share_of(tg_generator *generator, int64_t count, int64_t unit, 
 }
 
 // A thread's next program is most likely the next product of the batch.
-static void prefetch_next_batch(const staged *kernel, const side *along, tg_value *tile, tg_value *tiles) {
+static void prefetch_next_batch(const staged *kernel, const side *along, tg_value *tile,
+                                tg_value *tiles) {
     tg_generator *generator = kernel->generator;
     const tg_axes *lines = &kernel->formula->product.depth;
     const tg_axes *run = along->axes;
@@ -126,10 +131,13 @@ static void prefetch_next_batch(const staged *kernel, const side *along, tg_valu
         lines = along->axes;
     }
     if (runs_along(kernel, along->operand, run)) {
-        tg_value *share = share_of(generator, tg_size_estimate(tg_generate_elements(generator, lines)), 1, tiles);
+        tg_value *share =
+            share_of(generator, tg_size_estimate(tg_generate_elements(generator, lines)), 1, tiles);
         tg_value *first = tg_generate_mul(generator, tile, share);
-        tg_value *end = tg_generate_min(generator, tg_generate_add(generator, first, share), tg_generate_extent(generator, lines));
-        prefetch(kernel->next_batch, along->operand, lines, first, end, tg_size_estimate(tg_generate_elements(generator, run)));
+        tg_value *end = tg_generate_min(generator, tg_generate_add(generator, first, share),
+                                        tg_generate_extent(generator, lines));
+        prefetch(kernel->next_batch, along->operand, lines, first, end,
+                 tg_size_estimate(tg_generate_elements(generator, run)));
     }
 }
 
@@ -139,16 +147,20 @@ static void stage_ahead(const staged *kernel, const side *along, tg_value *tile,
     tg_generator *generator = kernel->generator;
     tg_value *share = share_of(generator, CHUNK, copied_rows(kernel, along), tiles);
     tg_value *next = tg_generate_plus(generator, kernel->chunk.first, CHUNK);
-    tg_value *limit = tg_generate_min(generator, tg_generate_plus(generator, next, CHUNK), kernel->end_of_part);
+    tg_value *limit =
+        tg_generate_min(generator, tg_generate_plus(generator, next, CHUNK), kernel->end_of_part);
     tg_value *first = tg_generate_add(generator, next, tg_generate_mul(generator, tile, share));
     tg_depth stretch = stretch_of(kernel, first, share, limit);
-    tg_op *branch = tg_tile_begin_if(generator->builder, tg_tile_binary(generator->builder, TG_LT, first, limit));
+    tg_op *branch = tg_tile_begin_if(generator->builder,
+                                     tg_tile_binary(generator->builder, TG_LT, first, limit));
     stage(kernel, along, next, &stretch);
     if (runs_along(kernel, along->operand, along->axes)) {
-        stretch = stretch_of(kernel, tg_generate_plus(generator, first, ROWS_AHEAD), share, kernel->end_of_part);
+        stretch = stretch_of(kernel, tg_generate_plus(generator, first, ROWS_AHEAD), share,
+                             kernel->end_of_part);
         tg_site *site = tg_site_inside(kernel->batch, TG_SCALAR);
         tg_site_fix(site, along->axes, along->first);
-        prefetch(site, along->operand, &kernel->formula->product.depth, stretch.first, stretch.end, along->most);
+        prefetch(site, along->operand, &kernel->formula->product.depth, stretch.first, stretch.end,
+                 along->most);
     }
     tg_tile_end(generator->builder, branch, NULL, 0);
 }
@@ -159,9 +171,11 @@ static tg_value *multiply_tile(const staged *kernel, tg_value *row, tg_value *co
     const tg_depth *chunk = &kernel->chunk;
     tg_value *sum =
         tg_generate_zeros(generator, kernel->dtype, TG_SHAPE(blocking->rows, blocking->columns));
-    tg_matrix panel = tg_matrix_from(generator, stage_of(kernel, &kernel->columns, chunk->first), NULL, column);
+    tg_matrix panel =
+        tg_matrix_from(generator, stage_of(kernel, &kernel->columns, chunk->first), NULL, column);
     if (kernel->rows.stage.memory) {
-        tg_matrix a = tg_matrix_transpose(tg_matrix_from(generator, stage_of(kernel, &kernel->rows, chunk->first), NULL, row));
+        tg_matrix a = tg_matrix_transpose(
+            tg_matrix_from(generator, stage_of(kernel, &kernel->rows, chunk->first), NULL, row));
         return tg_matrix_multiply(generator, a, panel,
                                   tg_generate_sub(generator, chunk->end, chunk->first),
                                   blocking->depth_step, sum);
@@ -195,9 +209,13 @@ static void work_ahead(const staged *kernel, tg_value *tile, tg_value *tiles) {
 static void compute_tile(const staged *kernel, tg_value *row, tg_value *column) {
     tg_generator *generator = kernel->generator;
     tg_builder *builder = generator->builder;
-    tg_product_tile tile = {kernel->batch, TG_SHAPE(kernel->blocking.rows, kernel->blocking.columns),
-        tg_generate_add(generator, kernel->rows.first, row), tg_generate_add(generator, kernel->columns.first, column)};
-    tg_value *is_last = kernel->is_shallow ? tg_tile_number(builder, TG_BOOL, 1) : tg_tile_binary(builder, TG_LE, kernel->end_of_part, kernel->chunk.end);
+    tg_product_tile tile = {kernel->batch,
+                            TG_SHAPE(kernel->blocking.rows, kernel->blocking.columns),
+                            tg_generate_add(generator, kernel->rows.first, row),
+                            tg_generate_add(generator, kernel->columns.first, column)};
+    tg_value *is_last =
+        kernel->is_shallow ? tg_tile_number(builder, TG_BOOL, 1)
+                           : tg_tile_binary(builder, TG_LE, kernel->end_of_part, kernel->chunk.end);
     tg_op *branch = tg_tile_begin_if(builder, is_last);
     tg_epilogue_prefetch(&tile);
     tg_tile_end(builder, branch, NULL, 0);
@@ -253,11 +271,14 @@ static void multiply_part(staged *kernel, tg_value *first, tg_value *end) {
     kernel->chunk.is_whole = false;
     kernel->chunk = stretch_of(kernel, first, length, end);
     stage_first_chunk(kernel);
-    kernel->totals = tg_matrix_scratch(generator, kernel->dtype, kernel->rows.most, kernel->columns.most);
+    kernel->totals =
+        tg_matrix_scratch(generator, kernel->dtype, kernel->rows.most, kernel->columns.most);
     tg_matrix_store(generator, kernel->totals,
-                    tg_generate_zeros(generator, kernel->dtype, TG_SHAPE(kernel->rows.most, kernel->columns.most)));
+                    tg_generate_zeros(generator, kernel->dtype,
+                                      TG_SHAPE(kernel->rows.most, kernel->columns.most)));
 
-    tg_value *upper = tg_tile_binary(generator->builder, TG_MAX, end, tg_generate_plus(generator, first, 1));
+    tg_value *upper =
+        tg_tile_binary(generator->builder, TG_MAX, end, tg_generate_plus(generator, first, 1));
     tg_op *loop = tg_generate_begin_loop(generator, first, upper, CHUNK, NULL);
     kernel->chunk = stretch_of(kernel, tg_tile_loop_index(loop), length, end);
     multiply_chunk(kernel);
@@ -268,7 +289,8 @@ static void multiply_part(staged *kernel, tg_value *first, tg_value *end) {
 static int64_t block_length(tg_size extent, int64_t tile, int64_t limit) {
     int64_t tiles = tg_ceil_div(limit, tile);
     int64_t all = tg_max(1, tg_ceil_div(tg_size_estimate(extent), tile));
-    return tile * (tg_size_is_constant(extent, NULL) ? tg_ceil_div(all, tg_ceil_div(all, tiles)) : tiles);
+    return tile *
+           (tg_size_is_constant(extent, NULL) ? tg_ceil_div(all, tg_ceil_div(all, tiles)) : tiles);
 }
 
 // The largest blocks that keep the threads evenly busy. They do not change the order of any sum.
@@ -278,7 +300,8 @@ static void choose_blocks(staged *kernel) {
     int64_t tiles[] = {kernel->blocking.rows, kernel->blocking.columns};
     int64_t threads = generator->target->threads;
     for (int halved = 0; halved <= 2; halved++) {
-        int64_t programs = tg_size_estimate(tg_generate_elements(generator, &kernel->formula->batch));
+        int64_t programs =
+            tg_size_estimate(tg_generate_elements(generator, &kernel->formula->batch));
         for (int i = 0; i < 2; i++) {
             tg_size extent = tg_generate_elements(generator, sides[i]->axes);
             sides[i]->most = block_length(extent, tiles[i], i < halved ? LEAST_BLOCK : BLOCK);
@@ -292,10 +315,13 @@ static void choose_blocks(staged *kernel) {
 
 // Adds a grid axis over the side's blocks. Gives whether there is only one.
 static bool take_block(tg_generator *generator, side *along) {
-    tg_size blocks = tg_size_ceil_div(tg_generate_elements(generator, along->axes), tg_generate_constant(generator, along->most));
-    along->first = tg_generate_times(generator, tg_generate_grid_axis(generator, blocks), along->most);
+    tg_size blocks = tg_size_ceil_div(tg_generate_elements(generator, along->axes),
+                                      tg_generate_constant(generator, along->most));
+    along->first =
+        tg_generate_times(generator, tg_generate_grid_axis(generator, blocks), along->most);
     along->count = tg_generate_min(
-        generator, tg_generate_sub(generator, tg_generate_extent(generator, along->axes), along->first),
+        generator,
+        tg_generate_sub(generator, tg_generate_extent(generator, along->axes), along->first),
         tg_tile_index(generator->builder, along->most));
     return tg_size_is(blocks, 1);
 }
@@ -303,7 +329,8 @@ static bool take_block(tg_generator *generator, side *along) {
 static void give_stage(const staged *kernel, side *along) {
     int64_t lanes = tg_generate_lanes(kernel->generator->target, kernel->dtype);
     along->half = CHUNK + lanes;
-    along->stage = tg_matrix_scratch(kernel->generator, kernel->dtype, 2 * along->half, tg_round_up(along->most, lanes));
+    along->stage = tg_matrix_scratch(kernel->generator, kernel->dtype, 2 * along->half,
+                                     tg_round_up(along->most, lanes));
 }
 
 void tg_generate_staged(tg_generator *generator) {
@@ -319,7 +346,8 @@ void tg_generate_staged(tg_generator *generator) {
         .chunk = tg_depth_of(generator),
         .is_shallow = tg_size_is_constant(depth, NULL) && tg_size_estimate(depth) <= CHUNK,
     };
-    kernel.blocking = tg_blocking_choose_tile(generator, tg_generate_elements(generator, &kernel.chunk.run));
+    kernel.blocking =
+        tg_blocking_choose_tile(generator, tg_generate_elements(generator, &kernel.chunk.run));
     choose_blocks(&kernel);
 
     tg_size each = tg_size_div(tg_generate_elements(generator, &formula->batch), formula->parts);
@@ -340,13 +368,13 @@ void tg_generate_staged(tg_generator *generator) {
     }
 
     if (kernel.is_shallow) {
-        kernel.totals = tg_matrix_scratch(generator, kernel.dtype, kernel.blocking.rows, kernel.blocking.columns);
+        kernel.totals = tg_matrix_scratch(generator, kernel.dtype, kernel.blocking.rows,
+                                          kernel.blocking.columns);
         stage_first_chunk(&kernel);
         multiply_chunk(&kernel);
     } else {
-        tg_value *bounds[2];
-        tg_blocking_take_share(generator, part, formula->parts, depth, CHUNK, bounds);
-        multiply_part(&kernel, bounds[0], bounds[1]);
+        tg_block share = tg_blocking_take_share(generator, part, formula->parts, depth, CHUNK);
+        multiply_part(&kernel, share.first, share.end);
     }
     tg_blocking_estimate(generator, each);
 }

@@ -9,17 +9,6 @@ tg_sweep tg_sweep_plan(const tg_formula *formula) {
     return sweep;
 }
 
-// Adds a grid axis over blocks of `axes`, and gives the start and the end of this program's.
-static void take_block(tg_generator *generator, const tg_axes *axes, tg_size length,
-                       tg_value **out_bounds) {
-    tg_value *number = tg_generate_grid_axis(
-        generator, tg_size_ceil_div(tg_generate_elements(generator, axes), length));
-    tg_value *size = tg_generate_argument(generator, length);
-    out_bounds[0] = tg_generate_mul(generator, number, size);
-    out_bounds[1] = tg_generate_min(generator, tg_generate_add(generator, out_bounds[0], size),
-                                    tg_generate_extent(generator, axes));
-}
-
 tg_site *tg_sweep_begin(tg_generator *generator, tg_sweep *sweep, tg_sweep_tile tile) {
     int64_t rows = tile.rows;
     int64_t columns = tile.columns;
@@ -34,19 +23,17 @@ tg_site *tg_sweep_begin(tg_generator *generator, tg_sweep *sweep, tg_sweep_tile 
         rows);
 
     tg_site *site = tg_site_begin(generator);
-    tg_value *middle[2];
-    tg_value *inner[2];
     tg_site_fix(site, &sweep->outer,
                 tg_generate_grid_axis(generator, tg_generate_elements(generator, &sweep->outer)));
-    take_block(generator, &sweep->middle, middle_block, middle);
-    take_block(generator, &sweep->inner, inner_block, inner);
+    tg_block middle = tg_generate_block(generator, &sweep->middle, middle_block);
+    tg_block inner = tg_generate_block(generator, &sweep->inner, inner_block);
 
     site->shape = TG_SHAPE(rows, columns);
-    sweep->loops[0] = tg_generate_begin_loop(generator, middle[0], middle[1], rows, NULL);
+    sweep->loops[0] = tg_generate_begin_loop(generator, middle.first, middle.end, rows, NULL);
     tg_site_span(site, &sweep->middle, tg_tile_loop_index(sweep->loops[0]),
                  rows > 1 ? 0 : TG_NO_AXIS,
                  tg_site_edge(generator, &sweep->middle, rows, tile.row_edge));
-    sweep->loops[1] = tg_generate_begin_loop(generator, inner[0], inner[1], columns, NULL);
+    sweep->loops[1] = tg_generate_begin_loop(generator, inner.first, inner.end, columns, NULL);
     tg_site_span(site, &sweep->inner, tg_tile_loop_index(sweep->loops[1]), 1,
                  tg_site_edge(generator, &sweep->inner, columns, TG_EDGE_ZERO));
     return site;

@@ -26,7 +26,8 @@ static void multiply_points(const convolution *kernel) {
     int64_t width = generator->formula->panel_width;
     int64_t depth = kernel->patches.channels;
     tg_op *loops[] = {
-        tg_generate_begin_loop(generator, NULL, tg_tile_index(builder, TG_WINOGRAD_POINTS), 1, NULL),
+        tg_generate_begin_loop(generator, NULL, tg_tile_index(builder, TG_WINOGRAD_POINTS), 1,
+                               NULL),
         tg_generate_begin_loop(generator, NULL, tg_tile_index(builder, kernel->products.channels),
                                width, NULL),
         tg_generate_begin_loop(generator, NULL, kernel->tile_count, kernel->rows, NULL)};
@@ -58,19 +59,20 @@ static tg_matrix transform_products(const convolution *kernel, tg_value *slot) {
     tg_generator *generator = kernel->generator;
     const tg_points *products = &kernel->products;
     int64_t lanes = tg_generate_lanes(generator->target, TG_F32);
-    tg_matrix results =
-        tg_matrix_scratch(generator, TG_F32, (int64_t)TG_WINOGRAD_TILE * TG_WINOGRAD_TILE, products->channels);
+    tg_matrix results = tg_matrix_scratch(
+        generator, TG_F32, (int64_t)TG_WINOGRAD_TILE * TG_WINOGRAD_TILE, products->channels);
     tg_op *loop = tg_generate_begin_loop(
         generator, NULL, tg_tile_index(generator->builder, products->channels), lanes, NULL);
     tg_value *column = tg_tile_loop_index(loop);
     tg_value *square[TG_WINOGRAD_SIDE][TG_WINOGRAD_SIDE];
     for (int i = 0; i < TG_WINOGRAD_POINTS; i++) {
-        tg_matrix point = tg_winograd_point_matrix(generator, products, tg_tile_index(generator->builder, i));
+        tg_matrix point =
+            tg_winograd_point_matrix(generator, products, tg_tile_index(generator->builder, i));
         square[i / TG_WINOGRAD_SIDE][i % TG_WINOGRAD_SIDE] = tg_matrix_load(
             generator, tg_matrix_from(generator, point, slot, column), TG_SHAPE(1, lanes));
     }
     tg_winograd_transform_square(generator, products->how, square,
-                     tg_matrix_from(generator, results, NULL, column));
+                                 tg_matrix_from(generator, results, NULL, column));
     tg_generate_end_loop(generator, loop, NULL);
     return results;
 }
@@ -79,16 +81,17 @@ static void finish_tile(const convolution *kernel, tg_value *slot) {
     tg_generator *generator = kernel->generator;
     const tg_points *products = &kernel->products;
     tg_matrix results = transform_products(kernel, slot);
-    tg_corner first =
-        tg_winograd_locate(generator, &kernel->tiles, tg_generate_add(generator, kernel->first_tile, slot));
+    tg_corner first = tg_winograd_locate(generator, &kernel->tiles,
+                                         tg_generate_add(generator, kernel->first_tile, slot));
     tg_value *side = tg_tile_index(generator->builder, TG_WINOGRAD_TILE);
     tg_op *rows = tg_generate_begin_loop(generator, NULL, side, 1, NULL);
     tg_op *columns = tg_generate_begin_loop(generator, NULL, side, 1, NULL);
     tg_value *down = tg_tile_loop_index(rows);
     tg_value *across = tg_tile_loop_index(columns);
     tg_site *site = tg_winograd_pixel_site(generator, products->image, first, down, across,
-                               products->first_channel, products->channels);
-    tg_value *pixel = tg_generate_add(generator, tg_generate_times(generator, down, TG_WINOGRAD_TILE), across);
+                                           products->first_channel, products->channels);
+    tg_value *pixel =
+        tg_generate_add(generator, tg_generate_times(generator, down, TG_WINOGRAD_TILE), across);
     site->values[products->operand->id] =
         tg_matrix_load(generator, tg_matrix_from(generator, results, pixel, NULL), site->shape);
     tg_site_finish(site);
@@ -106,7 +109,8 @@ static void transform_patches(const convolution *kernel) {
     tg_value *slot = tg_tile_loop_index(loop);
     tg_value *number =
         tg_generate_add(generator, kernel->first_tile, tg_generate_min(generator, slot, last));
-    tg_winograd_fill_points(generator, &kernel->patches, tg_winograd_locate(generator, &kernel->tiles, number), slot);
+    tg_winograd_fill_points(generator, &kernel->patches,
+                            tg_winograd_locate(generator, &kernel->tiles, number), slot);
     tg_generate_end_loop(generator, loop, NULL);
 }
 
@@ -118,11 +122,10 @@ static void take_tiles(convolution *kernel, int64_t most) {
     int64_t threads = generator->target->threads;
     tg_size rounds = tg_size_ceil_div(count, tg_generate_constant(generator, most * threads));
     tg_size blocks = tg_size_min(heights, tg_size_times(rounds, threads));
-    tg_value *bounds[2];
-    tg_blocking_take_share(generator, tg_generate_grid_axis(generator, blocks), blocks, count,
-                           kernel->rows, bounds);
-    kernel->first_tile = bounds[0];
-    kernel->tile_count = tg_generate_sub(generator, bounds[1], bounds[0]);
+    tg_block share = tg_blocking_take_share(generator, tg_generate_grid_axis(generator, blocks),
+                                            blocks, count, kernel->rows);
+    kernel->first_tile = share.first;
+    kernel->tile_count = tg_generate_sub(generator, share.end, share.first);
 }
 
 void tg_generate_winograd(tg_generator *generator) {
@@ -142,13 +145,19 @@ void tg_generate_winograd(tg_generator *generator) {
     int64_t group = tg_greatest_factor(kernel.panels, BLOCK_CHANNELS / width) * width;
     take_tiles(&kernel, most);
     kernel.patches =
-        (tg_points){&tg_winograd_from_pixels, formula->product.a,
-                 images->a,    tg_tile_index(generator->builder, 0),
-                 depth,        tg_matrix_scratch(generator, TG_F32, TG_WINOGRAD_POINTS, most * depth)};
+        (tg_points){&tg_winograd_from_pixels,
+                    formula->product.a,
+                    images->a,
+                    tg_tile_index(generator->builder, 0),
+                    depth,
+                    tg_matrix_scratch(generator, TG_F32, TG_WINOGRAD_POINTS, most * depth)};
     kernel.products =
-        (tg_points){&tg_winograd_to_results,    formula->product.result,
-                 images->result, NULL,
-                 group,          tg_matrix_scratch(generator, TG_F32, TG_WINOGRAD_POINTS, most * group)};
+        (tg_points){&tg_winograd_to_results,
+                    formula->product.result,
+                    images->result,
+                    NULL,
+                    group,
+                    tg_matrix_scratch(generator, TG_F32, TG_WINOGRAD_POINTS, most * group)};
 
     transform_patches(&kernel);
     tg_op *groups = tg_generate_begin_loop(generator, NULL,

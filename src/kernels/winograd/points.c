@@ -72,11 +72,13 @@ static void results_to_points(tg_builder *builder, tg_value *const *x, tg_value 
 }
 
 const tg_transform tg_winograd_from_pixels = {TG_WINOGRAD_SIDE, TG_WINOGRAD_SIDE, pixels_to_points};
-const tg_transform tg_winograd_from_results = {TG_WINOGRAD_TILE, TG_WINOGRAD_SIDE, results_to_points};
+const tg_transform tg_winograd_from_results = {TG_WINOGRAD_TILE, TG_WINOGRAD_SIDE,
+                                               results_to_points};
 const tg_transform tg_winograd_to_results = {TG_WINOGRAD_SIDE, TG_WINOGRAD_TILE, points_to_results};
 
 void tg_winograd_transform_square(tg_generator *generator, const tg_transform *how,
-                             tg_value *square[TG_WINOGRAD_SIDE][TG_WINOGRAD_SIDE], tg_matrix target) {
+                                  tg_value *square[TG_WINOGRAD_SIDE][TG_WINOGRAD_SIDE],
+                                  tg_matrix target) {
     tg_value *turned[TG_WINOGRAD_SIDE][TG_WINOGRAD_SIDE];
     tg_value *line[TG_WINOGRAD_SIDE];
     for (int j = 0; j < how->inputs; j++) {
@@ -97,7 +99,7 @@ void tg_winograd_transform_square(tg_generator *generator, const tg_transform *h
 tg_tiling tg_winograd_tile_image(tg_generator *generator, const tg_axes *image) {
     tg_size side = tg_generate_constant(generator, TG_WINOGRAD_TILE);
     tg_tiling tiles = {tg_size_div(tg_generate_elements(generator, &image[1]), side),
-                    tg_size_div(tg_generate_elements(generator, &image[2]), side), NULL};
+                       tg_size_div(tg_generate_elements(generator, &image[2]), side), NULL};
     tiles.count = tg_size_mul(tg_generate_elements(generator, &image[0]),
                               tg_size_mul(tiles.down, tiles.across));
     return tiles;
@@ -118,7 +120,8 @@ tg_corner tg_winograd_locate(tg_generator *generator, const tg_tiling *tiles, tg
 }
 
 tg_site *tg_winograd_pixel_site(tg_generator *generator, const tg_axes *image, tg_corner first,
-                           tg_value *down, tg_value *across, tg_value *channel, int64_t width) {
+                                tg_value *down, tg_value *across, tg_value *channel,
+                                int64_t width) {
     tg_site *site = tg_site_begin(generator);
     site->shape = TG_SHAPE(1, width);
     tg_site_fix(site, &image[0], first.at[0]);
@@ -133,7 +136,8 @@ tg_matrix tg_winograd_point_matrix(tg_generator *generator, const tg_points *of,
     return tg_matrix_unfold(generator, of->matrix, point, of->channels);
 }
 
-void tg_winograd_fill_points(tg_generator *generator, const tg_points *of, tg_corner first, tg_value *slot) {
+void tg_winograd_fill_points(tg_generator *generator, const tg_points *of, tg_corner first,
+                             tg_value *slot) {
     tg_builder *builder = generator->builder;
     int64_t lanes = tg_generate_lanes(generator->target, TG_F32);
     tg_op *loop =
@@ -142,16 +146,16 @@ void tg_winograd_fill_points(tg_generator *generator, const tg_points *of, tg_co
     tg_value *square[TG_WINOGRAD_SIDE][TG_WINOGRAD_SIDE];
     for (int i = 0; i < of->how->inputs; i++) {
         for (int j = 0; j < of->how->inputs; j++) {
-            square[i][j] =
-                tg_site_evaluate(tg_winograd_pixel_site(generator, of->image, first, tg_tile_index(builder, i),
-                                            tg_tile_index(builder, j), channel, lanes),
-                                 of->operand);
+            square[i][j] = tg_site_evaluate(
+                tg_winograd_pixel_site(generator, of->image, first, tg_tile_index(builder, i),
+                                       tg_tile_index(builder, j), channel, lanes),
+                of->operand);
         }
     }
     tg_value *column = tg_generate_add(generator, tg_generate_times(generator, slot, of->channels),
                                        tg_tile_loop_index(loop));
     tg_winograd_transform_square(generator, of->how, square,
-                     tg_matrix_from(generator, of->matrix, NULL, column));
+                                 tg_matrix_from(generator, of->matrix, NULL, column));
     tg_generate_end_loop(generator, loop, NULL);
 }
 
@@ -160,6 +164,7 @@ int64_t tg_winograd_channels_of(tg_generator *generator, const tg_axes *image) {
 }
 
 void tg_winograd_estimate(tg_generator *generator, tg_size tiles, int64_t channel_pairs) {
-    generator->result.product_flops = tg_size_times(tiles, channel_pairs * 2 * 9 * TG_WINOGRAD_TILE * TG_WINOGRAD_TILE);
+    generator->result.product_flops =
+        tg_size_times(tiles, channel_pairs * 2 * 9 * TG_WINOGRAD_TILE * TG_WINOGRAD_TILE);
     generator->result.cycles = tg_size_times(tiles, channel_pairs * TG_WINOGRAD_POINTS / 12);
 }

@@ -17,7 +17,9 @@ extern const tg_transform tg_winograd_to_results;
 extern const tg_transform tg_winograd_from_results; // The transpose of the one above.
 
 // Along both axes of a square of vectors, each of which then goes to a row of `target`.
-void tg_winograd_transform_square(tg_generator *generator, const tg_transform *how, tg_value *square[TG_WINOGRAD_SIDE][TG_WINOGRAD_SIDE], tg_matrix target);
+void tg_winograd_transform_square(tg_generator *generator, const tg_transform *how,
+                                  tg_value *square[TG_WINOGRAD_SIDE][TG_WINOGRAD_SIDE],
+                                  tg_matrix target);
 
 // The tiles of a batch of images, in row-major order.
 typedef struct tg_tiling {
@@ -35,7 +37,8 @@ typedef struct tg_corner {
 tg_tiling tg_winograd_tile_image(tg_generator *generator, const tg_axes *image);
 int64_t tg_winograd_channels_of(tg_generator *generator, const tg_axes *image);
 tg_corner tg_winograd_locate(tg_generator *generator, const tg_tiling *tiles, tg_value *number);
-tg_site *tg_winograd_pixel_site(tg_generator *generator, const tg_axes *image, tg_corner first, tg_value *down, tg_value *across, tg_value *channel, int64_t width);
+tg_site *tg_winograd_pixel_site(tg_generator *generator, const tg_axes *image, tg_corner first,
+                                tg_value *down, tg_value *across, tg_value *channel, int64_t width);
 
 // Some channels of an operand, and room for their points: a row of [tiles, channels] for each.
 typedef struct tg_points {
@@ -50,7 +53,8 @@ typedef struct tg_points {
 tg_matrix tg_winograd_point_matrix(tg_generator *generator, const tg_points *of, tg_value *point);
 
 // Transforms a tile of the operand into one slot of each point's matrix.
-void tg_winograd_fill_points(tg_generator *generator, const tg_points *of, tg_corner first, tg_value *slot);
+void tg_winograd_fill_points(tg_generator *generator, const tg_points *of, tg_corner first,
+                             tg_value *slot);
 
 // The work is counted as that of the plain convolution.
 void tg_winograd_estimate(tg_generator *generator, tg_size tiles, int64_t channel_pairs);

@@ -363,6 +363,7 @@ static void try_random_graph(tg_arena *arena, int number) {
     trial *t = trial_begin(arena, "random graph %d", number);
     grower g = {.trial = t, .graph = t->graph};
     t->ties_unknowns = below(2);
+    t->graph->options.disabled_patterns = below(4) ? 0 : (uint32_t)test_random();
     tg_shape shape = {.rank = 2 + below(3)};
     for (int axis = 0; axis < shape.rank; axis++) {
         shape.extents[axis] = axis < shape.rank - 2 ? 1 + below(4) : random_extent();

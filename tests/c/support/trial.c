@@ -19,6 +19,7 @@ typedef struct loaded_step {
     int buffer_count;
     int argument_count;
     bool derives;
+    const char *family;
 } loaded_step;
 
 typedef struct trial_state {
@@ -114,8 +115,12 @@ static tg_program compile_and_note(tg_graph *graph, const tg_target *target,
     }
     CHECK_OK(tg_runtime_load(target, kernels, count, loaded));
     for (int i = 0; i < count; i++) {
-        loaded_step step = {state->program.steps.items[i], loaded[i], kernels[i]->buffers.count,
-                            kernels[i]->argument_count, false};
+        loaded_step step = {state->program.steps.items[i],
+                            loaded[i],
+                            kernels[i]->buffers.count,
+                            kernels[i]->argument_count,
+                            false,
+                            tg_arena_format(state->arena, "%s", kernels[i]->name)};
         for (int j = 0; j < step.buffer_count; j++) {
             tg_buffer_kind kind = state->program.buffers.items[step.step.buffers[j]].kind;
             step.derives |= kind == TG_BUFFER_DERIVED && kernels[i]->buffers.items[j].is_written;
@@ -421,6 +426,14 @@ void trial_finish(trial *t, tg_node *result) {
     tg_build_output(t->graph, result);
     trial_compare(t, (trial_unknowns){0});
     trial_end(t);
+}
+
+int trial_count(const trial *t, const char *family) {
+    int count = 0;
+    TG_FOR_EACH (step, &t->state->steps) {
+        count += strcmp(step->family, family) == 0;
+    }
+    return count;
 }
 
 bool trial_is_sampled(int period) {

@@ -63,6 +63,9 @@ void trial_expect_refusal(trial *t, trial_unknowns unknowns, const char *part_of
 // For the common case: makes `result` the last output, compares once, and ends the trial.
 void trial_finish(trial *t, tg_node *result);
 
+// How many of the compiled steps are kernels of a family.
+int trial_count(const trial *t, const char *family);
+
 // Whether to run a case of a sweep: always in a full run, else about one in `period`.
 bool trial_is_sampled(int period);
 
