@@ -8,8 +8,11 @@ import support
 import keras
 import tensorflow as tf
 
-from bench import flops, networks
-from bench.workloads import NETWORKS
+from bench import flops, networks, prepare
+from bench.contest import check_step
+from bench.environments import ContestantError
+from bench.training import Trainer
+from bench.workloads import NETWORKS, Files
 
 
 def three_steps(x):
@@ -71,6 +74,37 @@ def test_a_product_that_tegula_leaves_is_counted():
 def test_a_product_of_unknown_size_is_refused():
     with pytest.raises(ValueError, match="Conv3D"):
         execute(lambda x: tf.nn.conv3d(x, x, (1,) * 5, "SAME"), [(1,) * 5])
+
+
+def test_a_gradient_that_nothing_needs_is_not_counted():
+    @tf.function(input_signature=[tf.TensorSpec((1, 8, 8, 2)), tf.TensorSpec((3, 3, 2, 5))])
+    def filter_gradient(x, filters):
+        return tf.gradients(tf.nn.conv2d(x, filters, 2, "SAME") ** 2, [x, filters])[1]
+
+    assert flops.count(filter_gradient) == 2 * (2 * 80 * 18)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("workload", ["train_convnet", "fit_encoder"])
+def test_the_check_of_a_step_passes_tegula_and_fails_a_wrong_gradient(workload, tmp_path):
+    files = Files(tmp_path, workload)
+    with support.stock():
+        prepare.main(files)
+        keras.utils.clear_session()
+        trainer = Trainer(files, NETWORKS[workload].batch, jit_compile=False)
+        expected = dict(trainer.check())
+    with support.counting() as run:
+        check_step(dict(trainer.check()), expected)
+    run.assert_tegula_ran()
+
+    keras.utils.clear_session()  # So that the layers get the same names.
+    wrong = Trainer(files, NETWORKS[workload].batch, jit_compile=False)
+    apply = wrong.optimizer.apply
+    wrong.optimizer.apply = lambda gradients, variables: apply(
+        [*gradients[:-2], 1.1 * gradients[-2], gradients[-1]], variables
+    )
+    with support.stock(), pytest.raises(ContestantError, match=r"momentum.*kernel"):
+        check_step(dict(wrong.check()), expected)
 
 
 def test_a_collapsed_network_is_refused():
