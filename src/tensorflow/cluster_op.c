@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
+#include "base/pages.h"
 #include "tensorflow/abi.h"
 #include "tensorflow/controls.h"
 #include "tensorflow/variants.h"
@@ -146,6 +147,7 @@ static tg_status allocate_output(void *context, int output, int rank, const int6
                              rank, (size_t)bytes, call->status);
     TG_TRY(tg_status_annotate(tg_abi_get_status(call->status), "%s", port->tensor));
     *out_data = tg_tf.TensorData(tensor);
+    tg_pages_prefer_huge(*out_data, bytes);
     tg_tf.DeleteTensor(tensor);
     return NULL;
 }
