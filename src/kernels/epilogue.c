@@ -5,16 +5,16 @@
 void tg_epilogue_prefetch(const tg_product_tile *tile) {
     tg_generator *generator = tile->batch->generator;
     const tg_formula *formula = generator->formula;
-    if (formula->rows.count == 0) {
+    if (tile->rows->count == 0) {
         return;
     }
     tg_op *loop = tg_generate_begin_loop(
         generator, tile->row, tg_generate_plus(generator, tile->row, tile->shape.extents[0]), 1,
         NULL);
     tg_site *site = tg_site_inside(tile->batch, TG_SCALAR);
-    tg_site_fix(site, &formula->rows, tg_tile_loop_index(loop));
+    tg_site_fix(site, tile->rows, tg_tile_loop_index(loop));
     tg_site_fix(site, &formula->columns, tile->column);
-    tg_site_prefetch(site, &formula->rows, &formula->columns, tile->shape.extents[1]);
+    tg_site_prefetch(site, tile->rows, &formula->columns, tile->shape.extents[1]);
     tg_generate_end_loop(generator, loop, NULL);
 }
 
@@ -23,11 +23,13 @@ enum {
 };
 
 // A heavy epilogue takes as many whole rows at a time as stay in registers.
-static int64_t choose_rows(tg_generator *generator, tg_shape shape) {
+static int64_t choose_rows(const tg_product_tile *tile) {
+    tg_generator *generator = tile->batch->generator;
+    tg_shape shape = tile->shape;
     if (!tg_generate_is_heavy(generator)) {
         return shape.extents[0];
     }
-    tg_size all = tg_generate_elements(generator, &generator->formula->rows);
+    tg_size all = tg_generate_elements(generator, tile->rows);
     int64_t rows =
         tg_max(1, HEAVY_VECTORS * tg_generate_lanes(generator->target, TG_F32) / shape.extents[1]);
     while (shape.extents[0] % rows != 0 || !tg_generate_divides(rows, all)) {
@@ -40,17 +42,17 @@ void tg_epilogue_run(const tg_product_tile *tile, tg_matrix sums) {
     tg_generator *generator = tile->batch->generator;
     const tg_formula *formula = generator->formula;
     int64_t width = tile->shape.extents[1];
-    int64_t rows = choose_rows(generator, tile->shape);
+    int64_t rows = choose_rows(tile);
     tg_value *count = tg_tile_index(generator->builder, tile->shape.extents[0]);
     if (rows < tile->shape.extents[0]) {
         tg_value *left =
-            tg_generate_sub(generator, tg_generate_extent(generator, &formula->rows), tile->row);
+            tg_generate_sub(generator, tg_generate_extent(generator, tile->rows), tile->row);
         count = tg_generate_min(generator, count, left);
     }
     tg_op *loop = tg_generate_begin_loop(generator, NULL, count, rows, NULL);
     tg_value *slot = tg_tile_loop_index(loop);
     tg_site *site = tg_site_inside(tile->batch, TG_SHAPE(rows, width));
-    tg_site_span(site, &formula->rows, tg_generate_add(generator, tile->row, slot),
+    tg_site_span(site, tile->rows, tg_generate_add(generator, tile->row, slot),
                  rows > 1 ? 0 : TG_NO_AXIS,
                  rows > 1 && rows == tile->shape.extents[0] ? TG_EDGE_ZERO : TG_EDGE_NONE);
     tg_site_span(site, &formula->columns, tile->column, 1,

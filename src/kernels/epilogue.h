@@ -7,6 +7,7 @@
 
 typedef struct tg_product_tile {
     const tg_site *batch;
+    const tg_axes *rows; // Those of the formula's that `batch` has not fixed.
     tg_shape shape;
     tg_value *row;
     tg_value *column;

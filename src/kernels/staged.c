@@ -14,8 +14,9 @@ enum {
     LEAST_BLOCK = 128, // Where there are many threads.
     FEW_ROWS = 2 * BLOCK,
     ROWS_AHEAD = 2, // Of the copy, for prefetching.
+    LEAST_RUN = 48,
     LEAST_PART = 2048,
-    LEAST_STAGED_COLUMNS = 64, // Fewer do not repay a copy of a.
+    LEAST_STAGED_COLUMNS = 32, // Fewer do not repay a copy of a.
 };
 
 // The rows or the columns of a program's block, and the operand that has them.
@@ -35,6 +36,8 @@ typedef struct staged {
     tg_dtype dtype;
     tg_blocking blocking;
     tg_site *batch;
+    tg_axes outer_rows; // Each program has one position along these, and a block of the rest.
+    tg_axes inner_rows;
     side rows;
     side columns;
     tg_depth chunk;
@@ -205,17 +208,21 @@ static void work_ahead(const staged *kernel, tg_value *tile, tg_value *tiles) {
     }
 }
 
+static tg_value *is_last_chunk(const staged *kernel) {
+    tg_builder *builder = kernel->generator->builder;
+    return kernel->is_shallow ? tg_tile_number(builder, TG_BOOL, 1)
+                              : tg_tile_binary(builder, TG_LE, kernel->end_of_part, kernel->chunk.end);
+}
+
 // Adding whole chunks to the totals keeps long sums accurate.
 static void compute_tile(const staged *kernel, tg_value *row, tg_value *column) {
     tg_generator *generator = kernel->generator;
     tg_builder *builder = generator->builder;
-    tg_product_tile tile = {kernel->batch,
+    tg_product_tile tile = {kernel->batch, kernel->rows.axes,
                             TG_SHAPE(kernel->blocking.rows, kernel->blocking.columns),
                             tg_generate_add(generator, kernel->rows.first, row),
                             tg_generate_add(generator, kernel->columns.first, column)};
-    tg_value *is_last =
-        kernel->is_shallow ? tg_tile_number(builder, TG_BOOL, 1)
-                           : tg_tile_binary(builder, TG_LE, kernel->end_of_part, kernel->chunk.end);
+    tg_value *is_last = is_last_chunk(kernel);
     tg_op *branch = tg_tile_begin_if(builder, is_last);
     tg_epilogue_prefetch(&tile);
     tg_tile_end(builder, branch, NULL, 0);
@@ -233,27 +240,25 @@ static void compute_tile(const staged *kernel, tg_value *row, tg_value *column) 
     tg_tile_end(builder, branch, NULL, 0);
 }
 
+// Going down a panel keeps it in the nearest cache. But the last chunk goes along the rows, as the
+// epilogue's memory does.
 static void multiply_chunk(const staged *kernel) {
     tg_generator *generator = kernel->generator;
     const tg_blocking *blocking = &kernel->blocking;
-    tg_value *tiles = tg_generate_mul(
-        generator, tg_generate_ceil_div(generator, kernel->rows.count, blocking->rows),
-        tg_generate_ceil_div(generator, kernel->columns.count, blocking->columns));
-    // The operand of the outer loop stays in the nearest cache.
-    tg_value *counts[] = {kernel->rows.count, kernel->columns.count};
-    int64_t steps[] = {blocking->rows, blocking->columns};
-    int outer = kernel->is_shallow ? 0 : 1;
-    tg_op *loops[2];
-    tg_value *tile = tg_tile_index(generator->builder, 0);
-    for (int i = 0; i < 2; i++) {
-        int axis = i ^ outer;
-        loops[axis] = tg_generate_begin_loop(generator, NULL, counts[axis], steps[axis], tile);
-        tile = tg_tile_loop_carried(loops[axis], 0);
-    }
+    tg_value *down = tg_generate_ceil_div(generator, kernel->rows.count, blocking->rows);
+    tg_value *across = tg_generate_ceil_div(generator, kernel->columns.count, blocking->columns);
+    tg_value *tiles = tg_generate_mul(generator, down, across);
+    tg_value *is_last = is_last_chunk(kernel);
+    tg_value *inner_count = tg_tile_ternary(generator->builder, TG_SELECT, is_last, across, down);
+    tg_op *loop = tg_generate_begin_loop(generator, NULL, tiles, 1, NULL);
+    tg_value *tile = tg_tile_loop_index(loop);
+    tg_value *outer = tg_generate_div(generator, tile, inner_count);
+    tg_value *inner = tg_generate_sub(generator, tile, tg_generate_mul(generator, outer, inner_count));
+    tg_value *row = tg_tile_ternary(generator->builder, TG_SELECT, is_last, outer, inner);
+    tg_value *panel = tg_tile_ternary(generator->builder, TG_SELECT, is_last, inner, outer);
     work_ahead(kernel, tile, tiles);
-    compute_tile(kernel, tg_tile_loop_index(loops[0]), tg_tile_loop_index(loops[1]));
-    tile = tg_generate_end_loop(generator, loops[1 - outer], tg_generate_plus(generator, tile, 1));
-    tg_generate_end_loop(generator, loops[outer], tile);
+    compute_tile(kernel, tg_generate_times(generator, row, blocking->rows), tg_generate_times(generator, panel, blocking->columns));
+    tg_generate_end_loop(generator, loop, NULL);
 }
 
 static void stage_first_chunk(const staged *kernel) {
@@ -300,8 +305,7 @@ static void choose_blocks(staged *kernel) {
     int64_t tiles[] = {kernel->blocking.rows, kernel->blocking.columns};
     int64_t threads = generator->target->threads;
     for (int halved = 0; halved <= 2; halved++) {
-        int64_t programs =
-            tg_size_estimate(tg_generate_elements(generator, &kernel->formula->batch));
+        int64_t programs = tg_size_estimate(tg_size_mul(tg_generate_elements(generator, &kernel->formula->batch), tg_generate_elements(generator, &kernel->outer_rows)));
         for (int i = 0; i < 2; i++) {
             tg_size extent = tg_generate_elements(generator, sides[i]->axes);
             sides[i]->most = block_length(extent, tiles[i], i < halved ? LEAST_BLOCK : BLOCK);
@@ -333,6 +337,23 @@ static void give_stage(const staged *kernel, side *along) {
                                      tg_round_up(along->most, lanes));
 }
 
+// The rows of a filter's gradient are several runs of a's memory. To be staged, a block must lie in
+// one of them.
+static void split_rows(staged *kernel) {
+    const tg_axes *rows = &kernel->formula->rows;
+    kernel->inner_rows = *rows;
+    for (int first = 0; first < rows->count; first++) {
+        tg_axes inner = tg_axes_among(rows, ~tg_axes_set(&kernel->outer_rows));
+        if (runs_along(kernel, kernel->rows.operand, &inner) &&
+            tg_size_estimate(tg_generate_elements(kernel->generator, &inner)) >= LEAST_RUN) {
+            kernel->inner_rows = inner;
+            return;
+        }
+        tg_axes_append(&kernel->outer_rows, rows->at[first]);
+    }
+    kernel->outer_rows.count = 0;
+}
+
 void tg_generate_staged(tg_generator *generator) {
     const tg_formula *formula = generator->formula;
     tg_size depth = tg_generate_elements(generator, &formula->product.depth);
@@ -341,13 +362,14 @@ void tg_generate_staged(tg_generator *generator) {
         .formula = formula,
         .dtype = formula->product.result->dtype,
         .batch = tg_site_begin(generator),
-        .rows = {.operand = formula->product.a, .axes = &formula->rows},
+        .rows = {.operand = formula->product.a, .axes = &kernel.inner_rows},
         .columns = {.operand = formula->product.b, .axes = &formula->columns},
         .chunk = tg_depth_of(generator),
         .is_shallow = tg_size_is_constant(depth, NULL) && tg_size_estimate(depth) <= CHUNK,
     };
     kernel.blocking =
         tg_blocking_choose_tile(generator, tg_generate_elements(generator, &kernel.chunk.run));
+    split_rows(&kernel);
     choose_blocks(&kernel);
 
     tg_size each = tg_size_div(tg_generate_elements(generator, &formula->batch), formula->parts);
@@ -355,7 +377,8 @@ void tg_generate_staged(tg_generator *generator) {
     tg_value *number = tg_generate_mul(generator, part, tg_generate_argument(generator, each));
     number = tg_generate_add(generator, number, tg_generate_grid_axis(generator, each));
     tg_site_fix(kernel.batch, &formula->batch, number);
-    bool is_whole = take_block(generator, &kernel.rows);
+    tg_site_fix(kernel.batch, &kernel.outer_rows, tg_generate_grid_axis(generator, tg_generate_elements(generator, &kernel.outer_rows)));
+    bool is_whole = take_block(generator, &kernel.rows) && kernel.outer_rows.count == 0;
     is_whole &= take_block(generator, &kernel.columns);
     if (kernel.is_shallow && is_whole && formula->batch.count > 0) {
         kernel.next_batch = tg_site_begin(generator);
