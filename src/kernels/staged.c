@@ -197,15 +197,25 @@ static tg_value *multiply_tile(const staged *kernel, tg_value *row, tg_value *co
     return tg_depth_end(generator, &step, tg_tile_dot(generator->builder, a, b, step.carried));
 }
 
+// The two stages are filled by different halves of the tiles. Together their prefetches would take
+// all of the core's buffers for misses, and the copies would wait for main memory after all.
 static void work_ahead(const staged *kernel, tg_value *tile, tg_value *tiles) {
-    const side *sides[] = {&kernel->rows, &kernel->columns};
-    for (int i = 0; i < 2; i++) {
-        if (kernel->next_batch) {
-            prefetch_next_batch(kernel, sides[i], tile, tiles);
-        } else if (!kernel->is_shallow && sides[i]->stage.memory) {
-            stage_ahead(kernel, sides[i], tile, tiles);
-        }
+    tg_generator *generator = kernel->generator;
+    if (kernel->next_batch) {
+        prefetch_next_batch(kernel, &kernel->rows, tile, tiles);
+        prefetch_next_batch(kernel, &kernel->columns, tile, tiles);
     }
+    if (kernel->is_shallow) {
+        return;
+    }
+    tg_value *half = tg_generate_ceil_div(generator, tiles, 2);
+    if (kernel->rows.stage.memory) {
+        stage_ahead(kernel, &kernel->rows, tile, half);
+    }
+    tg_value *later = tg_generate_sub(generator, tile, tg_generate_sub(generator, tiles, half));
+    tg_op *branch = tg_tile_begin_if(generator->builder, tg_tile_binary(generator->builder, TG_LE, tg_tile_index(generator->builder, 0), later));
+    stage_ahead(kernel, &kernel->columns, later, half);
+    tg_tile_end(generator->builder, branch, NULL, 0);
 }
 
 static tg_value *is_last_chunk(const staged *kernel) {
