@@ -150,8 +150,10 @@ static void multiply_block(matmul *kernel, tg_value *totals) {
                         tg_generate_argument(generator, kernel->blocking.panels_each));
     tg_op *panels = tg_generate_begin_loop(generator, kernel->first_panel, end_panel, 1, NULL);
     tg_value *panel = tg_tile_loop_index(panels);
-    tg_product_tile tile = {kernel->batch, &kernel->formula->rows, TG_SHAPE(kernel->blocking.rows, kernel->blocking.columns),
-        tg_tile_loop_index(tiles), tg_generate_times(generator, panel, kernel->blocking.columns)};
+    tg_product_tile tile = {kernel->batch, &kernel->formula->rows,
+                            TG_SHAPE(kernel->blocking.rows, kernel->blocking.columns),
+                            tg_tile_loop_index(tiles),
+                            tg_generate_times(generator, panel, kernel->blocking.columns)};
     kernel->panel = view_panel(kernel, panel);
     if (totals) {
         multiply_tile(kernel, tile.row);

@@ -213,15 +213,18 @@ static void work_ahead(const staged *kernel, tg_value *tile, tg_value *tiles) {
         stage_ahead(kernel, &kernel->rows, tile, half);
     }
     tg_value *later = tg_generate_sub(generator, tile, tg_generate_sub(generator, tiles, half));
-    tg_op *branch = tg_tile_begin_if(generator->builder, tg_tile_binary(generator->builder, TG_LE, tg_tile_index(generator->builder, 0), later));
+    tg_op *branch = tg_tile_begin_if(
+        generator->builder,
+        tg_tile_binary(generator->builder, TG_LE, tg_tile_index(generator->builder, 0), later));
     stage_ahead(kernel, &kernel->columns, later, half);
     tg_tile_end(generator->builder, branch, NULL, 0);
 }
 
 static tg_value *is_last_chunk(const staged *kernel) {
     tg_builder *builder = kernel->generator->builder;
-    return kernel->is_shallow ? tg_tile_number(builder, TG_BOOL, 1)
-                              : tg_tile_binary(builder, TG_LE, kernel->end_of_part, kernel->chunk.end);
+    return kernel->is_shallow
+               ? tg_tile_number(builder, TG_BOOL, 1)
+               : tg_tile_binary(builder, TG_LE, kernel->end_of_part, kernel->chunk.end);
 }
 
 // Adding whole chunks to the totals keeps long sums accurate.
@@ -263,11 +266,13 @@ static void multiply_chunk(const staged *kernel) {
     tg_op *loop = tg_generate_begin_loop(generator, NULL, tiles, 1, NULL);
     tg_value *tile = tg_tile_loop_index(loop);
     tg_value *outer = tg_generate_div(generator, tile, inner_count);
-    tg_value *inner = tg_generate_sub(generator, tile, tg_generate_mul(generator, outer, inner_count));
+    tg_value *inner =
+        tg_generate_sub(generator, tile, tg_generate_mul(generator, outer, inner_count));
     tg_value *row = tg_tile_ternary(generator->builder, TG_SELECT, is_last, outer, inner);
     tg_value *panel = tg_tile_ternary(generator->builder, TG_SELECT, is_last, inner, outer);
     work_ahead(kernel, tile, tiles);
-    compute_tile(kernel, tg_generate_times(generator, row, blocking->rows), tg_generate_times(generator, panel, blocking->columns));
+    compute_tile(kernel, tg_generate_times(generator, row, blocking->rows),
+                 tg_generate_times(generator, panel, blocking->columns));
     tg_generate_end_loop(generator, loop, NULL);
 }
 
@@ -315,7 +320,9 @@ static void choose_blocks(staged *kernel) {
     int64_t tiles[] = {kernel->blocking.rows, kernel->blocking.columns};
     int64_t threads = generator->target->threads;
     for (int halved = 0; halved <= 2; halved++) {
-        int64_t programs = tg_size_estimate(tg_size_mul(tg_generate_elements(generator, &kernel->formula->batch), tg_generate_elements(generator, &kernel->outer_rows)));
+        int64_t programs =
+            tg_size_estimate(tg_size_mul(tg_generate_elements(generator, &kernel->formula->batch),
+                                         tg_generate_elements(generator, &kernel->outer_rows)));
         for (int i = 0; i < 2; i++) {
             tg_size extent = tg_generate_elements(generator, sides[i]->axes);
             sides[i]->most = block_length(extent, tiles[i], i < halved ? LEAST_BLOCK : BLOCK);
@@ -387,7 +394,9 @@ void tg_generate_staged(tg_generator *generator) {
     tg_value *number = tg_generate_mul(generator, part, tg_generate_argument(generator, each));
     number = tg_generate_add(generator, number, tg_generate_grid_axis(generator, each));
     tg_site_fix(kernel.batch, &formula->batch, number);
-    tg_site_fix(kernel.batch, &kernel.outer_rows, tg_generate_grid_axis(generator, tg_generate_elements(generator, &kernel.outer_rows)));
+    tg_site_fix(
+        kernel.batch, &kernel.outer_rows,
+        tg_generate_grid_axis(generator, tg_generate_elements(generator, &kernel.outer_rows)));
     bool is_whole = take_block(generator, &kernel.rows) && kernel.outer_rows.count == 0;
     is_whole &= take_block(generator, &kernel.columns);
     if (kernel.is_shallow && is_whole && formula->batch.count > 0) {
