@@ -1,11 +1,14 @@
 // Asks the eager context for a function. A TensorFlow that lacks the means just has none.
 #include "tensorflow/functions.h"
 
-#include "tensorflow/abi.h"
+#include "tensorflow/eager_abi.h"
 
-typedef struct TFE_Context TFE_Context;
-typedef TFE_Context *get_context_function(void);
-typedef void get_definition_function(TFE_Context *, const char *, TF_Buffer *, TF_Status *);
+typedef struct eager_abi {
+#define X(name, result, parameters) result(*name) parameters; // NOLINT(bugprone-macro-parentheses)
+    TG_EAGER_FUNCTIONS(X)
+#undef X
+    TFE_Context *(*get_context)(void);
+} eager_abi;
 
 typedef struct copying {
     tg_arena *arena;
@@ -20,20 +23,34 @@ static void copy(void *context) {
     job->result = tg_bytes_of_text(&text);
 }
 
-tg_bytes tg_functions_find(tg_arena *arena, const char *name) {
+static bool load(eager_abi *out_abi) {
     // tensorflow::GetCEagerContext(), which the C API has no word for.
-    get_context_function *get_context =
-        (get_context_function *)tg_abi_find("_ZN10tensorflow16GetCEagerContextEv");
-    get_definition_function *get_definition =
-        (get_definition_function *)tg_abi_find("TFE_ContextGetFunctionDef");
-    TFE_Context *context = get_context && get_definition ? get_context() : NULL;
+    out_abi->get_context =
+        (__typeof__(out_abi->get_context))tg_abi_find("_ZN10tensorflow16GetCEagerContextEv");
+    bool is_whole = out_abi->get_context;
+#define X(name, result, parameters)                                                                \
+    out_abi->name = (__typeof__(out_abi->name))tg_abi_find(#name);                                 \
+    is_whole = is_whole && out_abi->name;
+    TG_EAGER_FUNCTIONS(X)
+#undef X
+    return is_whole;
+}
+
+tg_bytes tg_functions_find(tg_arena *arena, const char *name) {
+    eager_abi abi;
+    TFE_Context *context = load(&abi) ? abi.get_context() : NULL;
     if (!context) {
         return (tg_bytes){0};
     }
 
     TF_Status *status = tg_tf.NewStatus();
     TF_Buffer *buffer = tg_tf.NewBuffer();
-    get_definition(context, name, buffer, status);
+    // This takes a reference, so another thread may drop the function meanwhile.
+    TF_Function *function = abi.TFE_ContextGetFunction(context, name, status);
+    if (tg_tf.GetCode(status) == TF_OK) {
+        abi.TF_FunctionToFunctionDef(function, buffer, status);
+        abi.TF_DeleteFunction(function);
+    }
     copying job = {.arena = arena, .buffer = buffer};
     tg_status failure = tg_tf.GetCode(status) == TF_OK ? tg_arena_run(arena, copy, &job) : NULL;
     tg_tf.DeleteBuffer(buffer);

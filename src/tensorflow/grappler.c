@@ -31,6 +31,10 @@ typedef struct rewriting {
     TF_GraphProperties *properties;
     TG_LIST(TF_Buffer *) buffers;
     TF_Buffer result;
+
+    // What earlier attempts have shown.
+    tg_map closed; // The names of calls that were opened in vain.
+    bool doubts_loops;
 } rewriting;
 
 static void check(rewriting *job) {
@@ -175,13 +179,19 @@ static tg_flow *read_flow(rewriting *job) {
     return tg_flow_create(&job->arena, job->graph, &preserved, &fetched);
 }
 
-// False if a call was opened in vain, which is then among the `closed`.
-static bool find_clusters(rewriting *job, tg_flow *flow, bool opens_calls, tg_map *closed) {
+// False if the flow was built on a hope that has failed, which the next attempt will not share.
+static bool find_clusters(rewriting *job, tg_flow *flow, bool opens_calls) {
+    tg_map *closed = &job->closed;
+    flow->doubts_loops = job->doubts_loops;
     infer_types(job, flow);
     if (opens_calls) {
         tg_flow_open_calls(flow, tg_functions_find, closed);
     }
     tg_flow_cluster(flow, job->settings->cluster);
+    if (!job->doubts_loops && !tg_flow_loops_keep_ranks(flow)) {
+        job->doubts_loops = true;
+        return false;
+    }
     if (!tg_flow_check_calls(flow, closed)) {
         return false;
     }
@@ -193,14 +203,13 @@ static bool find_clusters(rewriting *job, tg_flow *flow, bool opens_calls, tg_ma
 
 static void rewrite(void *context) {
     rewriting *job = context;
-    tg_map closed = {0};
     tg_flow *flow = NULL;
     for (int attempt = 0; !flow; attempt++) {
         flow = read_flow(job);
         if (!tg_flow_screen(flow)) {
             return;
         }
-        flow = find_clusters(job, flow, attempt < MAX_ATTEMPTS_WITH_CALLS, &closed) ? flow : NULL;
+        flow = find_clusters(job, flow, attempt < MAX_ATTEMPTS_WITH_CALLS) ? flow : NULL;
     }
 
     tg_flow_report(flow);

@@ -1,4 +1,4 @@
-// Opens the calls of functions that are one convolution, or its gradients, compiled with XLA.
+// Opens Keras' calls of functions that are one convolution, or its gradients, compiled with XLA.
 //
 // Keras makes these for the grouped and channels-first convolutions that TensorFlow's own CPU
 // kernels refuse. An opened call is therefore good only if its convolutions all end up in clusters.
@@ -23,6 +23,11 @@ enum {
 enum {
     MAX_BODY_NODES = 128
 };
+
+// TensorFlow puts a Python function's name into those of its traces and their gradients. The last
+// is Keras 2's. A function of another name is the user's own, who has asked for XLA.
+static const char *const keras_names[] = {"__conv_xla_", "__run_conv_",
+                                          "__jit_compiled_convolution_op_"};
 
 typedef enum part {
     FOREIGN,
@@ -287,6 +292,14 @@ static bool is_compiled_call(const tg_flow_node *node) {
            tg_flow_is_on_local_cpu(node);
 }
 
+static bool is_of_keras(const char *name) {
+    bool is_found = false;
+    for (int i = 0; i < TG_COUNT_OF(keras_names); i++) {
+        is_found |= strstr(name, keras_names[i]) != NULL;
+    }
+    return is_found;
+}
+
 static bool fits(const tg_flow_node *call, const function *body) {
     return body->parameters.count == call->def->data_input_count &&
            body->results.count >= call->outputs.count &&
@@ -299,7 +312,8 @@ static void try_call(tg_flow *flow, tg_flow_node *call, tg_function_finder *find
     tg_arena *arena = flow->arena;
     tg_bytes callee =
         tg_wire_find(arena, tg_attribute_value(call->def, "f"), ATTRIBUTE_FUNCTION).bytes;
-    tg_bytes definition = find(arena, name_in(arena, callee));
+    const char *name = name_in(arena, callee);
+    tg_bytes definition = is_of_keras(name) ? find(arena, name) : (tg_bytes){0};
     tg_bytes signature = tg_wire_find(arena, definition, FUNCTION_SIGNATURE).bytes;
     if (signature.size > 0 && tg_map_get(signatures, signature.data, signature.size)) {
         function body = parse_function(arena, definition);

@@ -110,6 +110,7 @@ typedef struct tg_flow {
     TG_LIST(tg_opened) opened;
     bool is_session;
     bool has_hidden_shapes; // Some that TensorFlow could not infer are known here.
+    bool doubts_loops;      // One is known to change the rank of a variable.
     int added_count;        // Of nodes.
 } tg_flow;
 

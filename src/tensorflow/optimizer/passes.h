@@ -15,11 +15,14 @@ bool tg_flow_screen(tg_flow *flow);
 typedef tg_bytes tg_function_finder(tg_arena *arena, const char *name);
 
 // This and the next need the dtypes and shapes of the tensors. Puts its body in the place of each
-// call that has XLA compile one convolution, but for the calls whose names are in `closed`.
+// call by which Keras has XLA compile one convolution, but for those whose names are in `closed`.
 void tg_flow_open_calls(tg_flow *flow, tg_function_finder *find, const tg_map *closed);
 
 // Makes the groups, each with its cluster.
 void tg_flow_cluster(tg_flow *flow, tg_cluster_mode mode);
+
+// False if a loop hands back a value of another rank than the groups were made for.
+bool tg_flow_loops_keep_ranks(const tg_flow *flow);
 
 // Leaves a group's members to TensorFlow after all.
 void tg_flow_group_dissolve(tg_flow_group *group, const char *refusal);

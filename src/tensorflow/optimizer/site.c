@@ -34,6 +34,7 @@ typedef struct analysis {
     tg_arena *arena;
     tg_map conditions; // By their events.
     tg_map events;     // Conditions of one event, by cause.
+    tg_map forks;      // The condition of a two-way Switch, by those of its outputs.
     tg_map sites;
     tg_condition always;
 } analysis;
@@ -103,6 +104,31 @@ static tg_condition enter(analysis *state, const tg_flow_node *node) {
     return event(state, frame, is_constant ? EACH_ITERATION : FIRST_ITERATION);
 }
 
+static tg_condition take(analysis *state, const tg_flow_node *node, int port) {
+    return both(state, node->control.condition, event(state, node->inputs.items[1]->origin, port));
+}
+
+static void branch(analysis *state, const tg_flow_node *node) {
+    TG_FOR_EACH (output, &node->outputs) {
+        (*output)->condition = take(state, node, (*output)->port);
+    }
+    for (int port = 0; port < 2 && strcmp(node->def->op, "_SwitchN") != 0; port++) {
+        tg_condition ways[] = {take(state, node, port), take(state, node, 1 - port)};
+        tg_map_put(state->arena, &state->forks, (const void *)ways, sizeof ways,
+                   (void *)node->control.condition);
+    }
+}
+
+// One of a Switch's two ways is always taken. So if neither waits for anything more, their Merge
+// runs whenever the Switch does. Gives that condition, or NULL.
+static tg_condition rejoin(const analysis *state, const tg_flow_node *node) {
+    if (node->inputs.count != 2 || node->def->data_input_count != 2) {
+        return NULL;
+    }
+    tg_condition ways[] = {node->inputs.items[0]->condition, node->inputs.items[1]->condition};
+    return tg_map_get(&state->forks, (const void *)ways, sizeof ways);
+}
+
 // A Merge is live if any input is. Those of one `cond` have inputs of the same conditions, and so
 // come to share an event.
 static tg_condition merge(analysis *state, const tg_flow_node *node) {
@@ -110,6 +136,10 @@ static tg_condition merge(analysis *state, const tg_flow_node *node) {
         if (tg_flow_is_back_edge(*input, node)) {
             return event(state, node->frame, EACH_ITERATION);
         }
+    }
+    tg_condition before = rejoin(state, node);
+    if (before) {
+        return before;
     }
     tg_condition common = node->inputs.items[0]->condition;
     tg_condition any = event(state, state, node->def->data_input_count);
@@ -175,10 +205,9 @@ void tg_flow_find_sites(tg_flow *flow) {
         node->control.condition = condition;
         TG_FOR_EACH (output, &node->outputs) {
             (*output)->condition = condition;
-            if (node->role == TG_ROLE_SWITCH) {
-                tg_condition taken = event(&state, node->inputs.items[1]->origin, (*output)->port);
-                (*output)->condition = both(&state, condition, taken);
-            }
+        }
+        if (node->role == TG_ROLE_SWITCH) {
+            branch(&state, node);
         }
     }
 }

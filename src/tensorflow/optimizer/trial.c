@@ -66,7 +66,7 @@ static void check_outputs(tg_arena *arena, tg_flow_node *node, const tg_nodes *v
     }
     TG_FOR_EACH (output, &node->outputs) {
         int port = (*output)->port;
-        if ((*output)->is_used && (port >= values->count || !values->items[port])) {
+        if ((*output)->is_used && port >= values->count) {
             tg_arena_fail(arena, TG_UNIMPLEMENTED, "its output %d is used", port);
         }
     }
@@ -126,14 +126,15 @@ static bool hands_on(const tg_flow_node *node) {
                                  node->role == TG_ROLE_EXIT);
 }
 
-// Where TensorFlow lost track of the shapes, a loop is taken to keep them. Should it not, the
-// cluster is rebuilt when it runs.
+// Where TensorFlow lost track of the shapes, a loop is taken to keep them. The ranks are checked
+// afterwards, and for other extents the cluster is rebuilt when it runs.
 static tg_shape_def find_common_shape(const tg_flow *flow, const tg_flow_node *node) {
+    bool trusts_loops = flow->has_hidden_shapes && !flow->doubts_loops;
     tg_shape_def common = tg_shape_def_without_symbols(node->inputs.items[0]->shape);
     for (int i = 0; i < (node->role == TG_ROLE_MERGE ? node->def->data_input_count : 1); i++) {
         const tg_flow_tensor *input = node->inputs.items[i];
         bool is_back_edge = tg_flow_is_back_edge(input, node);
-        if (is_back_edge ? !flow->has_hidden_shapes : input->shape.rank != common.rank) {
+        if (is_back_edge ? !trusts_loops : input->shape.rank != common.rank) {
             common.rank = TG_UNKNOWN_RANK;
         }
         for (int axis = 0; !is_back_edge && axis < common.rank; axis++) {
@@ -170,4 +171,21 @@ bool tg_flow_try_import(tg_flow *flow) {
         }
     }
     return all_passed;
+}
+
+bool tg_flow_loops_keep_ranks(const tg_flow *flow) {
+    TG_FOR_EACH (node, &flow->nodes) {
+        for (int i = 0; (*node)->outputs.count > 0 && i < (*node)->def->data_input_count; i++) {
+            const tg_flow_tensor *input = (*node)->inputs.items[i];
+            if (!tg_flow_is_back_edge(input, *node)) {
+                continue;
+            }
+            int assumed = (*node)->outputs.items[0]->shape.rank;
+            int next = input->node->inputs.items[0]->shape.rank;
+            if (assumed != TG_UNKNOWN_RANK && next != TG_UNKNOWN_RANK && assumed != next) {
+                return false;
+            }
+        }
+    }
+    return true;
 }

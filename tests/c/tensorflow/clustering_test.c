@@ -192,6 +192,15 @@ TEST(branches_stay_apart) {
     CHECK_STRING(groups_of(optimize(&s).flow, "a d no yes too"), "AABCC");
 }
 
+TEST(what_follows_whole_branches_is_one_cluster_again) {
+    sketch s = draw(arena, "x _Arg; p _Arg; q _Arg; s Switch x p; t Switch x q; u Switch x q; "
+                           "no Neg s; m Merge no s:1; n Merge t:1 t; half Merge s t:1; "
+                           "got CollectiveBcastRecvV2 u; late Merge got u:1; "
+                           "a Tanh m; e Exp x; f Opaque e; b Mul n f; c Mul half f; d Mul late f; "
+                           "r1 _Retval a; r2 _Retval b; r3 _Retval c; r4 _Retval d");
+    CHECK_STRING(groups_of(optimize(&s).flow, "a b c d"), "AABC");
+}
+
 TEST(loops_have_clusters_and_weights) {
     sketch s = draw(arena, "x _Arg; p _Arg; w ReadVariableOp p; a Tanh x; "
                            "ex Enter x; ea Enter a; ew Enter w; ep Enter p; "

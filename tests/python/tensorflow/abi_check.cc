@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 #include "tensorflow/c/c_api_experimental.h"
+#include "tensorflow/c/eager/c_api_experimental.h"
 #include "tensorflow/c/experimental/grappler/grappler.h"
 #include "tensorflow/c/kernels.h"
 #include "tensorflow/c/ops.h"
@@ -14,12 +15,17 @@ using TF_Bool = their_bool;
 
 namespace ours {
 #include "tensorflow/abi.h"
-}
+#include "tensorflow/eager_abi.h"
+} // namespace ours
 
 // Out here, the types in the list are TensorFlow's own.
 #define X(name, result, parameters)                                                                \
     static_assert(std::is_same_v<decltype(TF_##name), result parameters>, #name);
 TG_TENSORFLOW_FUNCTIONS(X)
+#undef X
+#define X(name, result, parameters)                                                                \
+    static_assert(std::is_same_v<decltype(name), result parameters>, #name);
+TG_EAGER_FUNCTIONS(X)
 
 #define SAME_SIZE(type) static_assert(sizeof(ours::type) == sizeof(type))
 #define SAME_VALUE(our_name, name) static_assert(int(our_name) == int(name))

@@ -67,23 +67,51 @@ def test_a_convolution_in_a_loop_sees_the_updates_before_it():
     compare(function, normal(2, 4, 3, 3), left={"AssignVariableOp"})
 
 
-def test_what_cannot_be_clustered_stays_with_xla():
+def test_a_users_function_and_what_cannot_be_clustered_stay_with_xla():
     kernel = normal(1, 1, 4, 4)
 
     def convolve(x):
         return tf.nn.conv2d(x, kernel, 1, "VALID", "NCHW")
 
-    alone = tf.function(convolve, jit_compile=True)
-    larger = tf.function(lambda x: tf.tanh(convolve(x)), jit_compile=True)
+    def _conv_xla(x, activation=tf.identity):  # As Keras names its own.
+        return activation(convolve(x))
+
+    users, like_keras = (tf.function(each, jit_compile=True) for each in (convolve, _conv_xla))
 
     @tf.function(input_signature=[tf.TensorSpec((2, 4, 3, 3)), tf.TensorSpec(None)])
     def function(x, of_unknown_rank):
-        return tf.exp(alone(x)), larger(x), alone(of_unknown_rank)
+        return like_keras(x), users(x), like_keras(x, tf.tanh), like_keras(of_unknown_rank), -x
 
     run = compare(function, normal(2, 4, 3, 3), normal(1, 4, 2, 2), left=CALLS)
-    assert run.left.total() == 2
+    assert run.left.total() == 3
 
 
+@pytest.mark.full
+def test_the_convolutions_of_a_saved_model_are_opened(tmp_path):
+    model = keras.Sequential([keras.Input((6, 6, 4)), layers.Conv2D(4, 3, groups=2)])
+    model(normal(2, 6, 6, 4))
+    model.export(tmp_path, verbose=False)
+    loaded = tf.saved_model.load(str(tmp_path))
+    compare(loaded.serve, normal(2, 6, 6, 4))
+
+
+def test_a_loop_behind_a_convolution_may_change_its_rank():
+    layer = layers.Conv2D(4, 1, groups=2)
+    layer.build((1, 2, 2, 4))
+
+    @tf.function
+    def function(x):
+        y = layer(x)
+        for _ in tf.range(5):
+            tf.autograph.experimental.set_loop_options(shape_invariants=[(y, tf.TensorShape(None))])
+            y = tf.tanh(tf.expand_dims(y, 0))
+        return y
+
+    run = compare(function, normal(1, 2, 2, 4), left={"ExpandDims", "Tanh"})
+    assert "Tanh" in run.left
+
+
+@pytest.mark.full
 def test_a_convolution_that_does_not_pay_stays_with_xla():
     run_script(
         """

@@ -58,6 +58,7 @@ def test_predict():
     compare(lambda x: model.predict(x, batch_size=4, verbose=0), normal(9, 6, 6, 3))
 
 
+@pytest.mark.full
 def test_fit_tracks_stock():
     images, labels = normal(10, 6, 6, 3), np.arange(10) % 5
 

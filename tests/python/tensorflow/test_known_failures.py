@@ -179,12 +179,14 @@ def test_no_device_is_listed_that_keras_would_take_for_a_gpu():
     compare(lambda x: model.predict(x, verbose=0), normal(3, 4), left=None)
 
 
+@pytest.mark.full
 def test_a_default_gru_trains_on_an_embedding():
     tokens = np.random.default_rng(0).integers(0, 11, (8, 3), np.int32)
     run = assert_fit_tracks_stock(lambda: [layers.Embedding(11, 8), layers.GRU(8)], tokens)
     assert not any("Cudnn" in op for op in run.left)
 
 
+@pytest.mark.full
 def test_a_grouped_convolution_trains():
     def make_layers():
         return [layers.Conv2D(4, 1), layers.Conv2D(6, 3, groups=2)]

@@ -1,7 +1,7 @@
 """v1 Sessions: feeds, fetches, reference variables and ops that wait."""
 
 import pytest
-from support import assert_close, np, run_session, tf
+from support import assert_close, counting, np, run_session, run_stock, tf
 
 v1 = tf.compat.v1
 
@@ -45,6 +45,28 @@ def test_the_next_run_uses_the_new_weights(session, use_resource):
         for _ in range(2):
             check(session, y, {x: data}, data @ np.tanh(weights + count))
         session.run(step)
+
+
+@pytest.mark.parametrize("use_resource", [pytest.param(False, marks=pytest.mark.full), True])
+def test_a_v1_optimizer_trains_as_in_stock(use_resource):
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder(tf.float32, (None, 8))
+        kernel = v1.Variable(normal(8, 8), use_resource=use_resource)
+        loss = tf.reduce_mean(tf.square(tf.tanh(x @ kernel) - x))
+        step = v1.train.AdamOptimizer(0.1, epsilon=0.01).minimize(loss)
+        start = v1.global_variables_initializer()
+
+    def train():
+        with v1.Session(graph=graph) as session:
+            session.run(start)
+            for rows in (3, 1, 5):
+                session.run(step, {x: normal(rows, 8)})
+            return session.run(kernel)
+
+    expected = run_stock(train)
+    with counting() as run:
+        assert_close(train(), expected)
+    run.assert_tegula_ran()
 
 
 def test_a_read_of_a_reference_variable_sees_a_later_update(session):

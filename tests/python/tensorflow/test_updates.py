@@ -4,7 +4,17 @@ import concurrent.futures
 import functools
 
 import pytest
-from support import assert_close, compare, counting, np, run_stock, run_tegula, stock, tf
+from support import (
+    assert_close,
+    compare,
+    counting,
+    np,
+    run_script,
+    run_stock,
+    run_tegula,
+    stock,
+    tf,
+)
 
 keras = tf.keras
 layers = keras.layers
@@ -67,6 +77,69 @@ def test_a_step_of_fit_is_one_cluster(name):
     count = sum(len(node.attr["Tout"].list.type) > 2 for node in run.clusters)
     # Adagrad picks an embedding's rows with Where, whose shape depends on the data.
     assert count == (2 if name == "adagrad" else 1), run.left
+
+
+def adam(rate=0.01, **options):
+    return keras.optimizers.Adam(rate, epsilon=0.01, **options)
+
+
+def warm_up():
+    return keras.optimizers.schedules.CosineDecay(0.01, 10, warmup_target=0.02, warmup_steps=1)
+
+
+# An optimizer, and the clusters of its step that hold work on the variables.
+OPTIONS = {
+    "decay under a schedule": (lambda: adam(warm_up(), weight_decay=0.1), 2),
+    "average": (lambda: adam(use_ema=True, ema_overwrite_frequency=2), 2),
+    "accumulation": (lambda: adam(gradient_accumulation_steps=2), 3),
+    "clipping": (lambda: adam(clipnorm=0.1), 1),
+    "loss scale": (lambda: keras.optimizers.LossScaleOptimizer(adam()), 2),
+}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.full] * ("decay" not in name)) for name in OPTIONS],
+)
+def test_no_option_of_an_optimizer_makes_a_cluster_for_each_variable(name):
+    make, expected = OPTIONS[name]
+    model = keras.Sequential([keras.Input((4,)), *(layers.Dense(4, "tanh") for _ in range(3))])
+    model.compile(make(), "mse")
+    model.optimizer.build(model.trainable_variables)
+    variables = model.variables + model.optimizer.variables
+    run = compare_with_state(
+        model.train_on_batch, variables, normal(8, 4), -normal(8, 4), left=None, tolerance=1e-4
+    )
+    # The small ones are a schedule's or a loss scale's own arithmetic.
+    count = sum(len(node.attr["Tout"].list.type) >= len(model.weights) for node in run.clusters)
+    assert count == expected
+    assert set(run.left) <= UPDATES
+
+
+@pytest.mark.full
+def test_variables_that_are_mirrored_on_two_devices():
+    run_script(
+        """
+        from support import tf
+
+        halves = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices()[0], halves)
+        from test_updates import adam, compare_with_state, keras, layers, normal, np
+
+        with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+            hidden = [layers.Dense(8, "tanh"), layers.BatchNormalization(), layers.Dense(8)]
+            model = keras.Sequential([keras.Input((8,)), *hidden])
+            model.compile(adam(weight_decay=0.1), "mse")
+            model.optimizer.build(model.trainable_variables)
+
+        def fit(x):
+            return np.array(model.fit(x, -x, 8, shuffle=False, verbose=0).history["loss"])
+
+        variables = model.variables + model.optimizer.variables
+        run = compare_with_state(fit, variables, normal(16, 8), left=None, tolerance=1e-3)
+        assert "MatMul" not in run.left
+        """
+    )
 
 
 @pytest.mark.compat
@@ -134,11 +207,13 @@ def test_other_effects_keep_their_place():
         variable.assign_add(x * 2)
         variable.scatter_add(tf.IndexedSlices(variable[:1] * 2, [2]))
         variable.assign_sub(variable * 0.5)
+        tf.raw_ops.ResourceApplyGradientDescent(var=variable.handle, alpha=0.5, delta=variable * x)
+        variable.assign_add(variable * 0.5)
         y = tf.ensure_shape(tf.numpy_function(meddle, [variable * 3], tf.float32), [4])
         variable.assign_add(y * 2)
         return variable * 7
 
-    left = UPDATES | {"ResourceScatterAdd", "PyFunc", "EnsureShape"}
+    left = UPDATES | {"ResourceScatterAdd", "ResourceApplyGradientDescent", "PyFunc", "EnsureShape"}
     compare_with_state(function, [variable], normal(4), left=left)
     assert_close(seen[2:], seen[:2])
 
