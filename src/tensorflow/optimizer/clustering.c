@@ -129,6 +129,7 @@ static void form_groups(tg_flow *flow, tg_cluster_mode mode) {
 }
 
 void tg_flow_cluster(tg_flow *flow, tg_cluster_mode mode) {
+    tg_flow_restore_sums(flow);
     tg_flow_narrow_reads(flow);
     tg_flow_follow_lists(flow);
     tg_flow_defer_updates(flow);

@@ -23,6 +23,10 @@ tg_flow_tensor *tg_flow_output(tg_arena *arena, tg_flow_node *node, int port) {
     return node->outputs.items[port];
 }
 
+bool tg_flow_is_op(const tg_flow_node *node, const char *op, int data_input_count) {
+    return strcmp(node->def->op, op) == 0 && node->def->data_input_count == data_input_count;
+}
+
 bool tg_flow_is_back_edge(const tg_flow_tensor *input, const tg_flow_node *user) {
     return input->node->role == TG_ROLE_NEXT_ITERATION && user->role == TG_ROLE_MERGE;
 }
@@ -301,13 +305,18 @@ static const tg_node_def *define(tg_arena *arena, const tg_text *message) {
     return tg_arena_copy(arena, &def, 1, sizeof def);
 }
 
+static const tg_node_def *define_op(tg_arena *arena, const char *name, const char *op,
+                                    const char *device, tg_bytes attributes) {
+    tg_text message = tg_node_def_start(arena, name, op, device);
+    tg_text_append(arena, &message, attributes.data, (int64_t)attributes.size);
+    return define(arena, &message);
+}
+
 tg_flow_node *tg_flow_add_node(tg_flow *flow, const tg_flow_node *near, const char *op,
                                tg_bytes attributes) {
     tg_arena *arena = flow->arena;
     const char *name = tg_arena_format(arena, "%s/tegula_%d", near->def->name, flow->added_count++);
-    tg_text message = tg_node_def_start(arena, name, op, near->def->device);
-    tg_text_append(arena, &message, attributes.data, (int64_t)attributes.size);
-    tg_flow_node *node = make_node(flow, define(arena, &message));
+    tg_flow_node *node = make_node(flow, define_op(arena, name, op, near->def->device, attributes));
     node->is_added = true;
     node->is_needed = true;
     return node;
@@ -350,6 +359,11 @@ void tg_flow_run_after(tg_arena *arena, tg_flow_node *node, tg_flow_node *earlie
     TG_PUSH(arena, &node->inputs, &earlier->control);
 }
 
+void tg_flow_redefine(tg_flow *flow, tg_flow_node *node, const char *op, tg_bytes attributes) {
+    node->def = define_op(flow->arena, node->def->name, op, node->def->device, attributes);
+    node->role = tg_role_of(op);
+}
+
 void tg_flow_make_no_op(tg_flow *flow, tg_flow_node *node) {
     tg_flow_tensors controls = {0};
     TG_FOR_EACH (input, &node->inputs) {
@@ -357,9 +371,7 @@ void tg_flow_make_no_op(tg_flow *flow, tg_flow_node *node) {
             TG_PUSH(flow->arena, &controls, *input);
         }
     }
-    tg_text message = tg_node_def_start(flow->arena, node->def->name, "NoOp", node->def->device);
-    node->def = define(flow->arena, &message);
-    node->role = TG_ROLE_NO_OP;
+    tg_flow_redefine(flow, node, "NoOp", (tg_bytes){0});
     node->inputs = controls;
     node->outputs = (tg_flow_tensors){0};
 }

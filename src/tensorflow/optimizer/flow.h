@@ -132,6 +132,9 @@ void tg_flow_move_output(tg_arena *arena, tg_flow_tensor *tensor, tg_flow_node *
 // Adds a control edge, unless it is there.
 void tg_flow_run_after(tg_arena *arena, tg_flow_node *node, tg_flow_node *earlier);
 
+// Gives the node another op, under its old name and with its old edges.
+void tg_flow_redefine(tg_flow *flow, tg_flow_node *node, const char *op, tg_bytes attributes);
+
 // Keeps the node's name and its control inputs. Its outputs must get no more use.
 void tg_flow_make_no_op(tg_flow *flow, tg_flow_node *node);
 
@@ -141,6 +144,7 @@ void tg_flow_relink(tg_flow *flow);
 // Makes the tensor if no edge has named it.
 tg_flow_tensor *tg_flow_output(tg_arena *arena, tg_flow_node *node, int port);
 
+bool tg_flow_is_op(const tg_flow_node *node, const char *op, int data_input_count);
 bool tg_flow_is_back_edge(const tg_flow_tensor *input, const tg_flow_node *user);
 
 // Whether its buffer cannot change while a reference to it is held. That is not so for a v1

@@ -2,18 +2,12 @@
 //
 // TensorFlow infers nothing about them, not even a rank. But a list is a value, so what was pushed
 // is found by following its edges backwards.
-#include <string.h>
-
 #include "tensorflow/optimizer/passes.h"
 
 // Of the versions of one list that are looked at. Two loops make about a dozen.
 enum {
     MAX_VERSIONS = 64
 };
-
-static bool is_op(const tg_flow_node *node, const char *op, int input_count) {
-    return strcmp(node->def->op, op) == 0 && node->def->data_input_count == input_count;
-}
 
 // How many of its first inputs may come out as this list, or -1 if it is of unknown making.
 static int count_earlier_versions(const tg_flow_tensor *list) {
@@ -28,10 +22,11 @@ static int count_earlier_versions(const tg_flow_tensor *list) {
     case TG_ROLE_MERGE:
         return node->def->data_input_count;
     case TG_ROLE_COMPUTE:
-        if (is_op(node, "TensorListPushBack", 2) || is_op(node, "TensorListPopBack", 2)) {
+        if (tg_flow_is_op(node, "TensorListPushBack", 2) ||
+            tg_flow_is_op(node, "TensorListPopBack", 2)) {
             return list->port == 0 ? 1 : -1;
         }
-        return is_op(node, "EmptyTensorList", 2) ? 0 : -1;
+        return tg_flow_is_op(node, "EmptyTensorList", 2) ? 0 : -1;
     default:
         return -1;
     }
@@ -49,7 +44,7 @@ static const tg_flow_tensor *find_pushed(tg_arena *arena, tg_flow_tensor *list) 
             continue;
         }
         int count = count_earlier_versions(version);
-        bool pushes = is_op(version->node, "TensorListPushBack", 2);
+        bool pushes = tg_flow_is_op(version->node, "TensorListPushBack", 2);
         if (count < 0 || visited.count > MAX_VERSIONS || (pushes && pushed)) {
             return NULL;
         }
@@ -119,7 +114,7 @@ static void describe_popped(tg_flow *flow, tg_flow_node *pop) {
     pop->outputs.items[1]->shape = tg_shape_def_without_symbols(pop->pushed->shape);
 
     const tg_flow_node *maker = pop->pushed->node;
-    if (is_op(maker, "Shape", 1) && !maker->may_be_fed && pop->pushed->dtype == TG_I32 &&
+    if (tg_flow_is_op(maker, "Shape", 1) && !maker->may_be_fed && pop->pushed->dtype == TG_I32 &&
         maker->inputs.items[0]->shape.rank > 0) {
         restore_extents(flow, pop, &maker->inputs.items[0]->shape);
     }
@@ -129,7 +124,7 @@ static void describe_popped(tg_flow *flow, tg_flow_node *pop) {
 static void describe_item(tg_flow *flow, const tg_flow_node *get) {
     const tg_flow_node *maker = get->inputs.items[2]->node;
     tg_shape_def *shape = &get->outputs.items[0]->shape;
-    if (shape->rank == TG_UNKNOWN_RANK && is_op(maker, "Shape", 1) && !maker->may_be_fed) {
+    if (shape->rank == TG_UNKNOWN_RANK && tg_flow_is_op(maker, "Shape", 1) && !maker->may_be_fed) {
         *shape = tg_shape_def_without_symbols(maker->inputs.items[0]->shape);
         flow->has_hidden_shapes |= shape->rank != TG_UNKNOWN_RANK;
     }
@@ -142,9 +137,9 @@ void tg_flow_follow_lists(tg_flow *flow) {
         if (node->may_be_fed || !node->is_needed || !tg_flow_is_on_local_cpu(node)) {
             continue;
         }
-        if (is_op(node, "TensorListPopBack", 2) && node->outputs.count == 2) {
+        if (tg_flow_is_op(node, "TensorListPopBack", 2) && node->outputs.count == 2) {
             describe_popped(flow, node);
-        } else if (is_op(node, "TensorListGetItem", 3) && node->outputs.count == 1) {
+        } else if (tg_flow_is_op(node, "TensorListGetItem", 3) && node->outputs.count == 1) {
             describe_item(flow, node);
         }
     }

@@ -40,8 +40,7 @@ static bool is_zero(tg_arena *arena, const tg_flow_node *node) {
 
 // Nothing else waits for the read, so no write has to come between it and the lookup.
 static bool is_lookup(tg_arena *arena, const tg_flow_node *node, const tg_map *handles) {
-    if (strcmp(node->def->op, "GatherV2") != 0 || node->refusal ||
-        node->def->data_input_count != 3) {
+    if (!tg_flow_is_op(node, "GatherV2", 3) || node->refusal) {
         return false;
     }
     const tg_flow_tensor *table = node->inputs.items[0];

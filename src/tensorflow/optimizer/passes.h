@@ -46,6 +46,9 @@ tg_pieces tg_flow_rewrite(const tg_flow *flow);
 
 // The steps of `tg_flow_cluster`:
 
+// Undoes Grappler's accumulation of a large sum in a temporary variable.
+void tg_flow_restore_sums(tg_flow *flow);
+
 // Replaces the read of a whole table, and a gather from it, by one lookup where that saves a copy.
 void tg_flow_narrow_reads(tg_flow *flow);
 

@@ -323,6 +323,19 @@ TEST(a_session_forwards_nothing) {
     CHECK_STRING(groups_of(optimize(&s).flow, "a b"), "AB");
 }
 
+TEST(an_accumulation_is_a_sum_again_unless_it_is_watched) {
+    const char *sum = "x _Arg; o Opaque x; a Tanh x; b Exp x; v TemporaryVariable ^o; "
+                      "z ZerosLike a; i Assign v z; p AssignAdd i a; q AssignAdd i b; "
+                      "s DestroyTemporaryVariable i ^p ^q; c Neg s; r _Retval c";
+    sketch s = draw(arena, sum);
+    tg_flow *flow = optimize(&s).flow;
+    CHECK_STRING(groups_of(flow, "a b s c"), "AAAA");
+    CHECK_STRING(inputs_of(flow, "s"), "x ^o ");
+
+    add(&s, "watcher Opaque p");
+    CHECK_STRING(groups_of(optimize(&s).flow, "a b s c"), "AA-B");
+}
+
 TEST(each_cluster_takes_shapes_for_itself) {
     sketch s = draw(arena, "x _Arg; size Shape x; a Reshape x size; o Opaque a; b Reshape o size; "
                            "r _Retval b");

@@ -14,6 +14,7 @@ from support import (
     stock,
     tegula,
     tf,
+    watch,
 )
 
 keras = tf.keras
@@ -162,6 +163,20 @@ def test_the_gradient_of_a_recurrent_layer_is_clustered(layer):
     run = compare(function, normal(3, 5, 4), left=None)
     left = {op for op in run.left if "TensorList" not in op}
     assert left <= {"VariableShape", "ZerosLike", "AddN"}  # The last two on lists.
+
+
+@pytest.mark.compat
+def test_a_sum_that_grappler_takes_apart_to_save_memory_does_not_split():
+    @tf.function
+    def function(x):
+        table = x[:, None] * x
+        return tf.reduce_max(tf.add_n([tf.abs(table - i) for i in range(1, 5)]), 1)
+
+    x = normal(3600)
+    with stock(), watch() as run:
+        function(x)
+    assert "TemporaryVariable" in run.left
+    assert len(compare(function, x).clusters) == 1
 
 
 def test_shapes_stay_known_across_an_unsupported_op():
