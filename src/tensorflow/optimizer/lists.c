@@ -113,8 +113,9 @@ static void describe_popped(tg_flow *flow, tg_flow_node *pop) {
     flow->has_hidden_shapes = true;
     pop->outputs.items[1]->shape = tg_shape_def_without_symbols(pop->pushed->shape);
 
+    // No cluster could notice that these extents are wrong, as they may be after a session's feed.
     const tg_flow_node *maker = pop->pushed->node;
-    if (tg_flow_is_op(maker, "Shape", 1) && !maker->may_be_fed && pop->pushed->dtype == TG_I32 &&
+    if (tg_flow_is_op(maker, "Shape", 1) && !flow->is_session && pop->pushed->dtype == TG_I32 &&
         maker->inputs.items[0]->shape.rank > 0) {
         restore_extents(flow, pop, &maker->inputs.items[0]->shape);
     }
