@@ -56,6 +56,46 @@ static const tg_flow_tensor *find_pushed(tg_arena *arena, tg_flow_tensor *list) 
     return pushed;
 }
 
+static bool implies(const tg_shape_def *shape, const tg_shape_def *claim) {
+    bool holds = claim->rank == TG_UNKNOWN_RANK || claim->rank == shape->rank;
+    for (int axis = 0; holds && axis < claim->rank; axis++) {
+        holds = claim->extents[axis] < 0 || claim->extents[axis] == shape->extents[axis];
+    }
+    return holds;
+}
+
+// TensorFlow sometimes infers, for all iterations of a loop, the shape that a variable has in the
+// first. That shows where the value handed back does not bear it out.
+static bool is_unproven(const tg_flow_node *node) {
+    bool is_proven = true;
+    for (int i = 0; node->outputs.count > 0 && i < node->def->data_input_count; i++) {
+        const tg_flow_tensor *input = node->inputs.items[i];
+        is_proven &= !tg_flow_is_back_edge(input, node) ||
+                     implies(&input->shape, &node->outputs.items[0]->shape);
+    }
+    return !is_proven;
+}
+
+// The nodes whose inferred shapes may be wrong. In a session, a feed can contradict any.
+static tg_map find_doubtful(const tg_flow *flow) {
+    tg_flow_nodes pending = {0};
+    TG_FOR_EACH (node, &flow->nodes) {
+        if (flow->is_session || is_unproven(*node)) {
+            TG_PUSH(flow->arena, &pending, *node);
+        }
+    }
+    tg_map doubtful = {0};
+    while (pending.count > 0) {
+        const tg_flow_node *node = pending.items[--pending.count];
+        if (tg_flow_visit(flow->arena, &doubtful, node)) {
+            TG_FOR_EACH (user, &node->users) {
+                TG_PUSH(flow->arena, &pending, *user);
+            }
+        }
+    }
+    return doubtful;
+}
+
 static tg_flow_tensor *add_sizes(tg_flow *flow, tg_flow_node *pop, const char *op,
                                  const tg_text *attributes) {
     tg_flow_node *node = tg_flow_add_node(flow, pop, op, tg_bytes_of_text(attributes));
@@ -105,7 +145,7 @@ static void restore_extents(tg_flow *flow, tg_flow_node *pop, const tg_shape_def
 }
 
 // Unknown extents differ from one iteration to another, so none is known to equal another.
-static void describe_popped(tg_flow *flow, tg_flow_node *pop) {
+static void describe_popped(tg_flow *flow, tg_flow_node *pop, const tg_map *doubtful) {
     pop->pushed = find_pushed(flow->arena, pop->inputs.items[0]);
     if (!pop->pushed || pop->pushed->shape.rank == TG_UNKNOWN_RANK) {
         return;
@@ -113,10 +153,10 @@ static void describe_popped(tg_flow *flow, tg_flow_node *pop) {
     flow->has_hidden_shapes = true;
     pop->outputs.items[1]->shape = tg_shape_def_without_symbols(pop->pushed->shape);
 
-    // No cluster could notice that these extents are wrong, as they may be after a session's feed.
+    // A cluster notices an input of another shape than was inferred, but not wrong extents here.
     const tg_flow_node *maker = pop->pushed->node;
-    if (tg_flow_is_op(maker, "Shape", 1) && !flow->is_session && pop->pushed->dtype == TG_I32 &&
-        maker->inputs.items[0]->shape.rank > 0) {
+    if (tg_flow_is_op(maker, "Shape", 1) && !tg_flow_has_visited(doubtful, maker) &&
+        pop->pushed->dtype == TG_I32 && maker->inputs.items[0]->shape.rank > 0) {
         restore_extents(flow, pop, &maker->inputs.items[0]->shape);
     }
 }
@@ -132,6 +172,7 @@ static void describe_item(tg_flow *flow, const tg_flow_node *get) {
 }
 
 void tg_flow_follow_lists(tg_flow *flow) {
+    tg_map doubtful = find_doubtful(flow);
     int count = flow->nodes.count;
     for (int i = 0; i < count; i++) {
         tg_flow_node *node = flow->nodes.items[i];
@@ -139,7 +180,7 @@ void tg_flow_follow_lists(tg_flow *flow) {
             continue;
         }
         if (tg_flow_is_op(node, "TensorListPopBack", 2) && node->outputs.count == 2) {
-            describe_popped(flow, node);
+            describe_popped(flow, node, &doubtful);
         } else if (tg_flow_is_op(node, "TensorListGetItem", 3) && node->outputs.count == 1) {
             describe_item(flow, node);
         }

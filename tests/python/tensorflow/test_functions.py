@@ -192,6 +192,22 @@ def test_shapes_stay_known_across_an_unsupported_op():
     compare(function, normal(3, 4), normal(3, 1), left=left)
 
 
+def test_the_gradient_of_a_loop_whose_shapes_tensorflow_infers_wrongly():
+    @traced((None, 3))
+    def function(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = z = x
+            for _ in tf.range(3):
+                tf.autograph.experimental.set_loop_options(
+                    shape_invariants=[(y, tf.TensorShape(None))]
+                )
+                y, z = tf.tanh(y[None] * 2), tf.sin(z * x)  # Grappler gives y rank 2 throughout.
+        return tape.gradient(z, x), tf.reshape(y, [-1])
+
+    compare(function, normal(2, 3), left=None)
+
+
 def test_auto_takes_only_what_pays():
     run_script(
         """
