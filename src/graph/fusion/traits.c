@@ -17,7 +17,7 @@ typedef struct recipe {
 
 static int cost_of(const tg_node *node) {
     return node->kind == TG_NODE_MATH ? tg_math_describe(node->attributes.math)->cost
-                                      : node->kind == TG_NODE_CAST;
+                                      : tg_graph_is_elementwise(node);
 }
 
 static void find_free(const tg_node *node, tg_traits *traits, int *costs) {

@@ -16,6 +16,9 @@ typedef struct grower {
     tg_graph *graph;
     tg_nodes values;
     tg_text log;
+    // An extent that the graph learns only part of the way, so that nodes differ in what they hold.
+    tg_size hidden;
+    int64_t hidden_value;
 } grower;
 
 static int below(int count) {
@@ -57,6 +60,33 @@ static tg_node *random_peer(const grower *g, tg_node *x, int free_axis) {
         }
     }
     return x;
+}
+
+static tg_shape estimated_shape(const tg_node *x) {
+    tg_shape shape = {.rank = x->shape.rank};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.extents[axis] = tg_size_estimate(x->shape.at[axis]);
+    }
+    return shape;
+}
+
+// The reference is slow, so sizes stay small, and grow no faster than the unknown's square.
+static bool is_modest(const tg_node *x) {
+    tg_shape shape = estimated_shape(x);
+    int unknowns = 0;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        unknowns += known_extent(x, axis) == TG_DYNAMIC;
+    }
+    return shape.rank <= MOST_AXES && unknowns <= 2 && tg_shape_elements(&shape) <= MOST_ELEMENTS;
+}
+
+static void add_value(grower *g, tg_node *y, const char *op, const tg_node *x, int axis) {
+    if (!y || !is_modest(y)) {
+        return;
+    }
+    TG_PUSH(g->graph->arena, &g->values, y);
+    tg_text_format(g->graph->arena, &g->log, "%d=%s(%d,%d)%s ", y->id, op, x->id, axis,
+                   trial_shape_text(g->graph->arena, estimated_shape(y)));
 }
 
 // Each op gives a new value, or NULL if it does not apply to x, whose rank is at least 1.
@@ -322,48 +352,160 @@ static tg_node *slide(grower *g, tg_node *x, int axis) {
     return tg_build_with_number(g->graph, TG_MUL, y, 0.125);
 }
 
+// The ops of a backward pass. Some leave more values than the one that they give.
+
+// A mean that is 0 if it has no terms.
+static tg_node *average(grower *g, tg_node *sum, const tg_node *x, uint32_t axis_set) {
+    tg_size terms = trial_size(g->trial, 1);
+    for (int i = 0; i < x->shape.rank; i++) {
+        terms = tg_axis_is_in(axis_set, i) ? tg_size_mul(terms, x->shape.at[i]) : terms;
+    }
+    return tg_build_binary(g->graph, TG_DIV, sum,
+                           tg_build_size(g->graph, TG_F32, tg_size_plus(terms, 1)));
+}
+
+static tg_node *mean_of(grower *g, tg_node *x, uint32_t axis_set) {
+    return average(g, tg_build_reduce(g->graph, TG_ADD, x, axis_set, true), x, axis_set);
+}
+
+static tg_node *column_sums(grower *g, tg_node *x, int axis) {
+    uint32_t axis_set = tg_axis_range(0, below(3) ? x->shape.rank - 1 : axis) | 1;
+    for (int i = below(4); i > 0; i--) {
+        add_value(g, mean_of(g, with_peer(g, x, axis), axis_set), "column_sum", x, axis);
+    }
+    return mean_of(g, x, axis_set);
+}
+
+static tg_node *normalise(grower *g, tg_node *x, int axis) {
+    uint32_t row = tg_axis_range(axis, x->shape.rank - axis);
+    tg_node *mean = mean_of(g, x, row);
+    tg_node *centered = tg_build_binary(g->graph, TG_SUB, x, mean);
+    tg_node *variance = mean_of(g, tg_build_binary(g->graph, TG_MUL, centered, centered), row);
+    tg_node *scale =
+        tg_build_unary(g->graph, TG_RSQRT, tg_build_with_number(g->graph, TG_ADD, variance, 1));
+    add_value(g, below(2) ? mean : centered, "moment", x, axis);
+    add_value(g, scale, "scale", x, axis);
+    return tg_build_binary(g->graph, TG_MUL, centered, scale);
+}
+
+static tg_node *weight_gradient(grower *g, tg_node *x, int axis) {
+    int last = x->shape.rank - 1;
+    if (last == 0) {
+        return NULL;
+    }
+    tg_dtype dtype = below(5) ? TG_F32 : TG_F64;
+    tg_node *peer = tg_build_cast(g->graph, random_peer(g, x, last), dtype);
+    tg_node *each = tg_build_matmul(g->graph, tg_build_cast(g->graph, x, dtype), peer, true, false);
+    uint32_t batches = tg_axis_range(0, last - 1) & ~(below(2) ? 0 : 1U << axis);
+    each = batches ? tg_build_reduce(g->graph, TG_ADD, each, batches, false) : each;
+    return average(g, tg_build_cast(g->graph, each, TG_F32), x, batches | 1U << (last - 1));
+}
+
+static tg_node *convolution_gradients(grower *g, tg_node *x, int axis) {
+    int64_t channels = known_extent(x, x->shape.rank - 1);
+    if (x->shape.rank != 4 || channels == TG_DYNAMIC || channels > 40) {
+        return NULL;
+    }
+    tg_window window = {.rank = 2};
+    for (int i = 0; i < window.rank; i++) {
+        window.axes[i] = (tg_window_axis){
+            .taps = trial_size(g->trial, 3), .stride = below(8) ? 1 : 2, .dilation = 1};
+        tg_build_center_windows(g->graph, &window.axes[i], x->shape.at[i + 1]);
+    }
+    tg_node *filter = random_leaf(g, TG_SHAPE(3, 3, channels, below(4) ? 16 : random_extent()));
+    filter = tg_build_with_number(g->graph, TG_MUL, filter, 0.125);
+    tg_node *y = tg_build_convolution(g->graph, x, filter, &window);
+    add_value(g, y, "convolution", x, axis);
+    tg_node *dy = random_peer(g, y, TG_NO_AXIS);
+    dy = tg_build_broadcast(g->graph, dy, &y->shape);
+    tg_node *sums = tg_build_filter_gradient(g->graph, x, dy, &window, x->shape.at[3]);
+    add_value(g, average(g, sums, y, tg_axis_range(0, 3)), "filter_gradient", x, axis);
+    return tg_build_transposed_convolution(g->graph, dy, filter, &window, &x->shape);
+}
+
+static tg_node *running_sum(grower *g, tg_node *x, int axis) {
+    return average(g, tg_build_scan(g->graph, TG_ADD, x, axis), x, 1U << axis);
+}
+
 #define OP(name) {#name, name}
 
-static const struct {
+typedef struct op {
     const char *name;
     tg_node *(*apply)(grower *g, tg_node *x, int axis);
-} ops[] = {OP(unary),     OP(unary),     OP(with_peer), OP(with_peer),
-           OP(with_leaf), OP(transpose), OP(slice),     OP(reshape),
-           OP(reshape),   OP(repeat),    OP(concat),    OP(concat),
-           OP(pad),       OP(gather),    OP(reduce),    OP(reduce),
-           OP(softmax),   OP(dense),     OP(dense),     OP(attend),
-           OP(slide),     OP(slide),     OP(mask),      OP(long_chain),
-           OP(in_double), OP(contract),  OP(contract),  OP(attend_with_extras)};
+} op;
 
-static tg_shape estimated_shape(const tg_node *x) {
-    tg_shape shape = {.rank = x->shape.rank};
-    for (int axis = 0; axis < shape.rank; axis++) {
-        shape.extents[axis] = tg_size_estimate(x->shape.at[axis]);
-    }
-    return shape;
-}
+static const op ops[] = {OP(unary),     OP(unary),     OP(with_peer), OP(with_peer),
+                         OP(with_leaf), OP(transpose), OP(slice),     OP(reshape),
+                         OP(reshape),   OP(repeat),    OP(concat),    OP(concat),
+                         OP(pad),       OP(gather),    OP(reduce),    OP(reduce),
+                         OP(softmax),   OP(dense),     OP(dense),     OP(attend),
+                         OP(slide),     OP(slide),     OP(mask),      OP(long_chain),
+                         OP(in_double), OP(contract),  OP(contract),  OP(attend_with_extras)};
 
-// The reference is slow, so sizes stay small, and grow no faster than the unknown's square.
-static bool is_modest(const tg_node *x) {
-    tg_shape shape = estimated_shape(x);
-    int unknowns = 0;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        unknowns += known_extent(x, axis) == TG_DYNAMIC;
-    }
-    return shape.rank <= MOST_AXES && unknowns <= 2 && tg_shape_elements(&shape) <= MOST_ELEMENTS;
-}
+static const op training_ops[] = {OP(with_peer),
+                                  OP(with_peer),
+                                  OP(with_peer),
+                                  OP(with_leaf),
+                                  OP(column_sums),
+                                  OP(column_sums),
+                                  OP(normalise),
+                                  OP(weight_gradient),
+                                  OP(convolution_gradients),
+                                  OP(convolution_gradients),
+                                  OP(running_sum)};
 
-static void add_value(grower *g, tg_node *y, const char *op, const tg_node *x, int axis) {
-    TG_PUSH(g->graph->arena, &g->values, y);
-    tg_text_format(g->graph->arena, &g->log, "%d=%s(%d,%d)%s ", y->id, op, x->id, axis,
-                   trial_shape_text(g->graph->arena, estimated_shape(y)));
-}
-
-static void try_random_graph(tg_arena *arena, int number) {
-    trial *t = trial_begin(arena, "random graph %d", number);
+static grower begin_graph(trial *t, tg_shape shape) {
     grower g = {.trial = t, .graph = t->graph};
     t->ties_unknowns = below(2);
     t->graph->options.disabled_patterns = below(4) ? 0 : (uint32_t)test_random();
+    int axis = below(shape.rank);
+    if (shape.extents[axis] > 0 && shape.extents[axis] < 20 && !below(3)) {
+        g.hidden_value = shape.extents[axis];
+        shape.extents[axis] = UNKNOWN_C;
+    }
+    tg_node *x = below(8) ? trial_input(t, shape) : trial_weight(t, shape);
+    g.hidden = g.hidden_value ? x->shape.at[axis] : NULL;
+    TG_PUSH(g.graph->arena, &g.values, x);
+    tg_text_format(g.graph->arena, &g.log, "%d=input%s ", x->id,
+                   trial_shape_text(g.graph->arena, shape));
+    if (!below(3)) {
+        // Unless they are tied, its unknown may be broadcast against the first input's.
+        tg_node *twin = trial_input(t, shape);
+        add_value(&g, tg_build_binary(g.graph, TG_SUB, x, twin), "minus_input", x, 0);
+    }
+    return g;
+}
+
+static void grow(grower *g, op chosen) {
+    if (g->hidden && !below(4)) {
+        tg_build_require_equal(g->graph, g->hidden, trial_size(g->trial, g->hidden_value),
+                               "{} is not {}");
+        tg_text_format(g->graph->arena, &g->log, "learn ");
+        g->hidden = NULL;
+    }
+    tg_node *x = random_value(g);
+    int axis = x->shape.rank && below(2) ? below(x->shape.rank) : x->shape.rank - 1;
+    add_value(g, x->shape.rank ? chosen.apply(g, x, axis) : repeat(g, x, 0), chosen.name, x, axis);
+}
+
+// The last value is an output, and so is about one in `period` of the others, in any order.
+static void finish_graph(grower *g, int period, const trial_unknowns *unknowns, int count) {
+    int last = g->values.count - 1;
+    for (int i = 0, first = below(last); i < last; i++) {
+        int place = 1 + (first + i) % last;
+        if (place == last || !below(period)) {
+            tg_build_output(g->graph, g->values.items[place]);
+            tg_text_format(g->graph->arena, &g->log, "out %d ", g->values.items[place]->id);
+        }
+    }
+    trial_describe(g->trial, tg_text_string(&g->log));
+    for (int i = 0; i < count; i++) {
+        trial_compare(g->trial, (trial_unknowns){unknowns[i].a, unknowns[i].b, g->hidden_value});
+    }
+    trial_end(g->trial);
+}
+
+static tg_shape random_shape(void) {
     tg_shape shape = {.rank = 2 + below(3)};
     for (int axis = 0; axis < shape.rank; axis++) {
         shape.extents[axis] = axis < shape.rank - 2 ? 1 + below(4) : random_extent();
@@ -374,40 +516,42 @@ static void try_random_graph(tg_arena *arena, int number) {
     if (!below(5)) {
         shape.extents[below(shape.rank)] = UNKNOWN_B;
     }
-    tg_node *x = below(8) ? trial_input(t, shape) : trial_weight(t, shape);
-    add_value(&g, x, "input", x, 0);
-    if (!below(3)) {
-        // Unless they are tied, its unknown may be broadcast against the first input's.
-        tg_node *twin = trial_input(t, shape);
-        add_value(&g, tg_build_binary(g.graph, TG_SUB, x, twin), "minus_input", x, 0);
-    }
-
-    for (int count = 3 + below(10); g.values.count < count;) {
-        int op = below(TG_COUNT_OF(ops));
-        x = random_value(&g);
-        int axis = x->shape.rank && below(2) ? below(x->shape.rank) : x->shape.rank - 1;
-        tg_node *y = x->shape.rank ? ops[op].apply(&g, x, axis) : repeat(&g, x, 0);
-        if (y && is_modest(y)) {
-            add_value(&g, y, ops[op].name, x, axis);
-        }
-    }
-    for (int i = 1; i < g.values.count; i++) {
-        if (i == g.values.count - 1 || !below(5)) {
-            tg_build_output(g.graph, g.values.items[i]);
-            tg_text_format(arena, &g.log, "out %d ", g.values.items[i]->id);
-        }
-    }
-    trial_describe(t, tg_text_string(&g.log));
-    static const trial_unknowns unknowns[] = {
-        {3, 18, 0}, {1, 1, 0}, {0, 2, 0}, {7, 0, 0}, {9, 3, 0}};
-    for (int i = 0; i < TG_COUNT_OF(unknowns); i++) {
-        trial_compare(t, unknowns[i]);
-    }
-    trial_end(t);
+    return shape;
 }
 
 TEST(random_graphs) {
-    for (int i = 0; i < (test_is_full() ? 400 : 25); i++) {
-        try_random_graph(arena, i);
+    static const trial_unknowns unknowns[] = {
+        {3, 18, 0}, {1, 1, 0}, {0, 2, 0}, {7, 0, 0}, {9, 3, 0}};
+    for (int i = 0; i < (test_is_full() ? 400 : 20); i++) {
+        grower g = begin_graph(trial_begin(arena, "random graph %d", i), random_shape());
+        for (int count = 3 + below(10); g.values.count < count;) {
+            grow(&g, PICK_FROM(ops));
+        }
+        finish_graph(&g, 5, unknowns, TG_COUNT_OF(unknowns));
+    }
+}
+
+// Many rows make long sums and deep products. The images suit Winograd's kernels.
+static tg_shape random_batch(void) {
+    switch (below(4)) {
+    case 0:
+        return TG_SHAPE(UNKNOWN_A, PICK(7, 8), PICK(4, 8), 16);
+    case 1:
+        return TG_SHAPE(UNKNOWN_A, PICK(256, 270), PICK(UNKNOWN_B, 2, 5, 9));
+    case 2:
+        return TG_SHAPE(PICK(UNKNOWN_A, 64, 150), PICK(UNKNOWN_B, 3, 17, 32));
+    default:
+        return random_shape();
+    }
+}
+
+TEST(random_training_steps) {
+    static const trial_unknowns unknowns[] = {{7, 18, 0}, {1, 1, 0}, {0, 2, 0}, {2, 0, 0}};
+    for (int i = 0; i < (test_is_full() ? 200 : 5); i++) {
+        grower g = begin_graph(trial_begin(arena, "random step %d", i), random_batch());
+        for (int count = 6 + below(14); g.values.count < count;) {
+            grow(&g, below(3) ? PICK_FROM(training_ops) : PICK_FROM(ops));
+        }
+        finish_graph(&g, 2, unknowns, TG_COUNT_OF(unknowns));
     }
 }

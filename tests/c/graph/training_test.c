@@ -44,6 +44,47 @@ TEST(a_deep_product_is_done_in_parts) {
     trial_end(t);
 }
 
+// An operand of these extents, which lies in memory in any order, and perhaps with gaps.
+static tg_node *scattered_operand(trial *t, tg_dtype dtype, tg_shape shape) {
+    int order[TG_MAX_RANK];
+    for (int i = 0; i < shape.rank; i++) {
+        int place = PICK(i, (int)test_random_between(0, i));
+        order[i] = order[place];
+        order[place] = i;
+    }
+    trial_input_spec spec = {.dtype = dtype, .shape.rank = shape.rank};
+    int sliced = (int)test_random_between(0, shape.rank - 1);
+    for (int i = 0; i < shape.rank; i++) {
+        spec.shape.extents[order[i]] = shape.extents[i] + (i == sliced && shape.extents[i] > 0);
+    }
+    tg_node *x = tg_build_rearrange(t->graph, trial_add(t, spec), shape.rank, order);
+    return shape.extents[sliced] > 0 ? tg_build_slice(t->graph, x, sliced, trial_size(t, 1),
+                                                      trial_size(t, shape.extents[sliced]), 1)
+                                     : x;
+}
+
+TEST(staged_products_of_any_layout_and_dtype) {
+    for (int round = 0; round < (test_is_full() ? 100 : 3); round++) {
+        int batch = PICK(1, 1, 2, UNKNOWN_B);
+        int taps = PICK(1, 3, 7, UNKNOWN_B);
+        int run = PICK(2, 20, 64, 131, UNKNOWN_A);
+        int rows = PICK(1, 5, 19);
+        int columns = PICK(3, 16, 67, UNKNOWN_C);
+        tg_dtype dtype = PICK(TG_F32, TG_F32, TG_F64, TG_I32, TG_I64);
+        trial *t = trial_begin(arena, "%d of %d by %d, %d runs of %d, %s", batch, rows, columns,
+                               taps, run, tg_dtype_name(dtype));
+        t->ties_unknowns = PICK(0, 1);
+        tg_node *a = scattered_operand(t, dtype, TG_SHAPE(batch, rows, taps, run));
+        tg_node *b = scattered_operand(t, dtype, TG_SHAPE(batch, taps, run, columns));
+        tg_build_output(t->graph, tg_build_einsum(t->graph, "nrtd,ntdc->nrc", a, b));
+        static const trial_unknowns unknowns[] = {{150, 2, 9}, {0, 2, 1}, {1, 0, 3}, {3, 1, 0}};
+        for (int i = 0; i < TG_COUNT_OF(unknowns); i++) {
+            trial_compare(t, unknowns[i]);
+        }
+        trial_end(t);
+    }
+}
+
 TEST(a_sum_over_batches_deepens_the_product) {
     trial *t = trial_begin(arena, "shared operand");
     tg_node *each = tg_build_matmul(t->graph, trial_input(t, TG_SHAPE(3, 5, 20, 17)),

@@ -165,7 +165,8 @@ static tg_scalar dot_element(const evaluator *state, const tg_node *node, int64_
 
     double sum = 0;
     for (int64_t i = 0; i < depth; i++) {
-        sum += row[i].real * column[i * columns].real;
+        sum += tg_scalar_convert(row[i], node->dtype, TG_F64).real *
+               tg_scalar_convert(column[i * columns], node->dtype, TG_F64).real;
     }
     return tg_scalar_of(node->dtype, sum);
 }

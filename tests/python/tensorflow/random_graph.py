@@ -29,7 +29,9 @@ def step(weight):
 
 
 class Program:
-    def __init__(self, seed):
+    def __init__(self, seed, is_trained=False):
+        """One that is trained has no kink, where rounding could decide which gradient is taken."""
+        self.is_trained = is_trained
         self.rng = np.random.default_rng(seed)
         self.values = []
         self.steps = []  # The place of the result, the function, and the places of its arguments.
@@ -41,7 +43,7 @@ class Program:
         shape = [self.pick(EXTENTS) for _ in range(rank)]
         shape[0] = self.pick([0, 1, 1, 2, 2, 3, 5, 6])
         first = self.floats(shape)
-        if first.size and self.chance(0.15):
+        if first.size and not is_trained and self.chance(0.15):
             first.flat[self.rng.integers(first.size)] = np.nan
         self.input(first)
         for _ in range(self.rng.integers(3, 12)):
@@ -55,6 +57,15 @@ class Program:
         for place, function, places in self.steps:
             values[place] = function(*[values[each] for each in places])
         return [values[place] for place in self.outputs]
+
+    def gradients(self, *inputs):
+        """Of a loss that takes in every output, with respect to each float input and variable."""
+        sources = [x for x in inputs if x.dtype == tf.float32] + self.variables
+        with tf.GradientTape() as tape:
+            tape.watch(sources)
+            loss = tf.add_n([tf.reduce_sum(tf.sin(y)) for y in self(*inputs)])
+        gradients = tape.gradient(loss, sources)
+        return [tf.convert_to_tensor(each) for each in gradients if each is not None]
 
     def grow(self):
         while True:
@@ -74,6 +85,9 @@ class Program:
 
     def pick(self, choices):
         return choices[self.rng.integers(len(choices))]
+
+    def choose(self, trainable, others):
+        return self.pick(trainable if self.is_trained else trainable + others)
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -121,43 +135,41 @@ class Program:
 
 
 # All are continuous and grow slowly, so that rounding errors stay small.
-UNARY = [
-    tf.nn.relu,
-    tf.nn.relu6,
-    tf.tanh,
-    tf.sigmoid,
-    tf.nn.gelu,
-    tf.nn.silu,
-    tf.nn.elu,
-    tf.nn.softplus,
-    tf.negative,
-    tf.abs,
-    lambda x: tf.nn.gelu(x, approximate=True),
-    lambda x: tf.exp(-tf.abs(x)),
-    lambda x: tf.math.rsqrt(x * x + 1),
-    lambda x: tf.where(x > 0, x, 0.1 * x),
-    lambda x: 0.5 * x + 1,
-]
-BINARY = [
-    tf.add,
-    tf.add,
-    tf.subtract,
-    tf.maximum,
-    tf.minimum,
-    lambda a, b: a * tf.tanh(b),
-    lambda a, b: a / (1 + tf.abs(b)),
-    lambda a, b: a + b + a,
-]
+UNARY = (
+    [
+        tf.tanh,
+        tf.sigmoid,
+        tf.nn.gelu,
+        tf.nn.silu,
+        tf.nn.elu,
+        tf.nn.softplus,
+        tf.negative,
+        lambda x: tf.nn.gelu(x, approximate=True),
+        lambda x: tf.math.rsqrt(x * x + 1),
+        lambda x: 0.5 * x + 1,
+    ],
+    [
+        tf.nn.relu,
+        tf.nn.relu6,
+        tf.abs,
+        lambda x: tf.exp(-tf.abs(x)),
+        lambda x: tf.where(x > 0, x, 0.1 * x),
+    ],
+)
+BINARY = (
+    [tf.add, tf.add, tf.subtract, lambda a, b: a * tf.tanh(b), lambda a, b: a + b + a],
+    [tf.maximum, tf.minimum, lambda a, b: a / (1 + tf.abs(b))],
+)
 
 
 @step(4)
 def unary(p, x):
-    return p.pick(UNARY)
+    return p.choose(*UNARY)
 
 
 @step(6)
 def binary(p, x):
-    return p.pick(BINARY), p.partner(x)
+    return p.choose(*BINARY), p.partner(x)
 
 
 @step(1)
@@ -167,7 +179,7 @@ def mask(p, x):
 
 
 def epilogue(p, channels, may_add_first=True):
-    bias, scale, activation = p.weight([channels]), p.weight([channels]), p.pick(UNARY)
+    bias, scale, activation = p.weight([channels]), p.weight([channels]), p.choose(*UNARY)
     choices = [
         lambda y: y,
         lambda y: activation(y * tf.math.rsqrt(scale * scale + 1) - bias * scale),
@@ -222,9 +234,10 @@ def convolution(p, x):
         return None
     taps, stride, padding = window(p, x)
     channels = x.shape[3]
-    groups = p.pick([g for g in (1, 1, 1, 2, 3, channels) if channels % g == 0])
+    # Stock TensorFlow has no gradient of a grouped or a dilated convolution.
+    groups = p.choose([1], [g for g in (1, 1, 2, 3, channels) if channels % g == 0])
     width = channels if p.chance(0.3) else groups * p.pick(EXTENTS[: 4 if groups > 3 else None])
-    dilation = 2 if padding == "SAME" and stride == 1 and p.chance(0.2) else 1
+    dilation = p.choose([1] * 4, [2]) if padding == "SAME" and stride == 1 else 1
     kernel = p.weight([*taps, channels // groups, width], math.prod(taps) * channels // groups)
     # Stock TensorFlow fuses a bias into a grouped convolution, and then cannot run it.
     finish = epilogue(p, width, may_add_first=groups == 1)
@@ -239,14 +252,20 @@ def depthwise(p, x):
     multiplier = p.pick([1, 1, 1, 2])
     kernel = p.weight([*taps, x.shape[3], multiplier], math.prod(taps))
     finish = epilogue(p, x.shape[3] * multiplier)
-    return lambda x: finish(tf.nn.depthwise_conv2d(x, kernel, [1, stride, stride, 1], padding))
+
+    def apply(x):
+        # Stock TensorFlow leaves the filter's gradient unwritten if the batch is empty.
+        used = tf.where(tf.size(x) > 0, kernel, 0.0) if p.is_trained else kernel
+        return finish(tf.nn.depthwise_conv2d(x, used, [1, stride, stride, 1], padding))
+
+    return apply
 
 
 @step(3)
 def pool(p, x):
     if not is_image(x):
         return None
-    op, arguments = p.pick([tf.nn.max_pool2d, tf.nn.avg_pool2d]), window(p, x)
+    op, arguments = p.choose([tf.nn.avg_pool2d], [tf.nn.max_pool2d]), window(p, x)
     return lambda x: op(x, *arguments)
 
 
@@ -270,7 +289,7 @@ def upsample(p, x):
 @step(3)
 def reduction(p, x):
     axes = sorted({p.axis(x) for _ in range(p.pick([1, 1, 2]))})
-    op = p.pick([tf.reduce_mean, tf.reduce_max, tf.reduce_min, tf.reduce_sum])
+    op = p.choose([tf.reduce_mean, tf.reduce_sum], [tf.reduce_max, tf.reduce_min])
     if 0 in x.shape[1:] or (0 in axes and op is not tf.reduce_sum):
         return None  # An infinity would not survive rounding alike.
     keeps = len(axes) == x.shape.rank or p.chance(0.5)
@@ -416,7 +435,7 @@ def gather(p, x):
 
 @step(1)
 def cond(p, x):
-    first, second = p.pick(UNARY), p.pick(UNARY)
+    first, second = p.choose(*UNARY), p.choose(*UNARY)
 
     def apply(x, choice):
         return tf.cond(choice, lambda: first(x) + x, lambda: second(x) * 2)
@@ -428,7 +447,7 @@ def cond(p, x):
 def loop(p, x):
     if x.shape.rank < 2:
         return None
-    kernel, activation = p.weight([x.shape[-1]] * 2, x.shape[-1]), p.pick(UNARY)
+    kernel, activation = p.weight([x.shape[-1]] * 2, x.shape[-1]), p.choose(*UNARY)
 
     def apply(x, count):
         def advance(i, state):

@@ -5,11 +5,12 @@ import pytest
 from random_graph import Program
 from support import run_stock, run_tegula, tf
 
-SAMPLE, SWEEP = 30, 400
-NUMBERS = [pytest.param(n, marks=() if n < SAMPLE else pytest.mark.full) for n in range(SWEEP)]
+
+def numbers(sample, sweep):
+    return [pytest.param(n, marks=() if n < sample else pytest.mark.full) for n in range(sweep)]
 
 
-def check(function, inputs):
+def check(function, inputs, may_leave_ops):
     """Whether stock gives results or an error, Tegula must give the same."""
     try:
         expected = run_stock(function, *inputs)
@@ -19,7 +20,7 @@ def check(function, inputs):
         return
     run = run_tegula(function, *inputs)
     assert run.stats["fallbacks"] == 0
-    assert not run.left
+    assert may_leave_ops or not run.left
     # There is no cluster only where Grappler has folded the whole program away.
     assert run.stats["clusters"] > 0 or not run.clusters
     for ours, theirs in zip(run.result, expected, strict=True):
@@ -33,9 +34,7 @@ def resize_batch(array, old, new):
     return np.resize(array, (new, *array.shape[1:])) if is_batch else array
 
 
-@pytest.mark.parametrize("number", NUMBERS)
-def test_random_graph(seed, number):
-    program = Program([seed, number])
+def check_on_two_batches(program, compute, may_leave_ops=False):
     print("\n".join(program.log), "\noutputs:", program.outputs)
 
     inputs = list(program.inputs.values())
@@ -45,11 +44,23 @@ def test_random_graph(seed, number):
         for x in inputs
     ]
     print("unknown axes:", unknown)
-    function = tf.function(lambda *xs: program(*xs), signature, autograph=False)
-    check(function, inputs)
+    function = tf.function(lambda *xs: compute(*xs), signature, autograph=False)
+    check(function, inputs, may_leave_ops)
 
     for variable in program.variables:
         variable.assign(0.5 * variable[::-1])
     batch = program.pick([0, 1, 4, 11]) if unknown else len(inputs[0])
     print("second batch:", batch)
-    check(function, [resize_batch(x, len(inputs[0]), batch) for x in inputs])
+    check(function, [resize_batch(x, len(inputs[0]), batch) for x in inputs], may_leave_ops)
+
+
+@pytest.mark.parametrize("number", numbers(30, 400))
+def test_random_graph(seed, number):
+    program = Program([seed, number])
+    check_on_two_batches(program, program)
+
+
+@pytest.mark.parametrize("number", numbers(6, 150))
+def test_gradients_of_random_graph(seed, number):
+    program = Program([seed, number], is_trained=True)
+    check_on_two_batches(program, program.gradients, may_leave_ops=True)
