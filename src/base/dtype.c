@@ -1,6 +1,7 @@
 // The table of element types, and conversions of single values between them.
 #include "base/dtype.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -27,6 +28,12 @@ int tg_dtype_bytes(tg_dtype dtype) {
 
 bool tg_dtype_is(tg_dtype dtype, tg_kind kinds) {
     return (dtypes[dtype].kind & kinds) != 0;
+}
+
+double tg_dtype_greatest(tg_dtype dtype) {
+    static const double greatest[TG_DTYPE_COUNT] = {
+        [TG_F16] = 0x1.ffcp15, [TG_BF16] = 0x1.fep127, [TG_F32] = FLT_MAX, [TG_F64] = DBL_MAX};
+    return greatest[dtype];
 }
 
 // f16 and bf16 differ only in how they share 15 bits between exponent and fraction.

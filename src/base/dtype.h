@@ -49,6 +49,9 @@ const char *tg_dtype_name(tg_dtype dtype);
 int tg_dtype_bytes(tg_dtype dtype);
 bool tg_dtype_is(tg_dtype dtype, tg_kind kinds);
 
+// The greatest finite value of a float dtype.
+double tg_dtype_greatest(tg_dtype dtype);
+
 // A value whose dtype is known from elsewhere: `real` for floats, already rounded to the dtype, and
 // `integer` for the rest, extended by the dtype's sign (a u64 keeps its bits).
 typedef union tg_scalar {

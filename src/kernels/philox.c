@@ -1,6 +1,5 @@
 // Random words, by Philox 4x32 with ten rounds (Salmon et al., "Parallel random numbers: as easy as
-// 1, 2, 3"). Each lane takes one value of the counter through the rounds, and stores its four
-// words.
+// 1, 2, 3"). Each lane takes one value of the counter through the rounds to its four words.
 #include "kernels/sequence.h"
 
 enum {

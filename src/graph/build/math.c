@@ -9,6 +9,11 @@ static void require_kind(tg_graph *graph, const char *name, tg_dtype dtype, tg_k
     }
 }
 
+void tg_build_require_defined(tg_graph *graph, tg_math math, tg_dtype dtype) {
+    const tg_math_info *info = tg_math_describe(math);
+    require_kind(graph, info->name, dtype, info->kinds);
+}
+
 // Whether `math` with the splat `b` as its second operand gives the first, bit for bit.
 static bool changes_nothing(tg_math math, const tg_node *b) {
     tg_scalar value;
@@ -56,7 +61,7 @@ static tg_node *simplify_math(tg_graph *graph, const tg_node *node) {
 tg_node *tg_build_math(tg_graph *graph, tg_math math, tg_node *const *operands) {
     const tg_math_info *info = tg_math_describe(math);
     tg_dtype dtype = operands[info->arity - 1]->dtype;
-    require_kind(graph, info->name, dtype, info->kinds);
+    tg_build_require_defined(graph, math, dtype);
     tg_node *broadcast[3] = {0};
     tg_node node = {.kind = TG_NODE_MATH,
                     .dtype = info->compares ? TG_BOOL : dtype,
@@ -150,7 +155,7 @@ static tg_size reduced_count(tg_graph *graph, const tg_node *x, uint32_t axis_se
 
 tg_node *tg_build_reduce(tg_graph *graph, tg_math math, tg_node *x, uint32_t axis_set,
                          bool keeps_axes) {
-    require_kind(graph, tg_math_describe(math)->name, x->dtype, tg_math_describe(math)->kinds);
+    tg_build_require_defined(graph, math, x->dtype);
     if (tg_is_half(x->dtype)) {
         tg_node *wide = tg_build_cast(graph, x, TG_F32);
         wide = tg_build_reduce(graph, math, wide, axis_set, keeps_axes);

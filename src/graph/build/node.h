@@ -11,6 +11,8 @@ tg_node *tg_build_zeros(tg_graph *graph, tg_dtype dtype, const tg_extents *shape
 
 bool tg_build_is_empty(const tg_extents *shape);
 
+void tg_build_require_defined(tg_graph *graph, tg_math math, tg_dtype dtype);
+
 // Fails if that would exceed TG_MAX_RANK.
 void tg_build_append_extent(tg_graph *graph, tg_extents *shape, tg_size extent);
 

@@ -1,22 +1,14 @@
 // Pooling, as reductions over a view of sliding windows, and its gradients.
-#include <float.h>
-
 #include "graph/build/window.h"
 
 static tg_node *slide_for_maximum(tg_graph *graph, tg_node *x, const tg_window *window) {
     return tg_build_slide(graph, x, window, tg_math_identity(TG_MAX, x->dtype));
 }
 
-static tg_node *least_finite(tg_graph *graph, tg_dtype dtype) {
-    static const double greatest[] = {
-        [TG_F16] = 0x1.ffcp15, [TG_BF16] = 0x1.fep127, [TG_F32] = FLT_MAX, [TG_F64] = DBL_MAX};
-    return tg_build_number(graph, dtype, -greatest[dtype]);
-}
-
 tg_node *tg_build_max_pool(tg_graph *graph, tg_node *x, const tg_window *window) {
     tg_node *taps = slide_for_maximum(graph, x, window);
     if (tg_dtype_is(x->dtype, TG_KIND_FLOAT)) {
-        tg_node *least = least_finite(graph, x->dtype);
+        tg_node *least = tg_build_number(graph, x->dtype, -tg_dtype_greatest(x->dtype));
         taps = tg_build_select(graph, tg_build_binary(graph, TG_LT, least, taps), taps, least);
     }
     return tg_build_reduce(graph, TG_MAX, taps, tg_window_tap_axes(window), false);

@@ -7,14 +7,6 @@ static tg_node *widen(tg_graph *graph, tg_math math, tg_node *x) {
     return math == TG_ADD || math == TG_MUL ? tg_build_widen(graph, x) : x;
 }
 
-static void require_combinable(tg_graph *graph, tg_math math, tg_dtype dtype) {
-    const tg_math_info *info = tg_math_describe(math);
-    if (!tg_dtype_is(dtype, info->kinds)) {
-        tg_arena_fail(graph->arena, TG_INVALID_ARGUMENT, "%s is not defined on %s", info->name,
-                      tg_dtype_name(dtype));
-    }
-}
-
 static void require_updates_fit(tg_graph *graph, const tg_node *x, int row_rank,
                                 const tg_node *indices, const tg_node *updates) {
     int index_rank = indices->shape.rank;
@@ -33,7 +25,7 @@ static void require_updates_fit(tg_graph *graph, const tg_node *x, int row_rank,
 
 tg_node *tg_build_scatter(tg_graph *graph, tg_math math, tg_node *x, int row_rank, tg_node *indices,
                           tg_node *updates) {
-    require_combinable(graph, math, x->dtype);
+    tg_build_require_defined(graph, math, x->dtype);
     require_updates_fit(graph, x, row_rank, indices, updates);
     if (tg_build_is_empty(&indices->shape)) {
         return x;
@@ -49,7 +41,7 @@ tg_node *tg_build_scatter(tg_graph *graph, tg_math math, tg_node *x, int row_ran
 }
 
 tg_node *tg_build_scan(tg_graph *graph, tg_math math, tg_node *x, int axis) {
-    require_combinable(graph, math, x->dtype);
+    tg_build_require_defined(graph, math, x->dtype);
     tg_node *wide = widen(graph, math, x);
     tg_node node = {.kind = TG_NODE_SCAN,
                     .dtype = wide->dtype,
@@ -61,7 +53,7 @@ tg_node *tg_build_scan(tg_graph *graph, tg_math math, tg_node *x, int axis) {
 }
 
 tg_node *tg_build_sort(tg_graph *graph, tg_node *x, tg_size count) {
-    require_combinable(graph, TG_LT, x->dtype);
+    tg_build_require_defined(graph, TG_LT, x->dtype);
     if (x->shape.rank == 0) {
         tg_arena_fail(graph->arena, TG_INVALID_ARGUMENT, "a sort needs an axis");
     }

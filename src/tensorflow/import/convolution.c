@@ -221,11 +221,10 @@ static tg_node *import_batch_to_space(tg_import_op *op) {
 enum {
     FLOATS = TG_FLOATS | TG_WIDENED | TG_PRODUCT,
     NUMBERS = FLOATS | 1 << TG_I32,
-    MOVED = TG_FLOATS | TG_ALL_INTEGERS,
 };
 
 static const tg_import_row rows[] = {
-    {"BatchToSpaceND", 3, MOVED, 0, import_batch_to_space, NULL},
+    {"BatchToSpaceND", 3, TG_ALL_NUMBERS, 0, import_batch_to_space, NULL},
     {"Conv2D", 2, NUMBERS, 2, import_convolution, NULL},
     {"Conv2DBackpropFilter", 3, FLOATS, 2, import_filter_gradient, NULL},
     {"Conv2DBackpropInput", 3, NUMBERS, 2, import_input_gradient, NULL},
@@ -235,7 +234,7 @@ static const tg_import_row rows[] = {
     {"DepthwiseConv2dNative", 2, FLOATS, 2, import_depthwise_convolution, NULL},
     {"DepthwiseConv2dNativeBackpropFilter", 3, FLOATS, 2, import_depthwise_filter_gradient, NULL},
     {"DepthwiseConv2dNativeBackpropInput", 3, FLOATS, 2, import_depthwise_input_gradient, NULL},
-    {"SpaceToBatchND", 3, MOVED, 0, import_space_to_batch, NULL},
+    {"SpaceToBatchND", 3, TG_ALL_NUMBERS, 0, import_space_to_batch, NULL},
 };
 
-const tg_import_table tg_window_ops = {"Convolutions", rows, TG_COUNT_OF(rows)};
+const tg_import_table tg_convolution_ops = {"Convolutions", rows, TG_COUNT_OF(rows)};

@@ -46,14 +46,10 @@ static tg_node *import_patches(tg_import_op *op) {
     return tg_build_reshape(graph, patches, &shape);
 }
 
-enum {
-    NUMBERS = TG_FLOATS | TG_ALL_INTEGERS,
-};
-
 static const tg_import_row rows[] = {
     {"DepthToSpace", 1, TG_ALL_DTYPES, 0, import_depth_to_space, NULL},
-    {"ExtractImagePatches", 1, NUMBERS, 2, import_patches, NULL},
-    {"ExtractVolumePatches", 1, NUMBERS, 3, import_patches, NULL},
+    {"ExtractImagePatches", 1, TG_ALL_NUMBERS, 2, import_patches, NULL},
+    {"ExtractVolumePatches", 1, TG_ALL_NUMBERS, 3, import_patches, NULL},
     {"SpaceToDepth", 1, TG_ALL_DTYPES, 0, import_space_to_depth, NULL},
 };
 

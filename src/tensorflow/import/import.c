@@ -14,7 +14,7 @@ const tg_import_table *const tg_import_tables[] = {&tg_math_ops,       &tg_speci
                                                    &tg_activation_ops, &tg_gradient_ops,
                                                    &tg_loss_ops,       &tg_reduce_ops,
                                                    &tg_order_ops,      &tg_product_ops,
-                                                   &tg_window_ops,     &tg_pool_ops,
+                                                   &tg_convolution_ops,     &tg_pool_ops,
                                                    &tg_norm_ops,       &tg_image_ops,
                                                    &tg_resize_ops,     &tg_color_ops,
                                                    &tg_projection_ops, &tg_shape_ops,

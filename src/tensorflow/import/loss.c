@@ -54,7 +54,7 @@ static void check_labels(const tg_import_op *op, tg_node *labels, tg_size classe
     tg_graph *graph = op->graph;
     TG_REQUIRE(graph, tg_size_less(tg_import_size(op, 0), classes),
                "there must be at least one class, not {}", classes);
-    tg_build_check(graph, tg_import_is_index(op, labels, classes), labels,
+    tg_build_check(graph, tg_build_is_within(graph, labels, classes), labels,
                    "the label {} is outside the valid range of classes");
 }
 

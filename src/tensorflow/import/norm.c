@@ -164,14 +164,13 @@ static tg_node *import_batch_norm_gradient(tg_import_op *op) {
 }
 
 enum {
-    NUMBERS = TG_FLOATS | TG_ALL_INTEGERS,
     SINGLE = 1 << TG_F32,
 };
 
 static const tg_import_row rows[] = {
-    {"BiasAdd", 2, NUMBERS, 0, import_bias_add, NULL},
-    {"BiasAddGrad", 1, NUMBERS, 0, import_bias_gradient, NULL},
-    {"BiasAddV1", 2, NUMBERS, 0, import_bias_add, NULL},
+    {"BiasAdd", 2, TG_ALL_NUMBERS, 0, import_bias_add, NULL},
+    {"BiasAddGrad", 1, TG_ALL_NUMBERS, 0, import_bias_gradient, NULL},
+    {"BiasAddV1", 2, TG_ALL_NUMBERS, 0, import_bias_add, NULL},
     {"FusedBatchNorm", 5, SINGLE, 5, import_batch_norm, NULL},
     {"FusedBatchNormGrad", 5, SINGLE, 0, import_batch_norm_gradient, NULL},
     {"FusedBatchNormGradV2", 5, SINGLE | TG_HALVES, 0, import_batch_norm_gradient, NULL},

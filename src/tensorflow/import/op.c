@@ -1,8 +1,6 @@
 // Reading an op's inputs as sizes, integers and axes.
 #include "tensorflow/import/op.h"
 
-#include <float.h>
-
 void tg_import_expect(const tg_import_op *op, bool is_supported, const char *what) {
     if (!is_supported) {
         tg_arena_fail(op->graph->arena, TG_UNIMPLEMENTED, "expected %s", what);
@@ -11,12 +9,6 @@ void tg_import_expect(const tg_import_op *op, bool is_supported, const char *wha
 
 tg_size tg_import_size(const tg_import_op *op, int64_t value) {
     return tg_size_constant(op->graph->sizes, value);
-}
-
-double tg_import_greatest(tg_dtype dtype) {
-    static const double greatest[TG_DTYPE_COUNT] = {
-        [TG_F16] = 0x1.ffcp15, [TG_BF16] = 0x1.fep127, [TG_F32] = FLT_MAX, [TG_F64] = DBL_MAX};
-    return greatest[dtype];
 }
 
 tg_import_sizes tg_import_read_sizes(const tg_import_op *op, int input, int rank, int count) {
@@ -106,15 +98,6 @@ tg_import_sizes tg_import_read_margins(const tg_import_op *op, int input, int co
         amounts[i] = tg_build_require_extent(op->graph, margins.at[i]);
     }
     return (tg_import_sizes){margins.count, amounts};
-}
-
-tg_node *tg_import_is_index(const tg_import_op *op, tg_node *integers, tg_size extent) {
-    tg_graph *graph = op->graph;
-    tg_node *zero = tg_build_number(graph, integers->dtype, 0);
-    tg_node *is_natural = tg_build_binary(graph, TG_LE, zero, integers);
-    tg_node *limit = tg_build_size(graph, integers->dtype, extent);
-    return tg_build_binary(graph, TG_AND, is_natural,
-                           tg_build_binary(graph, TG_LT, integers, limit));
 }
 
 tg_node *tg_import_along_axis(const tg_import_op *op, tg_node *vector, const tg_node *x, int axis) {

@@ -31,7 +31,8 @@ enum {
     TG_NUMBERS = TG_FLOATS | TG_INTEGERS,
     TG_ALL_INTEGERS = TG_INTEGERS | 1 << TG_I8 | 1 << TG_I16 | 1 << TG_U8 | 1 << TG_U16 |
         1 << TG_U32 | 1 << TG_U64,
-    TG_ALL_DTYPES = TG_FLOATS | TG_ALL_INTEGERS | TG_BOOLS,
+    TG_ALL_NUMBERS = TG_FLOATS | TG_ALL_INTEGERS,
+    TG_ALL_DTYPES = TG_ALL_NUMBERS | TG_BOOLS,
 
     // Not a dtype. It makes an op of several steps round only once: the row's function is given
     // f32 in place of each half, and its f32 outputs are then rounded to that half.
@@ -61,9 +62,6 @@ void tg_import_expect(const tg_import_op *op, bool is_supported, const char *wha
 
 tg_size tg_import_size(const tg_import_op *op, int64_t value);
 
-// The greatest finite value of a float dtype.
-double tg_import_greatest(tg_dtype dtype);
-
 // The elements of an input that has `rank` axes and `count` elements. Either may be TG_ANY.
 enum {
     TG_ANY = -1
@@ -92,9 +90,6 @@ void tg_import_require_same_shape(const tg_import_op *op, const tg_node *a, cons
 // The op's `input`, which holds an amount before and an amount after for each of `count` axes.
 tg_import_sizes tg_import_read_margins(const tg_import_op *op, int input, int count);
 
-// Whether each of the integers is from 0 to below `extent`, which their dtype must hold.
-tg_node *tg_import_is_index(const tg_import_op *op, tg_node *integers, tg_size extent);
-
 // Shapes `vector` to broadcast along `axis` of x.
 tg_node *tg_import_along_axis(const tg_import_op *op, tg_node *vector, const tg_node *x, int axis);
 
@@ -106,7 +101,7 @@ extern const tg_import_table *const tg_import_tables[];
 
 // One for each file.
 extern const tg_import_table tg_math_ops, tg_special_ops, tg_activation_ops, tg_gradient_ops,
-    tg_loss_ops, tg_reduce_ops, tg_order_ops, tg_product_ops, tg_window_ops, tg_pool_ops,
+    tg_loss_ops, tg_reduce_ops, tg_order_ops, tg_product_ops, tg_convolution_ops, tg_pool_ops,
     tg_norm_ops, tg_image_ops, tg_resize_ops, tg_color_ops, tg_projection_ops, tg_shape_ops,
     tg_slice_ops, tg_scatter_ops, tg_matrix_ops, tg_random_ops;
 

@@ -97,11 +97,11 @@ static tg_node *import_invert_permutation(tg_import_op *op) {
 }
 
 static const tg_import_row rows[] = {
-    {"Cumprod", 2, TG_ALL_DTYPES & ~TG_BOOLS, TG_MUL, import_scan, NULL},
-    {"Cumsum", 2, TG_ALL_DTYPES & ~TG_BOOLS, TG_ADD, import_scan, NULL},
+    {"Cumprod", 2, TG_ALL_NUMBERS, TG_MUL, import_scan, NULL},
+    {"Cumsum", 2, TG_ALL_NUMBERS, TG_ADD, import_scan, NULL},
     {"InvertPermutation", 1, TG_INTEGERS, 0, import_invert_permutation, NULL},
     {"ReverseSequence", 2, TG_ALL_DTYPES, 0, import_reverse_sequence, NULL},
-    {"TopKV2", 2, TG_ALL_DTYPES & ~TG_BOOLS, 0, import_top_k,
+    {"TopKV2", 2, TG_ALL_NUMBERS, 0, import_top_k,
      "The result must be sorted, with int32 or int64 positions"},
 };
 

@@ -40,7 +40,7 @@ static tg_node *import_max_pool(tg_import_op *op) {
 static tg_node *import_plain_max_pool(tg_import_op *op) {
     tg_node *x = read_image(op, 0);
     tg_window window = read_window(op, &x->shape);
-    tg_scalar least = tg_scalar_of(x->dtype, -tg_import_greatest(x->dtype));
+    tg_scalar least = tg_scalar_of(x->dtype, -tg_dtype_greatest(x->dtype));
     tg_node *taps = tg_build_slide(op->graph, x, &window, least);
     return tg_import_in_format(
         op, tg_build_reduce(op->graph, TG_MAX, taps, tg_window_tap_axes(&window), false));
@@ -77,7 +77,7 @@ static tg_node *import_average_pool_gradient(tg_import_op *op) {
 }
 
 enum {
-    NUMBERS = TG_FLOATS | (TG_ALL_INTEGERS & ~(1 << TG_U32 | 1 << TG_U64)),
+    NUMBERS = TG_ALL_NUMBERS & ~(1 << TG_U32 | 1 << TG_U64),
     FLOATS_3D = 1 << TG_F32 | 1 << TG_BF16,
 };
 

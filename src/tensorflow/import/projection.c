@@ -100,12 +100,10 @@ static tg_node *read_pixels(const tg_import_op *op, tg_node *const *at, tg_node 
     return tg_build_select(graph, is_inside, pixels, fill);
 }
 
-// Halves go away from zero. Doubling first is exact, which adding a half is not.
+// Halves go away from zero.
 static tg_node *round_away(tg_graph *graph, tg_node *x) {
-    tg_node *halves = tg_build_with_number(graph, TG_MUL, tg_build_unary(graph, TG_ABS, x), 2);
-    halves = tg_build_with_number(graph, TG_MUL, tg_build_unary(graph, TG_FLOOR, halves), 0.5);
-    return tg_build_binary(graph, TG_MUL, tg_build_unary(graph, TG_CEIL, halves),
-                           tg_build_unary(graph, TG_SIGN, x));
+    tg_node *distance = tg_import_round_position(graph, tg_build_unary(graph, TG_ABS, x));
+    return tg_build_binary(graph, TG_MUL, distance, tg_build_unary(graph, TG_SIGN, x));
 }
 
 // Blends the neighbours along `axis` and those after it. The coordinates before it are whole.

@@ -32,7 +32,7 @@ static tg_node *import_arg_extreme(tg_import_op *op) {
                "there is no extreme among {} elements", extent);
     if (tg_dtype_is(x->dtype, TG_KIND_FLOAT)) {
         // TensorFlow starts from the worst finite value, and NaN never improves on anything.
-        double limit = tg_import_greatest(x->dtype);
+        double limit = tg_dtype_greatest(x->dtype);
         tg_node *worst = tg_build_number(graph, x->dtype, math == TG_MAX ? -limit : limit);
         tg_node *is_better =
             tg_build_binary(graph, TG_LT, math == TG_MAX ? worst : x, math == TG_MAX ? x : worst);
@@ -67,7 +67,7 @@ static tg_node *in_top_k(const tg_import_op *op, tg_node *k) {
     result = tg_build_binary(graph, TG_AND, result,
                              tg_build_reduce(graph, TG_AND, is_finite, 1U << 1, false));
     return tg_build_binary(graph, TG_AND, result,
-                           tg_import_is_index(op, targets, scores->shape.at[1]));
+                           tg_build_is_within(graph, targets, scores->shape.at[1]));
 }
 
 static tg_node *import_in_top_k(tg_import_op *op) {

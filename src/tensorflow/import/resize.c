@@ -46,14 +46,8 @@ static tg_node *scale_positions(const tg_import_op *op, resizing sizes, int axis
 }
 
 static tg_node *find_nearest(const tg_import_op *op, resizing sizes, int axis) {
-    tg_graph *graph = op->graph;
     tg_node *positions = scale_positions(op, sizes, axis);
-    if (!aligns_corners(op)) {
-        return positions;
-    }
-    // Rounds halves up. Doubling first is exact, which adding a half is not.
-    positions = tg_build_unary(graph, TG_FLOOR, tg_build_with_number(graph, TG_MUL, positions, 2));
-    return tg_build_unary(graph, TG_CEIL, tg_build_with_number(graph, TG_MUL, positions, 0.5));
+    return aligns_corners(op) ? tg_import_round_position(op->graph, positions) : positions;
 }
 
 // The old positions that each new one is blended from. Weights broadcast along an image's axis.
@@ -188,7 +182,7 @@ static tg_node *import_resize_bilinear(tg_import_op *op) {
     // TensorFlow copies an image that keeps its size, so its infinities do not become NaN.
     tg_size keeps_size = tg_size_mul(tg_size_equal(sizes.to[0], sizes.from[0]),
                                      tg_size_equal(sizes.to[1], sizes.from[1]));
-    tg_node *is_copy = tg_build_cast(graph, tg_build_size(graph, TG_I32, keeps_size), TG_BOOL);
+    tg_node *is_copy = tg_build_size(graph, TG_BOOL, keeps_size);
     for (int axis = 2; axis >= 1; axis--) {
         blend near = blend_linearly(op, sizes, axis);
         tg_node *low = sample(graph, x, axis, near.positions[0]);
@@ -244,7 +238,7 @@ static tg_node *import_blend_gradient(tg_import_op *op) {
 }
 
 enum {
-    PIXELS = TG_FLOATS | (TG_ALL_INTEGERS & ~(1 << TG_U32 | 1 << TG_U64)),
+    PIXELS = TG_ALL_NUMBERS & ~(1 << TG_U32 | 1 << TG_U64),
     SUMMED_PIXELS = TG_FLOATS | TG_WIDENED | 1 << TG_I8 | 1 << TG_U8 | 1 << TG_I32,
 };
 

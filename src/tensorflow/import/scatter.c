@@ -3,10 +3,6 @@
 
 #include "tensorflow/import/op.h"
 
-enum {
-    ARITHMETIC = TG_ALL_DTYPES & ~TG_BOOLS
-};
-
 static tg_size is_zero(const tg_import_op *op, tg_size size) {
     return tg_size_equal(size, tg_import_size(op, 0));
 }
@@ -159,7 +155,7 @@ static tg_node *import_tensor_scatter(tg_import_op *op) {
 // What a segment without members holds.
 static tg_node *segment_start(const tg_import_op *op, tg_math math, tg_dtype dtype) {
     if ((math == TG_MIN || math == TG_MAX) && tg_dtype_is(dtype, TG_KIND_FLOAT)) {
-        double greatest = tg_import_greatest(dtype);
+        double greatest = tg_dtype_greatest(dtype);
         return tg_build_number(op->graph, dtype, math == TG_MIN ? greatest : -greatest);
     }
     return tg_build_scalar(op->graph, dtype, tg_math_identity(math, dtype));
@@ -315,15 +311,15 @@ static const tg_import_row rows[] = {
     {"SparseTensorDenseMatMul", 4, TG_FLOATS | 1 << TG_I32 | TG_WIDENED, 0, import_sparse_matmul,
      NULL},
     {"SparseToDense", 4, TG_ALL_DTYPES, 0, import_sparse_to_dense, NULL},
-    {"TensorScatterAdd", 3, ARITHMETIC, TG_ADD, import_tensor_scatter, nd_limits},
-    {"TensorScatterMax", 3, ARITHMETIC, TG_MAX, import_tensor_scatter, nd_limits},
-    {"TensorScatterMin", 3, ARITHMETIC, TG_MIN, import_tensor_scatter, nd_limits},
-    {"TensorScatterSub", 3, ARITHMETIC, TG_SUB, import_tensor_scatter, nd_limits},
+    {"TensorScatterAdd", 3, TG_ALL_NUMBERS, TG_ADD, import_tensor_scatter, nd_limits},
+    {"TensorScatterMax", 3, TG_ALL_NUMBERS, TG_MAX, import_tensor_scatter, nd_limits},
+    {"TensorScatterMin", 3, TG_ALL_NUMBERS, TG_MIN, import_tensor_scatter, nd_limits},
+    {"TensorScatterSub", 3, TG_ALL_NUMBERS, TG_SUB, import_tensor_scatter, nd_limits},
     {"TensorScatterUpdate", 3, TG_ALL_DTYPES, TG_SELECT, import_tensor_scatter, nd_limits},
-    {"UnsortedSegmentMax", 3, ARITHMETIC, TG_MAX, import_segments, NULL},
-    {"UnsortedSegmentMin", 3, ARITHMETIC, TG_MIN, import_segments, NULL},
-    {"UnsortedSegmentProd", 3, ARITHMETIC, TG_MUL, import_segments, NULL},
-    {"UnsortedSegmentSum", 3, ARITHMETIC, TG_ADD, import_segments, NULL},
+    {"UnsortedSegmentMax", 3, TG_ALL_NUMBERS, TG_MAX, import_segments, NULL},
+    {"UnsortedSegmentMin", 3, TG_ALL_NUMBERS, TG_MIN, import_segments, NULL},
+    {"UnsortedSegmentProd", 3, TG_ALL_NUMBERS, TG_MUL, import_segments, NULL},
+    {"UnsortedSegmentSum", 3, TG_ALL_NUMBERS, TG_ADD, import_segments, NULL},
 };
 
 const tg_import_table tg_scatter_ops = {"Gathers, scatters and segments", rows, TG_COUNT_OF(rows)};

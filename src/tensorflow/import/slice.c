@@ -421,7 +421,7 @@ static const tg_import_row rows[] = {
     {"DynamicStitch", -2, TG_ALL_DTYPES, 0, import_dynamic_stitch,
      "The indices must be constant, without gaps, and at most 64 in each list"},
     {"MirrorPad", 2, TG_ALL_DTYPES, 0, import_mirror_pad, NULL},
-    {"MirrorPadGrad", 2, (TG_ALL_DTYPES & ~TG_BOOLS) | TG_WIDENED, 0, import_mirror_pad_grad, NULL},
+    {"MirrorPadGrad", 2, TG_ALL_NUMBERS | TG_WIDENED, 0, import_mirror_pad_grad, NULL},
     {"Pack", -1, TG_ALL_DTYPES, 0, import_pack, NULL},
     {"Pad", 2, TG_ALL_DTYPES, 0, import_pad, NULL},
     {"PadV2", 3, TG_ALL_DTYPES, 0, import_pad, NULL},

@@ -93,7 +93,7 @@ static const tg_import_row rows[] = {
     {"Atan", 1, TG_FLOATS, TG_ATAN, import_math, NULL},
     {"Atan2", 2, TG_FLOATS, TG_ATAN2, import_math, NULL},
     {"Atanh", 1, TG_FLOATS, TG_ATANH, import_math, NULL},
-    {"Bitcast", 1, TG_FLOATS | TG_ALL_INTEGERS, 0, import_bitcast, NULL},
+    {"Bitcast", 1, TG_ALL_NUMBERS, 0, import_bitcast, NULL},
     {"BitwiseAnd", 2, TG_ALL_INTEGERS, TG_AND, import_math, NULL},
     {"BitwiseOr", 2, TG_ALL_INTEGERS, TG_OR, import_math, NULL},
     {"BitwiseXor", 2, TG_ALL_INTEGERS, TG_XOR, import_math, NULL},

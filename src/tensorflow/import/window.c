@@ -79,3 +79,9 @@ tg_window tg_import_window(const tg_import_op *op, const tg_extents *image, cons
     }
     return window;
 }
+
+// Doubling first is exact, which adding a half is not.
+tg_node *tg_import_round_position(tg_graph *graph, tg_node *x) {
+    tg_node *halves = tg_build_unary(graph, TG_FLOOR, tg_build_with_number(graph, TG_MUL, x, 2));
+    return tg_build_unary(graph, TG_CEIL, tg_build_with_number(graph, TG_MUL, halves, 0.5));
+}

@@ -22,4 +22,7 @@ const int64_t *tg_import_spatial_attribute(const tg_import_op *op, const char *n
 tg_window tg_import_window(const tg_import_op *op, const tg_extents *image, const tg_size *taps,
                            const int64_t *strides, const int64_t *dilations);
 
+// The whole position that is nearest to each of x. Halves go up.
+tg_node *tg_import_round_position(tg_graph *graph, tg_node *x);
+
 #endif
