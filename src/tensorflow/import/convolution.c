@@ -61,9 +61,9 @@ static tg_node *convolve_image(const tg_import_op *op, convolution *convolve) {
 
 static tg_node *import_convolution(tg_import_op *op) {
     tg_extents filter = tg_build_shape(op->graph, op->inputs[1]);
-    tg_size count = tg_size_product(op->graph->sizes, filter.at, filter.rank);
+    tg_size count = tg_size_product(op->graph->sizes, filter.at, filter.rank - 1);
     TG_REQUIRE(op->graph, tg_size_less(tg_import_size(op, 0), count),
-               "a filter must have elements, but has {}", count);
+               "a filter must have elements for each output, but has {}", count);
     return convolve_image(op, tg_build_convolution);
 }
 

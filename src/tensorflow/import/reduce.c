@@ -82,9 +82,10 @@ static tg_node *import_in_top_k_v2(tg_import_op *op) {
 static tg_node *import_euclidean_norm(tg_import_op *op) {
     tg_graph *graph = op->graph;
     tg_node *squares = tg_build_binary(graph, TG_MUL, op->inputs[0], op->inputs[0]);
-    return tg_build_unary(graph, TG_SQRT,
-                          tg_build_reduce(graph, TG_ADD, squares, reduced_axes(op),
-                                          tg_attribute_bool(op->def, "keep_dims", false)));
+    tg_node *sum = tg_build_reduce(graph, TG_ADD, squares, reduced_axes(op),
+                                   tg_attribute_bool(op->def, "keep_dims", false));
+    tg_node *real = tg_dtype_is(sum->dtype, TG_KIND_FLOAT) ? sum : tg_build_cast(graph, sum, TG_F64);
+    return tg_build_cast(graph, tg_build_unary(graph, TG_SQRT, real), sum->dtype);
 }
 
 static tg_node *import_softmax(tg_import_op *op) {
@@ -100,7 +101,7 @@ static const tg_import_row rows[] = {
     {"Any", 2, TG_BOOLS, TG_OR, import_reduce, NULL},
     {"ArgMax", 2, TG_NUMBERS | TG_BOOLS, TG_MAX, import_arg_extreme, NULL},
     {"ArgMin", 2, TG_NUMBERS | TG_BOOLS, TG_MIN, import_arg_extreme, NULL},
-    {"EuclideanNorm", 2, TG_FLOATS | TG_WIDENED, 0, import_euclidean_norm, NULL},
+    {"EuclideanNorm", 2, TG_NUMBERS | TG_WIDENED, 0, import_euclidean_norm, NULL},
     {"InTopK", 2, TG_INTEGERS, 0, import_in_top_k, NULL},
     {"InTopKV2", 3, TG_INTEGERS, 0, import_in_top_k_v2, NULL},
     {"LogSoftmax", 1, TG_FLOATS, 0, import_log_softmax, NULL},

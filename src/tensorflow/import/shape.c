@@ -259,11 +259,11 @@ static tg_node *import_range(tg_import_op *op) {
     TG_REQUIRE(graph, tg_size_equal(tg_size_max(goes_back, tg_size_equal(delta, zero)), zero),
                "a range cannot go from {} to {} in steps of {}", start, limit, delta);
 
-    // With other steps, the length depends on how TensorFlow rounds a quotient.
+    // TensorFlow may divide both ends by the step, and the length then depends on how they round.
     tg_dtype dtype = op->inputs[0]->dtype;
-    tg_import_expect(op,
-                     !tg_dtype_is(dtype, TG_KIND_FLOAT) || tg_size_is(tg_size_mul(delta, delta), 1),
-                     "a step of 1 or -1");
+    bool is_exact = start == zero || tg_size_is(tg_size_mul(delta, delta), 1);
+    tg_import_expect(op, is_exact || !tg_dtype_is(dtype, TG_KIND_FLOAT),
+                     "a start of 0, or a step of 1 or -1");
     tg_size count = tg_size_max(tg_size_ceil_div(distance, delta), zero);
     tg_node *x = tg_build_cast(graph, tg_build_iota(graph, 1, 0, count), dtype);
     x = tg_build_binary(graph, TG_MUL, x, tg_build_size(graph, dtype, delta));
@@ -301,7 +301,7 @@ static const tg_import_row rows[] = {
     {"OnesLike", 1, TG_ALL_DTYPES, 1, import_fill_like, NULL},
     {"PreventGradient", 1, TG_ALL_DTYPES, 0, import_identity, NULL},
     {"Range", 3, TG_NUMBERS & ~TG_HALVES, 0, import_range,
-     "Floats must be whole constants or casts of sizes, in steps of 1 or -1"},
+     "Floats must be whole constants or casts of sizes, from 0 or in steps of 1 or -1"},
     {"Rank", 1, TG_ALL_DTYPES, 0, import_rank, NULL},
     {"Reshape", 2, TG_ALL_DTYPES, 0, import_reshape, NULL},
     {"Shape", 1, TG_ALL_DTYPES, 0, import_shape, NULL},

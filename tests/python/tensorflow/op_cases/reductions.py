@@ -60,7 +60,7 @@ good(
     "norm",
     lambda x: [tf.math.reduce_euclidean_norm(x, 1, keep) for keep in [False, True]],
     floats(3, 37),
-    dtypes=FLOATS,
+    dtypes=NUMBERS,
 )
 for dtype in INTEGERS:
     exact(

@@ -67,6 +67,8 @@ exact(
     lambda x: [
         x + tf.range(tf.shape(x)[0], dtype=x.dtype),
         tf.range(tf.shape(x)[0], -2, -1, dtype=x.dtype),
+        tf.range(0, tf.shape(x)[0], 2, dtype=x.dtype),
+        tf.range(0, -tf.shape(x)[0], -3, dtype=x.dtype),
     ],
     floats(9),
     dtypes=[np.float32, np.float64, *INTEGERS],

@@ -67,6 +67,7 @@ good(
     dtypes=[np.float16, np.int32],
 )
 good("conv unknown filter", conv(), floats(2, 5, 6, 4), floats(3, 2, 4, 5))
+good("conv without outputs", conv(), floats(2, 5, 6, 4), floats(3, 2, 4, 0))
 good("conv too small", conv(2, "VALID"), floats(1, 2, 5, 4), weights(3, 3, 4, 5), ways=[UNKNOWN])
 good("conv empty batch", conv(), floats(0, 5, 6, 4), weights(3, 3, 4, 5))
 good("conv 1d", partial(tf.nn.conv1d, stride=2, padding="SAME"), floats(2, 19, 3), weights(5, 3, 7))
@@ -179,6 +180,7 @@ good(
 )
 
 bad("conv channels", conv(), floats(1, 5, 5, 3), weights(3, 3, 2, 4))
+bad("conv without taps", conv(), floats(1, 5, 5, 2), floats(0, 3, 2, 4))
 bad("conv far too small", conv(1, "VALID"), floats(1, 2, 5, 2), weights(5, 3, 2, 4))
 bad("depthwise channels", depthwise(), floats(1, 5, 5, 1), weights(3, 3, 2, 1))
 bad(
