@@ -10,17 +10,17 @@ static const tg_import_row composition = {
     "_UnaryOpsComposition", 1, TG_FLOATS & ~(1 << TG_BF16), 0, import_composition, NULL};
 static const tg_import_table grappler_ops = {"Made by Grappler", &composition, 1};
 
-const tg_import_table *const tg_import_tables[] = {&tg_math_ops,       &tg_special_ops,
-                                                   &tg_activation_ops, &tg_gradient_ops,
-                                                   &tg_loss_ops,       &tg_reduce_ops,
-                                                   &tg_order_ops,      &tg_product_ops,
-                                                   &tg_convolution_ops,     &tg_pool_ops,
-                                                   &tg_norm_ops,       &tg_image_ops,
-                                                   &tg_resize_ops,     &tg_color_ops,
-                                                   &tg_projection_ops, &tg_shape_ops,
-                                                   &tg_slice_ops,      &tg_scatter_ops,
-                                                   &tg_matrix_ops,     &tg_random_ops,
-                                                   &grappler_ops,      NULL};
+const tg_import_table *const tg_import_tables[] = {&tg_math_ops,        &tg_special_ops,
+                                                   &tg_activation_ops,  &tg_gradient_ops,
+                                                   &tg_loss_ops,        &tg_reduce_ops,
+                                                   &tg_order_ops,       &tg_product_ops,
+                                                   &tg_convolution_ops, &tg_pool_ops,
+                                                   &tg_norm_ops,        &tg_image_ops,
+                                                   &tg_resize_ops,      &tg_color_ops,
+                                                   &tg_projection_ops,  &tg_shape_ops,
+                                                   &tg_slice_ops,       &tg_scatter_ops,
+                                                   &tg_matrix_ops,      &tg_random_ops,
+                                                   &grappler_ops,       NULL};
 
 static const tg_import_row *find_row(const char *name) {
     for (const tg_import_table *const *table = tg_import_tables; *table; table++) {

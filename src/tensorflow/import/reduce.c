@@ -84,7 +84,8 @@ static tg_node *import_euclidean_norm(tg_import_op *op) {
     tg_node *squares = tg_build_binary(graph, TG_MUL, op->inputs[0], op->inputs[0]);
     tg_node *sum = tg_build_reduce(graph, TG_ADD, squares, reduced_axes(op),
                                    tg_attribute_bool(op->def, "keep_dims", false));
-    tg_node *real = tg_dtype_is(sum->dtype, TG_KIND_FLOAT) ? sum : tg_build_cast(graph, sum, TG_F64);
+    tg_node *real =
+        tg_dtype_is(sum->dtype, TG_KIND_FLOAT) ? sum : tg_build_cast(graph, sum, TG_F64);
     return tg_build_cast(graph, tg_build_unary(graph, TG_SQRT, real), sum->dtype);
 }
 

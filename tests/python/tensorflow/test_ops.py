@@ -1,12 +1,13 @@
 """Every imported op against stock TensorFlow, with known and with unknown extents.
 
-By default each case runs in one of the two ways, and a few run in a second dtype, all chosen by the
-seed. With --full each runs in both ways and in all its dtypes.
+By default a case runs in one of the two ways, a few run in a second dtype, and a third of each
+group run, all chosen by the seed. With --full each case runs in both ways and in all its dtypes.
 """
 
 import collections
 import contextlib
 import fnmatch
+import math
 import random
 
 import numpy as np
@@ -19,15 +20,29 @@ from support import assert_close, counting, run_stock, run_tegula, tf
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
 
+def sample_names(choices):
+    """Of the cases that run by default. Every op is in one of them."""
+    families = collections.Counter(case.family for case in GOOD)
+    groups = collections.defaultdict(list)
+    names = set()
+    for case in GOOD:
+        if not case.family:
+            groups[case.group or id(case)].append(case.name)
+        elif choices.random() < 0.25 / families[case.family]:
+            names.add(case.name)
+    for group in groups.values():
+        names.update(choices.sample(group, math.ceil(len(group) / 3)))
+    return names
+
+
 def pytest_generate_tests(metafunc):
     if "knows_extents" not in metafunc.fixturenames:
         return
     choices = random.Random(metafunc.config.getoption("--seed"))
-    families = collections.Counter(case.family for case in GOOD)
+    names = sample_names(choices)
     runs = []
     for case in GOOD:
-        is_sampled = not case.family or choices.random() < 0.25 / families[case.family]
-        sampled = choices.choice(case.ways) if is_sampled else None
+        sampled = choices.choice(case.ways) if case.name in names else None
         for way in case.ways:
             name = f"{case.name}, {'known' if way else 'unknown'}"
             marks = () if way == sampled else pytest.mark.full

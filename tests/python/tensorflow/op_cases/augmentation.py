@@ -43,6 +43,7 @@ for mode in ["CONSTANT", "NEAREST", "REFLECT", "WRAP"]:
         Fixed(MATRICES),
         sizes([13, 12]),
         dtypes=[*NUMBERS, np.uint8] if mode == "CONSTANT" else FLOATS[:1],
+        group="fill modes",
     )
 good(
     "transform one row by one matrix",

@@ -42,7 +42,13 @@ for align, k, shape in [
     ("RIGHT_RIGHT", (1, 4), (3, 6)),
     ("LEFT_LEFT", (-3, -1), (5, 5)),
 ]:
-    exact(f"diagonals {align}", partial(bands, align=align, k=k), floats(*shape), ways=[KNOWN])
+    exact(
+        f"diagonals {align}",
+        partial(bands, align=align, k=k),
+        floats(*shape),
+        ways=[KNOWN],
+        group="alignments",
+    )
 exact(
     "diagonals of any matrix",
     lambda x: [

@@ -91,6 +91,7 @@ for flip_a, flip_b in itertools.product([False, True], repeat=2):
         a.T if flip_a else a,
         b.T if flip_b else b,
         dtypes=NUMBERS if flip_a == flip_b else FLOATS[:1],
+        group="flips",
     )
 good("matmul no depth", tf.matmul, floats(3, 0), floats(0, 5))
 good("matmul no rows", tf.matmul, floats(0, 4), floats(4, 5))
@@ -140,7 +141,12 @@ for equation, *shapes in [
     ("iji->j", (3, 4, 3)),
     ("iii,jkj->ki", (3, 3, 3), (2, 5, 2)),
 ]:
-    good(f"einsum {equation}", partial(tf.einsum, equation), *[floats(*shape) for shape in shapes])
+    good(
+        f"einsum {equation}",
+        partial(tf.einsum, equation),
+        *[floats(*shape) for shape in shapes],
+        group="equations",
+    )
 good(
     "einsum onto diagonals",
     lambda a, b: [

@@ -30,6 +30,7 @@ class Case:
     ways: object = (KNOWN, UNKNOWN)
     each_element: bool = False  # It has no sums, so even its small elements must be close.
     family: str = ""  # The name of the case that this one repeats in another dtype.
+    group: str = ""  # Shared by cases of the same ops, of which only a third run by default.
     rewritten_to: str = ""  # An op that only Grappler makes, and makes of this case.
     is_simplified: bool = True  # By Grappler, which removes some ops before Tegula sees them.
     slack: float = 1  # Multiplies the tolerance, where TensorFlow itself rounds a lot.

@@ -107,6 +107,7 @@ for window in [(2, 2, "VALID"), (3, 2, "SAME"), ([2, 3], [3, 1], "SAME"), ([7, 8
         ],
         ties(2, 7, 10, 19),
         dtypes=FLOATS if window[0] == 3 else SINGLE,
+        group="pool gradients",
     )
 good(
     "max pool gradients in each dtype",
@@ -154,6 +155,7 @@ for corners, centers in [(False, False), (True, False), (False, True)]:
         floats(2, 11, 4, 5),
         sizes([6, 9]),
         dtypes=[*FLOATS, np.int8, np.uint8, np.int32] if centers else SINGLE,
+        group="nearest gradients",
     )
     good(
         f"resize bilinear gradient {corners} {centers}",
@@ -163,6 +165,7 @@ for corners, centers in [(False, False), (True, False), (False, True)]:
         Fixed(floats(2, 11, 4, 5)),
         floats(2, 6, 9, 5),
         dtypes=FLOATS if centers else SINGLE,
+        group="bilinear gradients",
     )
     good(
         f"resize bicubic gradient {corners} {centers}",
@@ -170,6 +173,7 @@ for corners, centers in [(False, False), (True, False), (False, True)]:
         Fixed(floats(2, 11, 4, 5)),
         floats(2, 6, 9, 5),
         dtypes=FLOATS[:2] if centers else SINGLE,
+        group="bicubic gradients",
     )
 
 good(

@@ -94,6 +94,7 @@ for taps, strides, padding, shape in [
         partial(transposed, shape=[*shape, 6], strides=strides, padding=padding),
         floats(2, 4, 5, 3),
         weights(*taps, 6, 3),
+        group="transposed convolutions",
     )
 good(
     "conv transposed to an input",
@@ -113,6 +114,7 @@ for window in [(2, 2, "VALID"), (3, 2, "SAME"), ([2, 3], 1, "SAME"), (1, 2, "VAL
         f"pool {window}",
         lambda x, window=window: [tf.nn.max_pool2d(x, *window), tf.nn.avg_pool2d(x, *window)],
         floats(2, 7, 10, 19) - 2,
+        group="pools",
     )
 exact(
     "pool corners",
@@ -167,6 +169,7 @@ for corners, centers in [(False, False), (True, False), (False, True)]:
             floats(2, 6, 9, 5),
             sizes([11, 4]),
             dtypes=PIXELS if centers else FLOATS[:1],
+            group=op.__name__,
         )
 good(
     "resize to the same size",
