@@ -218,7 +218,8 @@ def gram(p, x):
 
 def window(p, x):
     """Taps, stride and padding."""
-    taps = [p.pick([1, 2, 3, 3, 3, 5]) for _ in range(2)]
+    # Stock TensorFlow's gradient of an average over 5 taps of 4 pixels is wrong.
+    taps = [p.choose([1, 2, 3, 3, 3], [5]) for _ in range(2)]
     taps = [taps[0]] * 2 if p.chance(0.7) else taps
     fits = taps[0] <= x.shape[1] and taps[1] <= x.shape[2]
     return taps, p.pick([1, 1, 2, 3]), "VALID" if fits and p.chance(0.4) else "SAME"
