@@ -95,7 +95,8 @@ static tg_node *lower_dot(tg_graph *graph, const lowering *pass, const tg_node *
     tg_size rows =
         tg_graph_elements(graph, dot, batch_rank, dot->shape.rank - batch_rank - column_rank);
     tg_size columns = tg_graph_elements(graph, b, batch_rank + depth_rank, column_rank);
-    if (tg_size_is(columns, 1)) {
+    // The dot may know an extent that b holds as an unknown.
+    if (tg_size_is(tg_graph_elements(graph, dot, dot->shape.rank - column_rank, column_rank), 1)) {
         return tg_reduction_from_dot(graph, dot);
     }
 

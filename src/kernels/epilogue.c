@@ -32,7 +32,7 @@ static int64_t choose_rows(const tg_product_tile *tile) {
     tg_size all = tg_generate_elements(generator, tile->rows);
     int64_t rows =
         tg_max(1, HEAVY_VECTORS * tg_generate_lanes(generator->target, TG_F32) / shape.extents[1]);
-    while (shape.extents[0] % rows != 0 || !tg_generate_divides(rows, all)) {
+    while (rows > 1 && (shape.extents[0] % rows != 0 || !tg_generate_divides(rows, all))) {
         rows--;
     }
     return rows;

@@ -58,7 +58,8 @@ tg_size tg_kernels_staged_parts(tg_size batches, tg_size rows, tg_size columns, 
 }
 
 static bool runs_along(const staged *kernel, const tg_expression *operand, const tg_axes *axes) {
-    return tg_formula_is_contiguous(kernel->formula, &operand->place.affine, axes);
+    return operand->kind == TG_EXPRESSION_LOAD &&
+           tg_formula_is_contiguous(kernel->formula, &operand->place.affine, axes);
 }
 
 // Squares of vectors can be transposed in registers.
