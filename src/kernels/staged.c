@@ -13,7 +13,7 @@ enum {
     BLOCK = 256,       // Each side of it. Staging takes a share of the time that falls as it grows.
     LEAST_BLOCK = 128, // Where there are many threads.
     FEW_ROWS = 2 * BLOCK,
-    ROWS_AHEAD = 2, // Of the copy, for prefetching.
+    ROWS_AHEAD = 2, // Of the copy, for prefetching, unless a tile copies more.
     LEAST_RUN = 48,
     LEAST_PART = 2048,
     LEAST_STAGED_COLUMNS = 32, // Fewer do not repay a copy of a.
@@ -159,7 +159,9 @@ static void stage_ahead(const staged *kernel, const side *along, tg_value *tile,
                                      tg_tile_binary(generator->builder, TG_LT, first, limit));
     stage(kernel, along, next, &stretch);
     if (runs_along(kernel, along->operand, along->axes)) {
-        stretch = stretch_of(kernel, tg_generate_plus(generator, first, ROWS_AHEAD), share,
+        tg_value *ahead = tg_tile_binary(generator->builder, TG_MAX, share,
+                                         tg_tile_index(generator->builder, ROWS_AHEAD));
+        stretch = stretch_of(kernel, tg_generate_add(generator, first, ahead), share,
                              kernel->end_of_part);
         tg_site *site = tg_site_inside(kernel->batch, TG_SCALAR);
         tg_site_fix(site, along->axes, along->first);
