@@ -191,9 +191,8 @@ tg_block tg_blocking_take_share(tg_generator *generator, tg_value *number, tg_si
     for (int i = 0; i < 2; i++) {
         tg_value *before =
             tg_generate_mul(generator, tg_generate_plus(generator, number, i), units);
-        before =
-            tg_tile_binary(generator->builder, TG_MAX, tg_generate_div(generator, before, count),
-                           tg_tile_index(generator->builder, 0));
+        before = tg_generate_max(generator, tg_generate_div(generator, before, count),
+                                 tg_tile_index(generator->builder, 0));
         ends[i] = tg_generate_times(generator, before, unit);
     }
     return (tg_block){ends[0],

@@ -33,8 +33,7 @@ tg_depth_step tg_depth_begin(tg_generator *generator, const tg_depth *depth, int
     tg_value *upper = tg_generate_extent(generator, &depth->run);
     tg_value *before = tg_generate_mul(generator, step.tap, upper);
     if (!depth->is_whole) {
-        lower = tg_tile_binary(generator->builder, TG_MAX,
-                               tg_generate_sub(generator, depth->first, before), zero);
+        lower = tg_generate_max(generator, tg_generate_sub(generator, depth->first, before), zero);
         upper = tg_generate_min(generator, tg_generate_sub(generator, depth->end, before), upper);
     }
     step.run = tg_generate_begin_loop(generator, lower, upper, length, initial);

@@ -148,6 +148,10 @@ tg_value *tg_generate_min(tg_generator *generator, tg_value *a, tg_value *b) {
     return tg_tile_binary(generator->builder, TG_MIN, a, b);
 }
 
+tg_value *tg_generate_max(tg_generator *generator, tg_value *a, tg_value *b) {
+    return tg_tile_binary(generator->builder, TG_MAX, a, b);
+}
+
 tg_value *tg_generate_zeros(tg_generator *generator, tg_dtype dtype, tg_shape shape) {
     return tg_tile_broadcast(generator->builder, tg_tile_number(generator->builder, dtype, 0),
                              shape);

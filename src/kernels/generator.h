@@ -59,6 +59,7 @@ tg_value *tg_generate_ceil_div(tg_generator *generator, tg_value *a, int64_t b);
 tg_value *tg_generate_mul(tg_generator *generator, tg_value *a, tg_value *b);
 tg_value *tg_generate_times(tg_generator *generator, tg_value *a, int64_t b);
 tg_value *tg_generate_min(tg_generator *generator, tg_value *a, tg_value *b);
+tg_value *tg_generate_max(tg_generator *generator, tg_value *a, tg_value *b);
 
 tg_value *tg_generate_zeros(tg_generator *generator, tg_dtype dtype, tg_shape shape);
 

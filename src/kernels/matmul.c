@@ -180,9 +180,9 @@ static void multiply_panel(matmul *kernel) {
     tg_value *totals = tg_tile_scratch(
         builder, kernel->dtype, TG_SHAPE(TG_MAX_BLOCK_TILES * blocking->rows, blocking->columns));
     tg_value *chunk = tg_generate_argument(generator, blocking->chunk);
-    tg_op *loop = tg_tile_begin_for(
-        builder, kernel->chunk.first,
-        tg_tile_binary(builder, TG_MAX, depth, tg_tile_index(builder, 1)), chunk, NULL, 0);
+    tg_op *loop = tg_tile_begin_for(builder, kernel->chunk.first,
+                                    tg_generate_max(generator, depth, tg_tile_index(builder, 1)),
+                                    chunk, NULL, 0);
     kernel->chunk.is_whole = false;
     kernel->chunk.first = tg_tile_loop_index(loop);
     kernel->chunk.end =

@@ -107,8 +107,7 @@ static tg_value *indexed_offset(tg_site *site, const tg_affine *affine) {
     tg_value *limit = tg_generate_argument_of(generator, affine, -2, affine->index_limit);
     tg_value *index =
         below(generator, tg_tile_cast(builder, evaluate(site, affine->index), TG_I64), limit);
-    return tg_generate_mul(generator,
-                           tg_tile_binary(builder, TG_MAX, index, tg_tile_index(builder, 0)),
+    return tg_generate_mul(generator, tg_generate_max(generator, index, tg_tile_index(builder, 0)),
                            stride_of(generator, affine, TG_INDEXED_AXIS));
 }
 

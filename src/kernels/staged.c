@@ -159,8 +159,8 @@ static void stage_ahead(const staged *kernel, const side *along, tg_value *tile,
                                      tg_tile_binary(generator->builder, TG_LT, first, limit));
     stage(kernel, along, next, &stretch);
     if (runs_along(kernel, along->operand, along->axes)) {
-        tg_value *ahead = tg_tile_binary(generator->builder, TG_MAX, share,
-                                         tg_tile_index(generator->builder, ROWS_AHEAD));
+        tg_value *ahead =
+            tg_generate_max(generator, share, tg_tile_index(generator->builder, ROWS_AHEAD));
         stretch = stretch_of(kernel, tg_generate_add(generator, first, ahead), share,
                              kernel->end_of_part);
         tg_site *site = tg_site_inside(kernel->batch, TG_SCALAR);
@@ -300,8 +300,7 @@ static void multiply_part(staged *kernel, tg_value *first, tg_value *end) {
                     tg_generate_zeros(generator, kernel->dtype,
                                       TG_SHAPE(kernel->rows.most, kernel->columns.most)));
 
-    tg_value *upper =
-        tg_tile_binary(generator->builder, TG_MAX, end, tg_generate_plus(generator, first, 1));
+    tg_value *upper = tg_generate_max(generator, end, tg_generate_plus(generator, first, 1));
     tg_op *loop = tg_generate_begin_loop(generator, first, upper, CHUNK, NULL);
     kernel->chunk = stretch_of(kernel, tg_tile_loop_index(loop), length, end);
     multiply_chunk(kernel);
