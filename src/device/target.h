@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/dtype.h"
+#include "tegula/driver.h"
+
 enum {
     TG_CACHE_LINE = 64
 };
@@ -17,14 +20,43 @@ typedef enum tg_isa {
     TG_ISA_NEON,
 } tg_isa;
 
+// A machine on which a program is a group of work-items that share local memory.
+typedef struct tg_group_limits {
+    tg_dialect dialect; // For the emitter alone.
+    int size;           // The most work-items that a program should have. 0 on the host.
+    int multiple;       // A hint: sizes are best multiples of this.
+    int item_registers; // Of 4 bytes.
+    int compute_units;
+    int64_t local_bytes;
+    int64_t parameter_bytes;
+    bool has_f64;
+    bool has_wide_atomics;
+    uint32_t matrix_dtypes; // A bit for each dtype whose products take matrix instructions.
+    bool allows_tf32;       // Those for f32 round their operands, so a user must allow them.
+} tg_group_limits;
+
 typedef struct tg_target {
-    tg_isa isa; // For emitters and drivers alone. Generators read the numbers below.
-    int vector_bytes;
+    struct tg_device *device; // For the runtime alone. NULL for the host.
+    tg_group_limits group;
+    tg_isa isa;       // For emitters and drivers alone. Generators read the numbers below.
+    int vector_bytes; // In a group, of one work-item.
     int vector_registers;
     bool converts_f16;        // It has instructions between f16 and f32.
     int64_t near_cache_bytes; // The first-level data cache of one core.
     int64_t core_cache_bytes; // The largest cache that one core has to itself.
-    int threads;
+    int threads;              // Of the host, also when they only compile.
 } tg_target;
+
+static inline bool tg_target_has_groups(const tg_target *target) {
+    return target->group.size > 0;
+}
+
+static inline bool tg_target_has_matrix(const tg_target *target, tg_dtype dtype) {
+    return (target->group.matrix_dtypes >> dtype & 1) &&
+           (dtype != TG_F32 || target->group.allows_tf32);
+}
+
+// For a device with a compiler of its own. It has every matrix instruction that is described.
+tg_target tg_target_of_description(const tg_device_description *description, int threads);
 
 #endif

@@ -2,17 +2,19 @@
 #ifndef TG_GRAPH_EXECUTABLE_H
 #define TG_GRAPH_EXECUTABLE_H
 
+#include "device/stream.h"
 #include "graph/graph.h"
 
 typedef struct tg_executable tg_executable;
 
 // Calls `build` inside an arena run to fill a new graph, then compiles and loads every kernel that
-// any call will need.
-TG_MUST_USE tg_status tg_executable_create(void (*build)(tg_graph *graph, void *context),
+// any call will need. A `device` of NULL is the host.
+TG_MUST_USE tg_status tg_executable_create(tg_device *device,
+                                           void (*build)(tg_graph *graph, void *context),
                                            void *context, tg_executable **out_executable);
 
 // The same for `count` graphs, whose kernels are compiled at the same time. If one fails, all do.
-TG_MUST_USE tg_status tg_executable_create_all(int count,
+TG_MUST_USE tg_status tg_executable_create_all(tg_device *device, int count,
                                                void (*build)(tg_graph *graph, void *context),
                                                void *const *contexts,
                                                tg_executable **out_executables);
@@ -25,6 +27,9 @@ typedef struct tg_tensor {
     const void *data;
     int rank;
     int64_t extents[TG_MAX_RANK];
+    // In a call on a device: `data` is the host's. It is copied if a kernel reads it. An input
+    // whose elements are sizes had better be such, or the call must wait to read them.
+    bool is_on_host;
 } tg_tensor;
 
 typedef struct tg_call {
@@ -39,7 +44,15 @@ typedef struct tg_call {
     void *(*hold_weight)(void *context, int input);
     // May be called at any later time, from any thread. Like `hold_weight`, it must not call or
     // destroy an executable.
-    void (*release_weight)(void *token);
+    void (*release)(void *token);
+
+    // The rest is for a device other than the host. Such a call returns once its work is on the
+    // stream, or if it has checks, once they have passed. Calls that share weights share a stream.
+    tg_stream *stream;
+    // Gives device memory for temporaries or for work on weights, and a token for `release`.
+    // That may come while work on the stream still uses it. If this is NULL, temporaries are
+    // borrowed from the stream, and no work on weights is kept.
+    tg_status (*allocate)(void *context, int64_t bytes, void **out_address, void **out_token);
 } tg_call;
 
 // Whether the inputs have the ranks and the known extents that the graph was built for, and equal

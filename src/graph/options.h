@@ -27,6 +27,7 @@ typedef struct tg_graph_options {
     // Mixed precision: the f32 operands of products are rounded to `lowered_dtype`, f16 or bf16.
     bool lowers_products;
     tg_dtype lowered_dtype;
+    bool allows_tf32; // Matrix instructions may round f32 operands to 10 bits of fraction.
 } tg_graph_options;
 
 static inline bool tg_options_allow(const tg_graph_options *options, tg_pattern pattern) {

@@ -3,7 +3,7 @@
 #define TG_RUNTIME_RUNTIME_H
 
 #include "base/hash.h"
-#include "device/target.h"
+#include "device/stream.h"
 #include "tile/ir.h"
 
 // Compiled code. It is shared by the whole process and stays loaded.
@@ -16,8 +16,9 @@ TG_MUST_USE tg_status tg_runtime_host_target(tg_target *out_target);
 // message names the cause and the cure. It does not count as a launch.
 TG_MUST_USE tg_status tg_runtime_probe(void);
 
-// Loads each kernel from memory, or from the disk cache, or compiles it. Equal kernels are
-// compiled once, and different ones at the same time. Keeps no pointer into `kernels`.
+// Loads each kernel, on the target's device, from memory, or from the disk cache, or compiles it.
+// Equal kernels are compiled once, and different ones at the same time. Keeps no pointer into
+// `kernels`.
 TG_MUST_USE tg_status tg_runtime_load(const tg_target *target, const tg_kernel *const *kernels,
                                       int count, const tg_loaded_kernel **out_loaded);
 
@@ -27,9 +28,25 @@ tg_digest tg_runtime_digest(const tg_loaded_kernel *kernel);
 // How many threads, from 1 to `most`, are worth waking for a launch that stands alone.
 int tg_runtime_threads(const tg_loaded_kernel *kernel, const int64_t *arguments, int most);
 
-// Runs the whole grid on at most `threads` threads, the caller's among them, and waits for it.
-// A failed check gives TG_INVALID_ARGUMENT with its location and message.
+// Runs a host kernel's whole grid on at most `threads` threads, the caller's among them, and waits
+// for it. A failed check gives TG_INVALID_ARGUMENT with its location and message.
 TG_MUST_USE tg_status tg_runtime_launch(const tg_loaded_kernel *kernel, void *const *buffers,
                                         const int64_t *arguments, int threads);
+
+// The launches of one call on a device. Set `stream` and leave the rest zero.
+typedef struct tg_queue {
+    tg_stream *stream;
+    struct tg_reports *reports; // Once a kernel that checks or prints has been launched.
+} tg_queue;
+
+// Launches a device's kernel, and does not wait. `origin` may be NULL, or is put before the message
+// of a failed check, and must last until the queue is finished.
+TG_MUST_USE tg_status tg_runtime_enqueue(tg_queue *queue, const tg_loaded_kernel *kernel,
+                                         void *const *buffers, const int64_t *arguments,
+                                         const char *origin);
+
+// Ends every queue, also after a failure. Only if a kernel checks or prints does it wait for the
+// stream, print, and give the failed check of the earliest launch.
+TG_MUST_USE tg_status tg_runtime_finish(tg_queue *queue);
 
 #endif

@@ -177,7 +177,7 @@ static tg_status run_cluster(cluster_kernel *kernel, kernel_call *call, tg_tenso
         .context = call,
         .allocate_output = allocate_output,
         .hold_weight = hold_weight,
-        .release_weight = release_weight,
+        .release = release_weight,
     };
     tg_graph_options options = tg_controls_options();
     options.disabled_patterns |= kernel->disabled_patterns;

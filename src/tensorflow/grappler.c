@@ -127,7 +127,7 @@ static void build_graph(tg_graph *graph, void *group) {
 // it, so a graph that is never run, or is dropped, leaves none behind.
 static tg_status compile(tg_arena *arena, tg_flow_group *const *groups, int count) {
     tg_executable **executables = TG_NEW(arena, tg_executable *, count);
-    TG_TRY(tg_executable_create_all(count, build_graph, (void *const *)groups, executables));
+    TG_TRY(tg_executable_create_all(NULL, count, build_graph, (void *const *)groups, executables));
     for (int i = 0; i < count; i++) {
         tg_executable_destroy(executables[i]);
     }

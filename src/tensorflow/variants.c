@@ -180,7 +180,8 @@ static void build_graph(tg_graph *graph, void *context) {
 
 static tg_status build(const tg_variants *variants, const tg_tensor *inputs, variant_kind kind,
                        tg_executable **out_executable) {
-    return tg_executable_create(build_graph, &(recipe){variants, inputs, kind}, out_executable);
+    return tg_executable_create(NULL, build_graph, &(recipe){variants, inputs, kind},
+                                out_executable);
 }
 
 static tg_executable *try_tying(tg_variants *variants, const tg_tensor *inputs) {
@@ -222,7 +223,7 @@ static tg_status build_general(const tg_variants *variants, const tg_tensor *inp
 
 static bool are_equal(tg_graph_options a, tg_graph_options b) {
     return a.disabled_patterns == b.disabled_patterns && a.lowers_products == b.lowers_products &&
-           a.lowered_dtype == b.lowered_dtype;
+           a.lowered_dtype == b.lowered_dtype && a.allows_tf32 == b.allows_tf32;
 }
 
 static tg_status build_or_fall_back(tg_variants *variants, const tg_tensor *inputs,

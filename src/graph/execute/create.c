@@ -1,4 +1,4 @@
-// The recipe for this machine.
+// The recipe for the host or a device.
 #include "discover/host.h"
 #include "graph/execute/recipe.h"
 #include "runtime/runtime.h"
@@ -10,7 +10,8 @@ enum {
 
 #define ASSUMED_MEMORY_BYTES ((int64_t)4 << 30)
 
-tg_status tg_executable_create_all(int count, void (*build)(tg_graph *graph, void *context),
+tg_status tg_executable_create_all(tg_device *device, int count,
+                                   void (*build)(tg_graph *graph, void *context),
                                    void *const *contexts, tg_executable **out_executables) {
     const tg_host *host = NULL;
     TG_TRY(tg_host_get(&host));
@@ -18,11 +19,16 @@ tg_status tg_executable_create_all(int count, void (*build)(tg_graph *graph, voi
     tg_recipe recipe = {.cache_limit = memory_bytes / MEMORY_PER_CACHE_BYTE,
                         .build = build,
                         .compile = tg_program_compile};
-    TG_TRY(tg_runtime_host_target(&recipe.target));
+    if (device && !tg_device_is_host(device)) {
+        recipe.target = device->target;
+        recipe.cache_limit = device->description.memory_bytes / MEMORY_PER_CACHE_BYTE;
+    } else {
+        TG_TRY(tg_runtime_host_target(&recipe.target));
+    }
     return tg_executable_create_by(&recipe, count, contexts, out_executables);
 }
 
-tg_status tg_executable_create(void (*build)(tg_graph *graph, void *context), void *context,
-                               tg_executable **out_executable) {
-    return tg_executable_create_all(1, build, &context, out_executable);
+tg_status tg_executable_create(tg_device *device, void (*build)(tg_graph *graph, void *context),
+                               void *context, tg_executable **out_executable) {
+    return tg_executable_create_all(device, 1, build, &context, out_executable);
 }

@@ -68,10 +68,9 @@ tg_entry *tg_weight_cache_hold(tg_digest key, const tg_call *call, int input) {
     if (!token) {
         return NULL;
     }
-    entry = add((tg_entry){.key = key, .token = token, .release_token = call->release_weight},
-                INT64_MAX);
+    entry = add((tg_entry){.key = key, .token = token, .release_token = call->release}, INT64_MAX);
     if (!entry) {
-        call->release_weight(token);
+        call->release(token);
     }
     return entry;
 }

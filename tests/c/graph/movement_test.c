@@ -303,9 +303,9 @@ TEST(several_graphs_are_compiled_together) {
     double factors[] = {2, 3, -1};
     void *contexts[] = {&factors[0], &factors[1], &factors[2]};
     tg_executable *executables[3];
-    CHECK_FAILS(tg_executable_create_all(3, build_scaling, contexts, executables), TG_UNIMPLEMENTED,
-                "negative");
-    CHECK_OK(tg_executable_create_all(2, build_scaling, contexts, executables));
+    CHECK_FAILS(tg_executable_create_all(NULL, 3, build_scaling, contexts, executables),
+                TG_UNIMPLEMENTED, "negative");
+    CHECK_OK(tg_executable_create_all(NULL, 2, build_scaling, contexts, executables));
     for (int i = 0; i < 2; i++) {
         float result = 0;
         tg_call call = {.inputs = &(tg_tensor){.data = &(float){5}},

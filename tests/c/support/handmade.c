@@ -204,7 +204,11 @@ tg_status handmade_call(tg_executable *executable, array *const *inputs, int cou
         tensors[i] = (tg_tensor){inputs[i]->elements, 1, {inputs[i]->length}};
     }
     call_state state = {.inputs = inputs};
-    tg_call call = {tensors, 0, &state, allocate_output, hold_weight, release_weight};
+    tg_call call = {.inputs = tensors,
+                    .context = &state,
+                    .allocate_output = allocate_output,
+                    .hold_weight = hold_weight,
+                    .release = release_weight};
     tg_status status = tg_executable_run(executable, &call);
     if (status) {
         array_release(state.result);

@@ -265,7 +265,7 @@ static tg_status call(caller *self) {
                        .context = self,
                        .allocate_output = allocate_output,
                        .hold_weight = hold_weight,
-                       .release_weight = release_weight};
+                       .release = release_weight};
     return tg_executable_run(self->comparison->trial->state->executable, &request);
 }
 

@@ -1,0 +1,40 @@
+// A device of any driver, and its memory. Devices last as long as the process.
+//
+// A failure's message starts with the device's id. Sizes may be 0.
+#ifndef TG_DEVICE_DEVICE_H
+#define TG_DEVICE_DEVICE_H
+
+#include "base/status.h"
+#include "device/target.h"
+
+enum {
+    TG_DEVICE_ALIGNMENT = 256
+};
+
+typedef struct tg_device {
+    char id[32]; // Like "opencl:1".
+    const tg_driver *driver;
+    int ordinal;
+    tg_device_description description;
+    // These are set once it is open. The host's target names no device: its kernels are launched
+    // as they are without one, and its streams finish each piece of work at once.
+    tg_driver_device *handle;
+    tg_target target;
+} tg_device;
+
+static inline bool tg_device_is_host(const tg_device *device) {
+    return !device->target.device;
+}
+
+// Gives NULL for 0 bytes. Too little memory is TG_RESOURCE_EXHAUSTED, naming request and limit.
+TG_MUST_USE tg_status tg_device_allocate(tg_device *device, int64_t bytes, void **out_address);
+// Work that is under way may still use the memory.
+void tg_device_release(tg_device *device, void *address);
+
+TG_MUST_USE tg_status tg_device_count_free_bytes(tg_device *device, int64_t *out_bytes);
+
+TG_MUST_USE tg_status tg_device_allocate_pinned(tg_device *device, int64_t bytes,
+                                                void **out_memory);
+void tg_device_release_pinned(tg_device *device, void *memory);
+
+#endif

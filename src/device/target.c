@@ -1,0 +1,39 @@
+#include "device/target.h"
+
+#include "base/integer.h"
+
+// Larger groups leave each work-item too few registers, and a unit too few groups to hide a
+// barrier.
+enum {
+    LARGEST_USEFUL_GROUP = 256
+};
+
+static uint32_t matrix_bit(const tg_device_description *description, tg_feature feature,
+                           tg_dtype dtype) {
+    return description->features & feature ? 1U << dtype : 0;
+}
+
+tg_target tg_target_of_description(const tg_device_description *description, int threads) {
+    tg_group_limits group = {
+        .dialect = description->dialect,
+        .size = (int)tg_min(description->max_group_size, LARGEST_USEFUL_GROUP),
+        .multiple = description->group_multiple,
+        .item_registers = description->item_registers,
+        .compute_units = description->compute_units,
+        .local_bytes = description->local_bytes,
+        .parameter_bytes = description->max_parameter_bytes,
+        .has_f64 = description->features & TG_FEATURE_F64,
+        .has_wide_atomics = description->features & TG_FEATURE_WIDE_ATOMICS,
+        .matrix_dtypes = matrix_bit(description, TG_FEATURE_MATRIX_F16, TG_F16) |
+                         matrix_bit(description, TG_FEATURE_MATRIX_BF16, TG_BF16) |
+                         matrix_bit(description, TG_FEATURE_MATRIX_TF32, TG_F32),
+    };
+    return (tg_target){
+        .group = group,
+        .vector_bytes = description->vector_bytes,
+        .vector_registers = description->item_registers * 4 / description->vector_bytes,
+        .near_cache_bytes = description->local_bytes,
+        .core_cache_bytes = description->local_bytes,
+        .threads = threads,
+    };
+}

@@ -1,0 +1,26 @@
+// The devices that can run kernels. Each is opened and given a self-test when it is first asked
+// for.
+//
+// Results last as long as the process. No driver's library is loaded until one of its devices may
+// be wanted.
+#ifndef TG_RUNTIME_DEVICES_H
+#define TG_RUNTIME_DEVICES_H
+
+#include "device/device.h"
+
+typedef struct tg_devices {
+    int count;
+    tg_device *const *items;
+} tg_devices;
+
+// All that pass, the host first. A card that two drivers see is there once.
+TG_MUST_USE tg_status tg_runtime_all_devices(tg_devices *out_devices);
+
+// Those that TEGULA_DEVICES names, in its order. For what it names but cannot be had, there is one
+// warning with the cause, or with TEGULA_STRICT a failure.
+TG_MUST_USE tg_status tg_runtime_chosen_devices(tg_devices *out_devices);
+
+// By id, or the first of a driver. The message of a failure says why it cannot be had.
+TG_MUST_USE tg_status tg_runtime_find_device(const char *name, tg_device **out_device);
+
+#endif
