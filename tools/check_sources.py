@@ -32,7 +32,7 @@ def words(alternatives: str) -> re.Pattern[str]:
     return re.compile(f"(?<![a-z])({alternatives})(?![a-z])", re.IGNORECASE)
 
 
-FRAMEWORK = words("tensorflow|tf|keras|grappler|jax|pallas|xla|(py)?torch")
+FRAMEWORK = words("tensorflow|tf(?!32)|keras|grappler|jax|pallas|xla|(py)?torch")
 CHIP = words("avx|sse|neon|x86|arm64|aarch64|amd|intel|nvidia|cuda|musa|opencl")
 INCLUDE = re.compile(r'#\s*include "([^"/]*)')
 EXTERNAL_FUNCTION = re.compile(r"(?!static|typedef)[A-Za-z_].*?[ *](?!__)(\w*[a-z]\w*)\((?!\*)")
