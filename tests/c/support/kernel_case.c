@@ -12,8 +12,8 @@
 #include "runtime/runtime.h"
 #include "support/fenced.h"
 #include "support/files.h"
-#include "support/interpreter.h"
 #include "test.h"
+#include "tile/interpreter.h"
 #include "tile/passes.h"
 #include "tile/passes/axes.h"
 #include "tile/text.h"
@@ -41,7 +41,8 @@ static test_outcome begin_outcome(tg_arena *arena, const test_kernel_case *c) {
     return outcome;
 }
 
-static test_launch place_buffers(tg_arena *arena, const test_kernel_case *c, char *const *blocks) {
+static tg_interpreter_launch place_buffers(tg_arena *arena, const test_kernel_case *c,
+                                           char *const *blocks) {
     void **buffers = TG_NEW(arena, void *, c->buffers.count);
     int64_t *sizes = TG_NEW(arena, int64_t, c->buffers.count);
     for (int i = 0; i < c->buffers.count; i++) {
@@ -50,7 +51,7 @@ static test_launch place_buffers(tg_arena *arena, const test_kernel_case *c, cha
         buffers[i] = blocks[buffer->block] + buffer->first * bytes;
         sizes[i] = buffer->count * bytes;
     }
-    return (test_launch){buffers, sizes, c->arguments.items, false, 0};
+    return (tg_interpreter_launch){buffers, sizes, c->arguments.items, false, 0};
 }
 
 static void show(tg_arena *arena, const test_kernel_case *c) {
@@ -86,12 +87,12 @@ static uint32_t freed_axes(const tg_kernel *kernel, const tg_kernel *lowered) {
 test_outcome test_case_interpret(tg_arena *arena, const test_kernel_case *kernel_case,
                                  const tg_kernel *kernel) {
     test_outcome outcome = begin_outcome(arena, kernel_case);
-    test_launch launch = place_buffers(arena, kernel_case, outcome.blocks);
+    tg_interpreter_launch launch = place_buffers(arena, kernel_case, outcome.blocks);
     launch.is_lowered = kernel != kernel_case->kernel;
     launch.backward_axes = freed_axes(kernel_case->kernel, kernel);
     tg_text printed = {0};
     outcome.failure =
-        failure_of(arena, kernel_case, test_interpret(arena, kernel, &launch, &printed));
+        failure_of(arena, kernel_case, tg_tile_interpret(arena, kernel, &launch, &printed));
     outcome.printed = tg_text_string(&printed);
     return outcome;
 }
@@ -110,8 +111,8 @@ static const char *read_file(tg_arena *arena, const char *path) {
 }
 
 static void launch_capturing(tg_arena *arena, const test_kernel_case *c,
-                             const tg_loaded_kernel *loaded, const test_launch *launch, int threads,
-                             test_outcome *out_outcome) {
+                             const tg_loaded_kernel *loaded, const tg_interpreter_launch *launch,
+                             int threads, test_outcome *out_outcome) {
     const char *path = test_path(arena, "printed");
     int file = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     fflush(stdout);
@@ -141,7 +142,7 @@ test_outcome test_case_launch(tg_arena *arena, const test_kernel_case *kernel_ca
         memories[i] = fenced_allocate(bytes_of(&c->blocks.items[i]), side);
         blocks[i] = memcpy(memories[i].data, outcome.blocks[i], (size_t)memories[i].bytes);
     }
-    test_launch launch = place_buffers(arena, c, blocks);
+    tg_interpreter_launch launch = place_buffers(arena, c, blocks);
     launch_capturing(arena, c, loaded, &launch, threads, &outcome);
     for (int i = 0; i < c->blocks.count; i++) {
         memcpy(outcome.blocks[i], blocks[i], (size_t)memories[i].bytes);

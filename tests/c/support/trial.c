@@ -8,9 +8,9 @@
 #include "base/integer.h"
 #include "device/cpu/target.h"
 #include "graph/execute/recipe.h"
+#include "graph/reference.h"
 #include "runtime/runtime.h"
 #include "support/fenced.h"
-#include "support/reference.h"
 
 // A step, with what is needed of its kernel once the IR is gone.
 typedef struct loaded_step {
@@ -219,7 +219,7 @@ typedef struct comparison {
     const char *refusal; // Part of its message, if one is expected.
     tg_arena arena;
     tg_tensor *inputs;
-    const reference_tensor *expected;
+    const tg_reference_tensor *expected;
     fenced *results; // Of the first call.
 } comparison;
 
@@ -316,7 +316,7 @@ static fenced fence_buffer(comparison *c, const tg_program_buffer *buffer, int64
 
 static void run_step_by_step(comparison *c, fence_side side) {
     const trial_state *state = c->trial->state;
-    const int64_t *sizes = reference_sizes(&c->arena, c->trial->graph, c->inputs);
+    const int64_t *sizes = tg_reference_sizes(&c->arena, c->trial->graph, c->inputs);
     const tg_program_buffer *buffers = state->program.buffers.items;
     fenced *memory = TG_NEW(&c->arena, fenced, state->program.buffers.count);
     c->trial->largest_temporary = c->trial->product_flops = 0;
@@ -346,7 +346,7 @@ static void run_step_by_step(comparison *c, fence_side side) {
 // Judging.
 
 // Inputs are near 1 and errors add up along sums, so the scale is the largest result's, or 1.
-static double tolerance_of(tg_dtype dtype, const reference_tensor *expected) {
+static double tolerance_of(tg_dtype dtype, const tg_reference_tensor *expected) {
     static const double relative[TG_DTYPE_COUNT] = {
         [TG_F16] = 4e-3, [TG_BF16] = 3e-2, [TG_F32] = 2e-5, [TG_F64] = 1e-12};
     double scale = 1;
@@ -358,7 +358,7 @@ static double tolerance_of(tg_dtype dtype, const reference_tensor *expected) {
 }
 
 static void judge_output(const comparison *c, int output) {
-    const reference_tensor *expected = &c->expected[output];
+    const tg_reference_tensor *expected = &c->expected[output];
     tg_dtype dtype = c->trial->graph->outputs.items[output]->dtype;
     bool is_float = tg_dtype_is(dtype, TG_KIND_FLOAT);
     double tolerance = is_float ? tolerance_of(dtype, expected) : 0;
@@ -381,7 +381,7 @@ static void draw_and_compare(void *context) {
     for (int i = 0; i < state->specs.count; i++) {
         c->inputs[i] = draw_input(state, &state->specs.items[i], c->unknowns);
     }
-    c->expected = reference_evaluate(&c->arena, c->trial->graph, c->inputs);
+    c->expected = tg_reference_evaluate(&c->arena, c->trial->graph, c->inputs);
     CHECK_THAT(!c->expected == (c->refusal != NULL), "the reference %s the inputs",
                c->expected ? "takes" : "refuses");
 

@@ -1,7 +1,7 @@
 // Refs and accesses against results worked out from ir.h, which grounds the interpreter too.
-#include "support/interpreter.h"
 #include "support/kernel_case.h"
 #include "test.h"
+#include "tile/interpreter.h"
 
 // The input holds 0 to 11. The argument is 1.
 static const char prelude[] = "arguments 1\nreads i32\nwrites i32\n{\n"
@@ -101,8 +101,9 @@ TEST(the_interpreter_finds_broken_promises) {
     for (int i = 0; i < TG_COUNT_OF(cases); i++) {
         test_kernel_case c = make_case(arena, cases[i][0]);
         void *buffers[] = {c.blocks.items[0].contents, c.blocks.items[1].contents};
-        test_launch launch = {buffers, (int64_t[]){48, 24}, c.arguments.items, .is_lowered = true};
-        CHECK_FAILS(test_interpret(arena, c.kernel, &launch, NULL), TG_FAILED_PRECONDITION,
+        tg_interpreter_launch launch = {buffers, (int64_t[]){48, 24}, c.arguments.items,
+                                        .is_lowered = true};
+        CHECK_FAILS(tg_tile_interpret(arena, c.kernel, &launch, NULL), TG_FAILED_PRECONDITION,
                     cases[i][1]);
     }
 }

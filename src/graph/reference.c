@@ -1,22 +1,22 @@
 // The reference evaluator. It follows the comments of graph/graph.h, and nothing here is fast.
-#include "support/reference.h"
+#include "graph/reference.h"
 
 #include <math.h>
 
 #include "base/integer.h"
-#include "test.h"
 
 typedef struct evaluator {
+    tg_arena *arena;
     const tg_tensor *inputs;
     const int64_t *sizes;
-    reference_tensor *values; // By node.
+    tg_reference_tensor *values; // By node.
 } evaluator;
 
 static tg_scalar read_element(tg_dtype dtype, const void *data, int64_t index) {
     return tg_scalar_read(dtype, (const char *)data + index * tg_dtype_bytes(dtype));
 }
 
-const int64_t *reference_sizes(tg_arena *arena, const tg_graph *graph, const tg_tensor *inputs) {
+const int64_t *tg_reference_sizes(tg_arena *arena, const tg_graph *graph, const tg_tensor *inputs) {
     int64_t *symbols = TG_NEW(arena, int64_t, graph->symbols.count);
     for (int i = 0; i < graph->symbols.count; i++) {
         tg_symbol_source source = graph->symbols.items[i];
@@ -34,7 +34,7 @@ static int64_t size_value(const evaluator *state, tg_size size) {
     return state->sizes[tg_size_id(size)];
 }
 
-static const reference_tensor *operand(const evaluator *state, const tg_node *node, int i) {
+static const tg_reference_tensor *operand(const evaluator *state, const tg_node *node, int i) {
     return &state->values[node->operands[i]->id];
 }
 
@@ -54,10 +54,13 @@ static void unravel(const tg_shape *shape, int64_t index, int64_t *out_coordinat
     }
 }
 
-static tg_scalar element_at(const reference_tensor *x, const int64_t *coordinates) {
+static tg_scalar element_at(const evaluator *state, const tg_reference_tensor *x,
+                            const int64_t *coordinates) {
     int64_t index = 0;
     for (int axis = 0; axis < x->shape.rank; axis++) {
-        CHECK(coordinates[axis] >= 0 && coordinates[axis] < x->shape.extents[axis]);
+        if (coordinates[axis] < 0 || coordinates[axis] >= x->shape.extents[axis]) {
+            tg_arena_fail(state->arena, TG_INTERNAL, "a node reads outside its operand");
+        }
         index = index * x->shape.extents[axis] + coordinates[axis];
     }
     return x->elements[index];
@@ -74,7 +77,9 @@ static tg_scalar combine(tg_math math, tg_dtype dtype, tg_scalar a, tg_scalar b)
 static tg_scalar math_element(const evaluator *state, const tg_node *node, int64_t index) {
     tg_scalar operands[3] = {{0}};
     for (int i = 0; i < node->operand_count; i++) {
-        CHECK(tg_shape_equal(&operand(state, node, i)->shape, &state->values[node->id].shape));
+        if (!tg_shape_equal(&operand(state, node, i)->shape, &state->values[node->id].shape)) {
+            tg_arena_fail(state->arena, TG_INTERNAL, "an operand has not the shape of its node");
+        }
         operands[i] = operand(state, node, i)->elements[index];
     }
     tg_dtype dtype = node->operands[node->operand_count - 1]->dtype;
@@ -83,7 +88,7 @@ static tg_scalar math_element(const evaluator *state, const tg_node *node, int64
 
 static tg_scalar view_element(const evaluator *state, const tg_node *node, int64_t index) {
     const tg_view *view = node->attributes.view;
-    const reference_tensor *x = operand(state, node, 0);
+    const tg_reference_tensor *x = operand(state, node, 0);
     int64_t coordinates[TG_MAX_RANK] = {0};
     int64_t position[TG_MAX_RANK] = {0};
     unravel(&state->values[node->id].shape, index, coordinates);
@@ -95,7 +100,7 @@ static tg_scalar view_element(const evaluator *state, const tg_node *node, int64
             position[view->axes[axis]] += coordinates[axis] * size_value(state, view->steps[axis]);
         }
     }
-    return element_at(x, position);
+    return element_at(state, x, position);
 }
 
 static tg_scalar concat_element(const evaluator *state, const tg_node *node, int64_t index) {
@@ -106,12 +111,12 @@ static tg_scalar concat_element(const evaluator *state, const tg_node *node, int
     while (coordinates[axis] >= operand(state, node, piece)->shape.extents[axis]) {
         coordinates[axis] -= operand(state, node, piece++)->shape.extents[axis];
     }
-    return element_at(operand(state, node, piece), coordinates);
+    return element_at(state, operand(state, node, piece), coordinates);
 }
 
 static tg_scalar gather_element(const evaluator *state, const tg_node *node, int64_t index) {
-    const reference_tensor *x = operand(state, node, 0);
-    const reference_tensor *indices = operand(state, node, 1);
+    const tg_reference_tensor *x = operand(state, node, 0);
+    const tg_reference_tensor *indices = operand(state, node, 1);
     int axis = node->attributes.number;
     int batch_rank = node->attributes.batch_rank;
     int64_t extent = x->shape.extents[axis];
@@ -128,7 +133,7 @@ static tg_scalar gather_element(const evaluator *state, const tg_node *node, int
 }
 
 static tg_scalar reduce_element(const evaluator *state, const tg_node *node, int64_t index) {
-    const reference_tensor *x = operand(state, node, 0);
+    const tg_reference_tensor *x = operand(state, node, 0);
     uint32_t axis_set = node->attributes.axis_set;
     tg_shape kept = x->shape;
     tg_shape reduced = x->shape;
@@ -146,14 +151,14 @@ static tg_scalar reduce_element(const evaluator *state, const tg_node *node, int
         for (int axis = 0; axis < x->shape.rank; axis++) {
             position[axis] += base[axis];
         }
-        result = combine(node->attributes.math, wide, result, element_at(x, position));
+        result = combine(node->attributes.math, wide, result, element_at(state, x, position));
     }
     return tg_scalar_convert(result, wide, node->dtype);
 }
 
 static tg_scalar dot_element(const evaluator *state, const tg_node *node, int64_t index) {
-    const reference_tensor *a = operand(state, node, 0);
-    const reference_tensor *b = operand(state, node, 1);
+    const tg_reference_tensor *a = operand(state, node, 0);
+    const tg_reference_tensor *b = operand(state, node, 1);
     int batch_rank = node->attributes.batch_rank;
     int depth_rank = node->attributes.depth_rank;
     int64_t rows = product(&a->shape, batch_rank, a->shape.rank - depth_rank);
@@ -185,8 +190,8 @@ static void softmax_row(tg_dtype dtype, const tg_scalar *row, int64_t length, tg
     }
 }
 
-static void scatter(const evaluator *state, const tg_node *node, reference_tensor *result) {
-    const reference_tensor *indices = operand(state, node, 1);
+static void scatter(const evaluator *state, const tg_node *node, tg_reference_tensor *result) {
+    const tg_reference_tensor *indices = operand(state, node, 1);
     int64_t rows = product(&result->shape, 0, node->attributes.number);
     int64_t width = product(&result->shape, node->attributes.number, result->shape.rank);
     tg_math math = node->attributes.math;
@@ -205,7 +210,7 @@ static void scatter(const evaluator *state, const tg_node *node, reference_tenso
 
 // The elements before it are already there.
 static tg_scalar scan_element(const evaluator *state, const tg_node *node, int64_t index) {
-    const reference_tensor *result = &state->values[node->id];
+    const tg_reference_tensor *result = &state->values[node->id];
     int axis = node->attributes.number;
     int64_t inner = product(&result->shape, axis + 1, result->shape.rank);
     tg_scalar before = index / inner % result->shape.extents[axis] > 0
@@ -226,8 +231,8 @@ static bool sorts_before(tg_dtype dtype, const tg_scalar *line, int64_t a, int64
 
 // The best of those that follow the element before it, which is already there.
 static tg_scalar sort_element(const evaluator *state, const tg_node *node, int64_t index) {
-    const reference_tensor *result = &state->values[node->id];
-    const reference_tensor *x = operand(state, node, 0);
+    const tg_reference_tensor *result = &state->values[node->id];
+    const tg_reference_tensor *x = operand(state, node, 0);
     tg_dtype dtype = node->operands[0]->dtype;
     int64_t count = result->shape.extents[node->shape.rank - 1];
     int64_t length = x->shape.extents[node->shape.rank - 1];
@@ -301,18 +306,19 @@ static tg_scalar element(const evaluator *state, const tg_node *node, int64_t in
     case TG_NODE_SORT:
         return sort_element(state, node, index);
     default:
-        FAIL("node kind %d has no elements of its own", node->kind);
+        tg_arena_fail(state->arena, TG_INTERNAL, "node kind %d has no elements of its own",
+                      node->kind);
     }
 }
 
-static void evaluate_node(tg_arena *arena, const evaluator *state, const tg_node *node) {
-    reference_tensor *result = &state->values[node->id];
+static void evaluate_node(const evaluator *state, const tg_node *node) {
+    tg_reference_tensor *result = &state->values[node->id];
     result->shape.rank = node->shape.rank;
     for (int axis = 0; axis < node->shape.rank; axis++) {
         result->shape.extents[axis] = size_value(state, node->shape.at[axis]);
     }
     int64_t count = tg_shape_elements(&result->shape);
-    result->elements = TG_NEW(arena, tg_scalar, count);
+    result->elements = TG_NEW(state->arena, tg_scalar, count);
 
     if (node->kind == TG_NODE_SCATTER) {
         scatter(state, node, result);
@@ -331,7 +337,7 @@ static void evaluate_node(tg_arena *arena, const evaluator *state, const tg_node
     }
 }
 
-static bool is_all_true(const reference_tensor *condition) {
+static bool is_all_true(const tg_reference_tensor *condition) {
     for (int64_t i = 0; i < tg_shape_elements(&condition->shape); i++) {
         if (!condition->elements[i].integer) {
             return false;
@@ -355,10 +361,10 @@ static const bool *find_live_nodes(tg_arena *arena, const tg_graph *graph) {
     return is_live;
 }
 
-const reference_tensor *reference_evaluate(tg_arena *arena, const tg_graph *graph,
-                                           const tg_tensor *inputs) {
-    evaluator state = {inputs, reference_sizes(arena, graph, inputs),
-                       TG_NEW(arena, reference_tensor, graph->nodes.count)};
+const tg_reference_tensor *tg_reference_evaluate(tg_arena *arena, const tg_graph *graph,
+                                                 const tg_tensor *inputs) {
+    evaluator state = {arena, inputs, tg_reference_sizes(arena, graph, inputs),
+                       TG_NEW(arena, tg_reference_tensor, graph->nodes.count)};
     TG_FOR_EACH (requirement, &graph->requirements) {
         if (!size_value(&state, requirement->condition)) {
             return NULL;
@@ -372,10 +378,10 @@ const reference_tensor *reference_evaluate(tg_arena *arena, const tg_graph *grap
                 return NULL;
             }
         } else if (is_live[id]) {
-            evaluate_node(arena, &state, node);
+            evaluate_node(&state, node);
         }
     }
-    reference_tensor *outputs = TG_NEW(arena, reference_tensor, graph->outputs.count);
+    tg_reference_tensor *outputs = TG_NEW(arena, tg_reference_tensor, graph->outputs.count);
     for (int i = 0; i < graph->outputs.count; i++) {
         outputs[i] = state.values[graph->outputs.items[i]->id];
     }

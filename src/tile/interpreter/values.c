@@ -3,61 +3,61 @@
 #include <math.h>
 #include <string.h>
 
-#include "support/machine.h"
+#include "tile/interpreter/machine.h"
 #include "tile/types.h"
 
-uint64_t *machine_tile(machine *m, const tg_value *value) {
+uint64_t *tg_machine_tile(tg_machine *m, const tg_value *value) {
     if (!m->tiles[value->id]) {
         m->tiles[value->id] = TG_NEW(m->arena, uint64_t, tg_shape_elements(&value->shape));
     }
     return m->tiles[value->id];
 }
 
-uint64_t machine_bits(machine *m, const tg_value *value, int64_t i) {
-    return machine_tile(m, value)[value->shape.rank ? i : 0];
+uint64_t tg_machine_bits(tg_machine *m, const tg_value *value, int64_t i) {
+    return tg_machine_tile(m, value)[value->shape.rank ? i : 0];
 }
 
-tg_scalar machine_get(machine *m, const tg_value *value, int64_t i) {
-    uint64_t bits = machine_bits(m, value, i);
+tg_scalar tg_machine_get(tg_machine *m, const tg_value *value, int64_t i) {
+    uint64_t bits = tg_machine_bits(m, value, i);
     return tg_scalar_read(value->dtype, &bits);
 }
 
-void machine_set(machine *m, const tg_value *value, int64_t i, tg_scalar element) {
+void tg_machine_set(tg_machine *m, const tg_value *value, int64_t i, tg_scalar element) {
     uint64_t bits = 0;
     tg_scalar_write(value->dtype, element, &bits);
-    machine_tile(m, value)[i] = bits;
+    tg_machine_tile(m, value)[i] = bits;
 }
 
-void machine_coordinates(const tg_shape *shape, int64_t i, int64_t *out_coordinates) {
+void tg_machine_coordinates(const tg_shape *shape, int64_t i, int64_t *out_coordinates) {
     for (int axis = shape->rank - 1; axis >= 0; axis--) {
         out_coordinates[axis] = i % shape->extents[axis];
         i /= shape->extents[axis];
     }
 }
 
-void machine_fail(machine *m, const tg_op *op, tg_code code, const char *message) {
+void tg_machine_fail(tg_machine *m, const tg_op *op, tg_code code, const char *message) {
     const char *place = op->location.file ? op->location.file : tg_op_name(op);
     tg_arena_fail(m->arena, code, "%s:%d: %s", place, op->location.line, message);
 }
 
-static uint64_t bits_at(machine *m, const tg_value *value, const int64_t *coordinates) {
+static uint64_t bits_at(tg_machine *m, const tg_value *value, const int64_t *coordinates) {
     int64_t i = 0;
     for (int axis = 0; axis < value->shape.rank; axis++) {
         i = i * value->shape.extents[axis] + coordinates[axis];
     }
-    return machine_bits(m, value, i);
+    return tg_machine_bits(m, value, i);
 }
 
 // Element `i` of an op that only moves bits.
-static uint64_t moved_bits(machine *m, const tg_op *op, int64_t i) {
+static uint64_t moved_bits(tg_machine *m, const tg_op *op, int64_t i) {
     const tg_attributes *attributes = &op->attributes;
     tg_value *const *x = op->operands.items;
     if (op->code == TG_OP_BITCAST || op->code == TG_OP_RESHAPE) {
-        return machine_bits(m, *x, i);
+        return tg_machine_bits(m, *x, i);
     }
     int64_t to[TG_MAX_RANK] = {0};
     int64_t from[TG_MAX_RANK] = {0};
-    machine_coordinates(&op->results.items[0]->shape, i, to);
+    tg_machine_coordinates(&op->results.items[0]->shape, i, to);
     for (int axis = 0; axis < (*x)->shape.rank; axis++) {
         if (op->code == TG_OP_TRANSPOSE) {
             from[attributes->axes[axis]] = to[axis];
@@ -75,16 +75,16 @@ static uint64_t moved_bits(machine *m, const tg_op *op, int64_t i) {
     return bits_at(m, *x, from);
 }
 
-static tg_scalar cast(machine *m, const tg_op *op, int64_t i) {
+static tg_scalar cast(tg_machine *m, const tg_op *op, int64_t i) {
     tg_dtype from = op->operands.items[0]->dtype;
     tg_dtype to = op->results.items[0]->dtype;
-    tg_scalar x = machine_get(m, op->operands.items[0], i);
+    tg_scalar x = tg_machine_get(m, op->operands.items[0], i);
     if (m->launch->is_lowered && tg_dtype_is(from, TG_KIND_FLOAT) &&
         tg_dtype_is(to, TG_KIND_INTEGER)) {
         bool is_signed = tg_dtype_is(to, TG_KIND_SIGNED);
         double limit = ldexp(1, 8 * tg_dtype_bytes(to) - is_signed);
         if (!(x.real < limit && trunc(x.real) >= (is_signed ? -limit : 0))) {
-            machine_fail(m, op, TG_FAILED_PRECONDITION, "a cast is out of range");
+            tg_machine_fail(m, op, TG_FAILED_PRECONDITION, "a cast is out of range");
         }
     }
     return tg_scalar_convert(x, from, to);
@@ -98,7 +98,7 @@ static tg_scalar combine(tg_math math, tg_dtype dtype, tg_scalar a, tg_scalar b)
     return tg_math_evaluate(math, widest(dtype), (tg_scalar[]){a, b});
 }
 
-static tg_scalar dot(machine *m, const tg_op *op, int64_t i) {
+static tg_scalar dot(tg_machine *m, const tg_op *op, int64_t i) {
     const tg_value *a = op->operands.items[0];
     const tg_value *b = op->operands.items[1];
     const tg_value *sum = op->operands.items[2];
@@ -109,10 +109,10 @@ static tg_scalar dot(machine *m, const tg_op *op, int64_t i) {
     int64_t batch = row / sum->shape.extents[rank - 2];
 
     tg_dtype dtype = sum->dtype;
-    tg_scalar total = machine_get(m, sum, i);
+    tg_scalar total = tg_machine_get(m, sum, i);
     for (int64_t k = 0; k < depth; k++) {
-        tg_scalar left = machine_get(m, a, row * depth + k);
-        tg_scalar right = machine_get(m, b, (batch * depth + k) * columns + i % columns);
+        tg_scalar left = tg_machine_get(m, a, row * depth + k);
+        tg_scalar right = tg_machine_get(m, b, (batch * depth + k) * columns + i % columns);
         tg_scalar product = combine(TG_MUL, dtype, tg_scalar_convert(left, a->dtype, dtype),
                                     tg_scalar_convert(right, b->dtype, dtype));
         total = combine(TG_ADD, dtype, total, product);
@@ -120,7 +120,7 @@ static tg_scalar dot(machine *m, const tg_op *op, int64_t i) {
     return tg_scalar_convert(total, widest(dtype), dtype);
 }
 
-static tg_scalar reduce(machine *m, const tg_op *op, int64_t i) {
+static tg_scalar reduce(tg_machine *m, const tg_op *op, int64_t i) {
     const tg_value *x = op->operands.items[0];
     uint32_t reduced = op->attributes.axis_set;
     tg_shape kept_axes = x->shape;
@@ -129,12 +129,12 @@ static tg_scalar reduce(machine *m, const tg_op *op, int64_t i) {
         (tg_axis_is_in(reduced, axis) ? &kept_axes : &reduced_axes)->extents[axis] = 1;
     }
     int64_t first[TG_MAX_RANK];
-    machine_coordinates(&kept_axes, i, first);
+    tg_machine_coordinates(&kept_axes, i, first);
 
     tg_scalar total = tg_math_identity(op->attributes.math, x->dtype);
     for (int64_t j = 0; j < tg_shape_elements(&reduced_axes); j++) {
         int64_t at[TG_MAX_RANK];
-        machine_coordinates(&reduced_axes, j, at);
+        tg_machine_coordinates(&reduced_axes, j, at);
         for (int axis = 0; axis < x->shape.rank; axis++) {
             at[axis] += first[axis];
         }
@@ -144,7 +144,7 @@ static tg_scalar reduce(machine *m, const tg_op *op, int64_t i) {
     return tg_scalar_convert(total, widest(x->dtype), x->dtype);
 }
 
-static tg_scalar compute(machine *m, const tg_op *op, int64_t i) {
+static tg_scalar compute(tg_machine *m, const tg_op *op, int64_t i) {
     const tg_attributes *attributes = &op->attributes;
     const tg_value *result = op->results.items[0];
     int64_t at[TG_MAX_RANK];
@@ -152,7 +152,7 @@ static tg_scalar compute(machine *m, const tg_op *op, int64_t i) {
     switch (op->code) {
     case TG_OP_ARGUMENT:
         if (attributes->is_size && m->launch->arguments[attributes->number] < 0) {
-            machine_fail(m, op, TG_FAILED_PRECONDITION, "a size is negative");
+            tg_machine_fail(m, op, TG_FAILED_PRECONDITION, "a size is negative");
         }
         return (tg_scalar){.integer = m->launch->arguments[attributes->number]};
     case TG_OP_PROGRAM_ID:
@@ -160,7 +160,7 @@ static tg_scalar compute(machine *m, const tg_op *op, int64_t i) {
     case TG_OP_CONSTANT:
         return attributes->constant;
     case TG_OP_IOTA:
-        machine_coordinates(&result->shape, i, at);
+        tg_machine_coordinates(&result->shape, i, at);
         return (tg_scalar){.integer = at[attributes->number]};
     case TG_OP_CAST:
         return cast(m, op, i);
@@ -170,29 +170,29 @@ static tg_scalar compute(machine *m, const tg_op *op, int64_t i) {
         return dot(m, op, i);
     default:
         for (int j = 0; j < op->operands.count; j++) {
-            operands[j] = machine_get(m, op->operands.items[j], i);
+            operands[j] = tg_machine_get(m, op->operands.items[j], i);
         }
         return tg_math_evaluate(attributes->math, op->operands.items[0]->dtype, operands);
     }
 }
 
-static void run_value_op(machine *m, const tg_op *op) {
+static void run_value_op(tg_machine *m, const tg_op *op) {
     const tg_value *result = op->results.items[0];
     tg_value *const *x = op->operands.items;
-    uint64_t *elements = machine_tile(m, result);
+    uint64_t *elements = tg_machine_tile(m, result);
     for (int64_t i = 0, count = tg_shape_elements(&result->shape); i < count; i++) {
         if (op->code >= TG_OP_BITCAST && op->code <= TG_OP_CONCATENATE) {
             elements[i] = moved_bits(m, op, i);
         } else if (op->code == TG_OP_MATH && op->attributes.math == TG_SELECT) {
-            elements[i] = machine_bits(m, x[machine_bits(m, x[0], i) ? 1 : 2], i);
+            elements[i] = tg_machine_bits(m, x[tg_machine_bits(m, x[0], i) ? 1 : 2], i);
         } else {
-            machine_set(m, result, i, compute(m, op, i));
+            tg_machine_set(m, result, i, compute(m, op, i));
         }
     }
 }
 
 // The op's message about element `i` of its operands from `first` on.
-static const char *fill_in(machine *m, const tg_op *op, int first, int64_t i) {
+static const char *fill_in(tg_machine *m, const tg_op *op, int first, int64_t i) {
     tg_text text = {0};
     for (const char *c = op->attributes.message; *c; c++) {
         if (c[0] != '{' || c[1] != '}' || first == op->operands.count) {
@@ -200,7 +200,7 @@ static const char *fill_in(machine *m, const tg_op *op, int first, int64_t i) {
             continue;
         }
         const tg_value *value = op->operands.items[first++];
-        tg_scalar element = machine_get(m, value, i);
+        tg_scalar element = tg_machine_get(m, value, i);
         if (value->dtype == TG_BOOL) {
             tg_text_format(m->arena, &text, "%s", element.integer ? "true" : "false");
         } else if (tg_dtype_is(value->dtype, TG_KIND_FLOAT)) {
@@ -215,14 +215,14 @@ static const char *fill_in(machine *m, const tg_op *op, int first, int64_t i) {
     return tg_text_string(&text);
 }
 
-static void run_report(machine *m, const tg_op *op) {
+static void run_report(tg_machine *m, const tg_op *op) {
     int64_t count = 1;
     TG_FOR_EACH (operand, &op->operands) {
         count = (*operand)->shape.rank ? tg_shape_elements(&(*operand)->shape) : count;
     }
     for (int64_t i = 0; i < count; i++) {
-        if (op->code == TG_OP_CHECK && !machine_bits(m, op->operands.items[0], i)) {
-            machine_fail(m, op, TG_INVALID_ARGUMENT, fill_in(m, op, 1, i));
+        if (op->code == TG_OP_CHECK && !tg_machine_bits(m, op->operands.items[0], i)) {
+            tg_machine_fail(m, op, TG_INVALID_ARGUMENT, fill_in(m, op, 1, i));
         }
         if (op->code == TG_OP_PRINT && m->printed) {
             tg_text_format(m->arena, m->printed, "%s\n", fill_in(m, op, 0, i));
@@ -230,17 +230,17 @@ static void run_report(machine *m, const tg_op *op) {
     }
 }
 
-static void assign(machine *m, tg_value *const *targets, tg_value *const *sources, int count) {
+static void assign(tg_machine *m, tg_value *const *targets, tg_value *const *sources, int count) {
     for (int i = 0; i < count; i++) {
         size_t size = (size_t)tg_shape_elements(&sources[i]->shape) * sizeof(uint64_t);
-        memcpy(machine_tile(m, targets[i]), machine_tile(m, sources[i]), size);
+        memcpy(tg_machine_tile(m, targets[i]), tg_machine_tile(m, sources[i]), size);
     }
 }
 
-static void run_region(machine *m, const tg_region *region);
+static void run_region(tg_machine *m, const tg_region *region);
 
 // Between trips the carried values rest in the op's results, so that they may swap.
-static void run_trip(machine *m, const tg_op *op, const tg_region *region) {
+static void run_trip(tg_machine *m, const tg_op *op, const tg_region *region) {
     int count = op->results.count;
     if (count > 0 && op->code != TG_OP_IF) {
         assign(m, region->parameters.items + (op->code == TG_OP_FOR), op->results.items, count);
@@ -253,31 +253,31 @@ static void run_trip(machine *m, const tg_op *op, const tg_region *region) {
     }
 }
 
-static void run_control(machine *m, const tg_op *op) {
+static void run_control(tg_machine *m, const tg_op *op) {
     tg_value *const *operands = op->operands.items;
     if (op->code == TG_OP_IF) {
-        run_trip(m, op, &op->regions[machine_bits(m, operands[0], 0) ? 0 : 1]);
+        run_trip(m, op, &op->regions[tg_machine_bits(m, operands[0], 0) ? 0 : 1]);
     } else if (op->code == TG_OP_WHILE) {
         assign(m, op->results.items, operands, op->results.count);
         run_trip(m, op, &op->regions[0]);
-        while (machine_bits(m, op->regions[0].yields.items[0], 0)) {
+        while (tg_machine_bits(m, op->regions[0].yields.items[0], 0)) {
             run_trip(m, op, &op->regions[1]);
             run_trip(m, op, &op->regions[0]);
         }
     } else {
         assign(m, op->results.items, operands + 3, op->results.count);
-        int64_t upper = machine_get(m, operands[1], 0).integer;
-        int64_t step = machine_get(m, operands[2], 0).integer;
-        for (__int128 i = machine_get(m, operands[0], 0).integer; step > 0 && i < upper;
+        int64_t upper = tg_machine_get(m, operands[1], 0).integer;
+        int64_t step = tg_machine_get(m, operands[2], 0).integer;
+        for (__int128 i = tg_machine_get(m, operands[0], 0).integer; step > 0 && i < upper;
              i += step) {
-            machine_set(m, op->regions[0].parameters.items[0], 0,
-                        (tg_scalar){.integer = (int64_t)i});
+            tg_machine_set(m, op->regions[0].parameters.items[0], 0,
+                           (tg_scalar){.integer = (int64_t)i});
             run_trip(m, op, &op->regions[0]);
         }
     }
 }
 
-static void run_region(machine *m, const tg_region *region) {
+static void run_region(tg_machine *m, const tg_region *region) {
     TG_FOR_EACH (item, &region->ops) {
         const tg_op *op = *item;
         if (op->code <= TG_OP_DOT) {
@@ -285,7 +285,7 @@ static void run_region(machine *m, const tg_region *region) {
         } else if (op->region_count > 0) {
             run_control(m, op);
         } else if (op->code <= TG_OP_WAIT) {
-            machine_run_memory_op(m, op);
+            tg_machine_run_memory_op(m, op);
         } else {
             run_report(m, op);
         }
@@ -293,7 +293,7 @@ static void run_region(machine *m, const tg_region *region) {
 }
 
 // Counts through the parallel axes, and then again from the first axis through the ordered ones.
-static void run_grid(machine *m, int axis, bool is_ordered) {
+static void run_grid(tg_machine *m, int axis, bool is_ordered) {
     if (axis == m->kernel->grid.count) {
         if (is_ordered) {
             run_region(m, &m->kernel->body);
@@ -318,15 +318,15 @@ static void run_grid(machine *m, int axis, bool is_ordered) {
 }
 
 static void run_kernel(void *context) {
-    machine *m = context;
+    tg_machine *m = context;
     m->program_ids = TG_NEW(m->arena, int64_t, m->kernel->grid.count);
     m->tiles = TG_NEW(m->arena, uint64_t *, m->kernel->value_count);
     m->refs = TG_NEW(m->arena, struct machine_ref *, m->kernel->value_count);
     run_grid(m, 0, false);
 }
 
-tg_status test_interpret(tg_arena *arena, const tg_kernel *kernel, const test_launch *launch,
-                         tg_text *out_printed) {
-    machine m = {.arena = arena, .kernel = kernel, .launch = launch, .printed = out_printed};
+tg_status tg_tile_interpret(tg_arena *arena, const tg_kernel *kernel,
+                            const tg_interpreter_launch *launch, tg_text *out_printed) {
+    tg_machine m = {.arena = arena, .kernel = kernel, .launch = launch, .printed = out_printed};
     return tg_arena_run(arena, run_kernel, &m);
 }

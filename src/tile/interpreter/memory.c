@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/integer.h"
-#include "support/machine.h"
+#include "tile/interpreter/machine.h"
 
 // Offsets and strides are in bytes, and wrap, since a view may start anywhere.
 typedef struct machine_ref {
@@ -15,11 +15,11 @@ typedef struct machine_ref {
     bool is_void;                 // Nothing is.
 } machine_ref;
 
-static int64_t index_of(machine *m, const tg_value *index) {
-    return (int64_t)machine_bits(m, index, 0);
+static int64_t index_of(tg_machine *m, const tg_value *index) {
+    return (int64_t)tg_machine_bits(m, index, 0);
 }
 
-static void take_shape(machine *m, machine_ref *ref, const tg_value *value) {
+static void take_shape(tg_machine *m, machine_ref *ref, const tg_value *value) {
     ref->shape = value->shape;
     uint64_t stride = (uint64_t)tg_dtype_bytes(value->dtype);
     for (int axis = value->shape.rank - 1; axis >= 0; axis--) {
@@ -33,7 +33,7 @@ static void take_shape(machine *m, machine_ref *ref, const tg_value *value) {
     }
 }
 
-static void slice(machine *m, const tg_op *op, const machine_ref *whole, machine_ref *view) {
+static void slice(tg_machine *m, const tg_op *op, const machine_ref *whole, machine_ref *view) {
     for (int axis = 0, kept = 0; axis < whole->shape.rank; axis++) {
         int64_t start = index_of(m, op->operands.items[1 + axis]);
         int64_t left = start < 0 ? 0 : tg_max(0, whole->clipped[axis] - start);
@@ -49,7 +49,7 @@ static void slice(machine *m, const tg_op *op, const machine_ref *whole, machine
     }
 }
 
-static void make_view(machine *m, const tg_op *op, machine_ref *view) {
+static void make_view(tg_machine *m, const tg_op *op, machine_ref *view) {
     const machine_ref *whole = m->refs[op->operands.items[0]->id];
     view->memory = whole->memory;
     view->memory_bytes = whole->memory_bytes;
@@ -64,14 +64,14 @@ static void make_view(machine *m, const tg_op *op, machine_ref *view) {
     } else {
         uint64_t bytes = (uint64_t)tg_dtype_bytes(op->results.items[0]->dtype);
         tg_value *const *strides = op->operands.items + 2 + view->shape.rank;
-        view->offset += machine_bits(m, op->operands.items[1], 0) * bytes;
+        view->offset += tg_machine_bits(m, op->operands.items[1], 0) * bytes;
         for (int axis = 0; axis < view->shape.rank; axis++) {
-            view->strides[axis] = machine_bits(m, strides[axis], 0) * bytes;
+            view->strides[axis] = tg_machine_bits(m, strides[axis], 0) * bytes;
         }
     }
 }
 
-static void make_ref(machine *m, const tg_op *op) {
+static void make_ref(tg_machine *m, const tg_op *op) {
     const tg_value *value = op->results.items[0];
     if (!m->refs[value->id]) {
         m->refs[value->id] = TG_NEW(m->arena, machine_ref, 1);
@@ -91,7 +91,7 @@ static void make_ref(machine *m, const tg_op *op) {
 }
 
 // NULL if the position is out of range.
-static char *locate(machine *m, const tg_op *op, const tg_value *value, const int64_t *position,
+static char *locate(tg_machine *m, const tg_op *op, const tg_value *value, const int64_t *position,
                     uint32_t trusted) {
     const machine_ref *ref = m->refs[value->id];
     uint64_t offset = ref->offset;
@@ -104,10 +104,10 @@ static char *locate(machine *m, const tg_op *op, const tg_value *value, const in
         return NULL;
     }
     if (outside) {
-        machine_fail(m, op, TG_FAILED_PRECONDITION, "a trusted position is out of range");
+        tg_machine_fail(m, op, TG_FAILED_PRECONDITION, "a trusted position is out of range");
     }
     if ((int64_t)offset < 0 || (int64_t)offset > ref->memory_bytes - tg_dtype_bytes(value->dtype)) {
-        machine_fail(m, op, TG_FAILED_PRECONDITION, "an access is outside its buffer");
+        tg_machine_fail(m, op, TG_FAILED_PRECONDITION, "an access is outside its buffer");
     }
     return ref->memory + offset;
 }
@@ -137,72 +137,72 @@ static uint64_t update_cell(char *cell, tg_dtype dtype, tg_math math, uint64_t b
     return old;
 }
 
-static char *locate_element(machine *m, const tg_op *op, const tg_access *access,
+static char *locate_element(tg_machine *m, const tg_op *op, const tg_access *access,
                             const tg_shape *shape, int64_t i) {
-    if (access->mask && !machine_bits(m, access->mask, i)) {
+    if (access->mask && !tg_machine_bits(m, access->mask, i)) {
         return NULL;
     }
     int64_t coordinates[TG_MAX_RANK];
     int64_t position[TG_MAX_RANK] = {0};
-    machine_coordinates(shape, i, coordinates);
+    tg_machine_coordinates(shape, i, coordinates);
     for (int axis = 0; axis < access->ref->shape.rank; axis++) {
         int64_t along = access->axes[axis] == TG_NO_AXIS ? 0 : coordinates[access->axes[axis]];
-        position[axis] = (int64_t)(machine_bits(m, access->indices[axis], i) + (uint64_t)along);
+        position[axis] = (int64_t)(tg_machine_bits(m, access->indices[axis], i) + (uint64_t)along);
     }
     return locate(m, op, access->ref, position, access->trusted);
 }
 
-static void run_access(machine *m, const tg_op *op) {
+static void run_access(tg_machine *m, const tg_op *op) {
     tg_access access = tg_op_access(op);
     tg_dtype dtype = access.ref->dtype;
     const tg_value *tile = op->code == TG_OP_STORE ? access.value : op->results.items[0];
     for (int64_t i = 0, count = tg_shape_elements(&tile->shape); i < count; i++) {
         char *cell = locate_element(m, op, &access, &tile->shape, i);
-        uint64_t value = machine_bits(m, access.value, i);
+        uint64_t value = tg_machine_bits(m, access.value, i);
         if (op->code == TG_OP_STORE) {
             write_cell(cell, dtype, value);
         } else if (op->code == TG_OP_LOAD) {
-            machine_tile(m, tile)[i] = cell ? read_cell(cell, dtype) : value;
+            tg_machine_tile(m, tile)[i] = cell ? read_cell(cell, dtype) : value;
         } else {
-            machine_tile(m, tile)[i] = update_cell(cell, dtype, op->attributes.math, value);
+            tg_machine_tile(m, tile)[i] = update_cell(cell, dtype, op->attributes.math, value);
         }
     }
 }
 
-static void run_copy(machine *m, const tg_op *op) {
+static void run_copy(tg_machine *m, const tg_op *op) {
     const tg_value *source = op->operands.items[0];
     const tg_value *destination = op->operands.items[1];
     const tg_shape *shape = &m->refs[destination->id]->shape;
     for (int64_t i = 0, count = tg_shape_elements(shape); i < count; i++) {
         int64_t position[TG_MAX_RANK];
-        machine_coordinates(shape, i, position);
+        tg_machine_coordinates(shape, i, position);
         uint64_t bits = read_cell(locate(m, op, source, position, 0), source->dtype);
         write_cell(locate(m, op, destination, position, 0), source->dtype, bits);
     }
 }
 
 // For the ops on a ref of rank 0.
-static void run_on_cell(machine *m, const tg_op *op) {
+static void run_on_cell(tg_machine *m, const tg_op *op) {
     tg_value *const *operands = op->operands.items;
     tg_dtype dtype = operands[0]->dtype;
     char *cell = locate(m, op, operands[0], (int64_t[TG_MAX_RANK]){0}, 0);
     uint64_t old = read_cell(cell, dtype);
-    uint64_t given = machine_bits(m, operands[1], 0);
+    uint64_t given = tg_machine_bits(m, operands[1], 0);
     if (op->code == TG_OP_COMPARE_SWAP) {
         bool matches = cell && memcmp(cell, &given, (size_t)tg_dtype_bytes(dtype)) == 0;
-        write_cell(matches ? cell : NULL, dtype, machine_bits(m, operands[2], 0));
-        machine_tile(m, op->results.items[0])[0] = old;
+        write_cell(matches ? cell : NULL, dtype, tg_machine_bits(m, operands[2], 0));
+        tg_machine_tile(m, op->results.items[0])[0] = old;
         return;
     }
     if (op->code == TG_OP_WAIT && (int32_t)old < (int32_t)given) {
-        machine_fail(m, op, TG_INVALID_ARGUMENT,
-                     tg_arena_format(m->arena, "waiting for %d from a semaphore that holds %d",
-                                     (int32_t)given, (int32_t)old));
+        tg_machine_fail(m, op, TG_INVALID_ARGUMENT,
+                        tg_arena_format(m->arena, "waiting for %d from a semaphore that holds %d",
+                                        (int32_t)given, (int32_t)old));
     }
     write_cell(cell, dtype, op->code == TG_OP_WAIT ? old - given : old + given);
 }
 
-void machine_run_memory_op(machine *m, const tg_op *op) {
+void tg_machine_run_memory_op(tg_machine *m, const tg_op *op) {
     if (op->code <= TG_OP_VIEW_STRIDED) {
         make_ref(m, op);
     } else if (op->code <= TG_OP_ATOMIC) {
