@@ -36,7 +36,7 @@ FRAMEWORK = words("tensorflow|tf(?!32)|keras|grappler|jax|pallas|xla|(py)?torch"
 CHIP = words("avx|sse|neon|x86|arm64|aarch64|amd|intel|nvidia|cuda|musa|opencl")
 INCLUDE = re.compile(r'#\s*include "([^"/]*)')
 EXTERNAL_FUNCTION = re.compile(r"(?!static|typedef)[A-Za-z_].*?[ *](?!__)(\w*[a-z]\w*)\((?!\*)")
-EXTERNAL_PREFIXES = ("tg_", "TF_Init", "PyInit_")
+EXTERNAL_PREFIXES = ("tg_", "TF_Init", "SE_Init", "PyInit_")
 
 PRIVATE_JAX = re.compile(r"\bjax\._src\b|\bfrom jax import .*\b_src\b")
 HOME_OF_PRIVATE_JAX = Path("tegula/jax/_private")

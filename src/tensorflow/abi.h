@@ -21,6 +21,9 @@ typedef struct TF_ShapeInferenceContext TF_ShapeInferenceContext;
 typedef struct TSL_Status TF_Status;
 typedef struct TF_Tensor TF_Tensor;
 
+// The size of a struct without the padding at its end, which is how TensorFlow states versions.
+#define TG_SIZE_THROUGH(type, last) (offsetof(type, last) + sizeof(((type *)0)->last))
+
 typedef unsigned char TF_Bool;
 typedef int TF_DataType;
 
@@ -88,6 +91,8 @@ typedef struct TP_OptimizerRegistrationParams {
     X(NumDims, int, (const TF_Tensor *))                                                           \
     X(Dim, int64_t, (const TF_Tensor *, int))                                                      \
     X(TensorData, void *, (const TF_Tensor *))                                                     \
+    X(TensorType, TF_DataType, (const TF_Tensor *))                                                \
+    X(TensorByteSize, size_t, (const TF_Tensor *))                                                 \
                                                                                                    \
     X(NewOpDefinitionBuilder, TF_OpDefinitionBuilder *, (const char *))                            \
     X(OpDefinitionBuilderAddAttr, void, (TF_OpDefinitionBuilder *, const char *))                  \
@@ -107,6 +112,9 @@ typedef struct TP_OptimizerRegistrationParams {
     X(OpKernelConstruction_Failure, void, (TF_OpKernelConstruction *, TF_Status *))                \
     X(OpKernelContext_Failure, void, (TF_OpKernelContext *, TF_Status *))                          \
     X(GetSerializedConfigProto, void, (TF_OpKernelContext *, TF_Buffer *, TF_Status *))            \
+    X(NumInputs, int, (TF_OpKernelContext *))                                                      \
+    X(NumOutputs, int, (TF_OpKernelContext *))                                                     \
+    X(ExpectedOutputDataType, TF_DataType, (TF_OpKernelContext *, int))                            \
     X(GetInput, void, (TF_OpKernelContext *, int, TF_Tensor **, TF_Status *))                      \
     X(AllocateOutput, TF_Tensor *,                                                                 \
       (TF_OpKernelContext *, int, TF_DataType, const int64_t *, int, size_t, TF_Status *))         \

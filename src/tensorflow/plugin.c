@@ -13,9 +13,6 @@
 #include "tensorflow/rivals.h"
 #include "trace/counters.h"
 
-// The size of a struct without the padding at its end, which is how TensorFlow states versions.
-#define SIZE_THROUGH(type, last) (offsetof(type, last) + sizeof(((type *)0)->last))
-
 static atomic_bool is_on;
 static bool is_second_copy;
 static atomic_bool is_paused;
@@ -97,15 +94,15 @@ void TF_InitGraph(TP_OptimizerRegistrationParams *parameters, TF_Status *status)
     int number = registrations++;
     bool is_real = is_on && number == 0;
 
-    parameters->struct_size = SIZE_THROUGH(TP_OptimizerRegistrationParams, optimizer);
+    parameters->struct_size = TG_SIZE_THROUGH(TP_OptimizerRegistrationParams, optimizer);
     parameters->device_type = choose_device_type(is_real, number);
 
     TP_OptimizerConfigs *configs = parameters->optimizer_configs;
-    configs->struct_size = SIZE_THROUGH(TP_OptimizerConfigs, later_passes);
+    configs->struct_size = TG_SIZE_THROUGH(TP_OptimizerConfigs, later_passes);
     configs->remapping = is_real ? TF_TriState_Off : TF_TriState_Default;
 
     TP_Optimizer *optimizer = parameters->optimizer;
-    optimizer->struct_size = SIZE_THROUGH(TP_Optimizer, destroy_func);
+    optimizer->struct_size = TG_SIZE_THROUGH(TP_Optimizer, destroy_func);
     optimizer->create_func = create_optimizer;
     optimizer->optimize_func = optimize;
     optimizer->destroy_func = free;

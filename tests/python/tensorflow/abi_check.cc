@@ -7,6 +7,7 @@
 #include "tensorflow/c/eager/c_api_experimental.h"
 #include "tensorflow/c/experimental/grappler/grappler.h"
 #include "tensorflow/c/kernels.h"
+#include "tensorflow/c/kernels_experimental.h"
 #include "tensorflow/c/ops.h"
 
 using their_bool = TF_Bool;
@@ -15,6 +16,7 @@ using TF_Bool = their_bool;
 
 namespace ours {
 #include "tensorflow/abi.h"
+#include "tensorflow/device/abi.h"
 #include "tensorflow/eager_abi.h"
 } // namespace ours
 
@@ -22,6 +24,7 @@ namespace ours {
 #define X(name, result, parameters)                                                                \
     static_assert(std::is_same_v<decltype(TF_##name), result parameters>, #name);
 TG_TENSORFLOW_FUNCTIONS(X)
+TG_DEVICE_FUNCTIONS(X)
 #undef X
 #define X(name, result, parameters)                                                                \
     static_assert(std::is_same_v<decltype(name), result parameters>, #name);
@@ -74,3 +77,6 @@ SAME_FIELD(TP_OptimizerRegistrationParams, patch_version);
 SAME_FIELD(TP_OptimizerRegistrationParams, device_type);
 SAME_FIELD(TP_OptimizerRegistrationParams, optimizer_configs);
 SAME_FIELD(TP_OptimizerRegistrationParams, optimizer);
+
+SAME_SIZE(TF_AllocatorAttributes);
+SAME_FIELD(TF_AllocatorAttributes, on_host);

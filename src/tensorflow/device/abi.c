@@ -1,0 +1,20 @@
+#include "tensorflow/device/abi.h"
+
+tg_device_abi tg_tf_device;
+
+tg_status tg_device_abi_load(void) {
+    const char *missing = NULL;
+#define X(name, result, parameters)                                                                \
+    tg_tf_device.name = (__typeof__(tg_tf_device.name))tg_abi_find("TF_" #name);                   \
+    missing = missing || tg_tf_device.name ? missing : "TF_" #name;
+    TG_DEVICE_FUNCTIONS(X)
+#undef X
+
+    if (missing) {
+        return tg_status_make(TG_UNAVAILABLE,
+                              "TensorFlow %s lacks the function %s; install TensorFlow 2.19, or "
+                              "2.22 or later",
+                              tg_tf.Version(), missing);
+    }
+    return NULL;
+}

@@ -1,0 +1,37 @@
+// Which kernels the device has, and which of their tensors live in host memory.
+//
+// The rule, for every kernel of ours and for clusters: an int32 tensor is in host memory, as
+// TensorFlow's own kernels have it, and so is an integer argument that holds a shape, an axis or a
+// count. If an op's own type, `T`, is int32, so are all its tensors. The rest is on the device.
+#ifndef TG_TENSORFLOW_DEVICE_REGISTRY_H
+#define TG_TENSORFLOW_DEVICE_REGISTRY_H
+
+#include "tensorflow/abi.h"
+#include "tensorflow/graph_def.h"
+
+static inline bool tg_registry_keeps_on_host(tg_dtype dtype) {
+    return dtype == TG_I32;
+}
+
+typedef struct tg_kernel_functions {
+    void *(*create)(TF_OpKernelConstruction *construction);
+    void (*compute)(void *kernel, TF_OpKernelContext *context);
+    void (*destroy)(void *kernel);
+} tg_kernel_functions;
+
+// Lives in an arena, and is used inside a run of it.
+typedef struct tg_registry tg_registry;
+
+tg_registry *tg_registry_create(tg_arena *arena);
+
+// Registers kernels of `op`, by the rule, unless this TensorFlow has no such op. `dtypes` has a bit
+// for each tg_dtype that the attribute `dtype` may have, or for want of one `T`. Other attributes
+// may have any tg_dtype. These kernels take the place of those that TensorFlow has for all devices.
+void tg_registry_add(tg_registry *registry, const char *op, uint32_t dtypes,
+                     const tg_kernel_functions *functions);
+
+// Whether the device has a kernel for the node, of ours or of TensorFlow's. Inside a run of the
+// node's arena.
+bool tg_registry_has_kernel(const tg_node_def *node);
+
+#endif
