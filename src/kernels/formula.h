@@ -99,6 +99,7 @@ typedef enum tg_family {
     TG_FAMILY_SCAN,              // Running sums and products.
     TG_FAMILY_SORT,              // The positions of the greatest elements.
     TG_FAMILY_PHILOX,            // Random words.
+    TG_FAMILY_COUNT
 } tg_family;
 
 typedef struct tg_formula {

@@ -19,6 +19,10 @@ static const struct {
     [TG_FAMILY_PHILOX] = {"philox", tg_generate_philox},
 };
 
+const char *tg_kernels_family_name(tg_family family) {
+    return families[family].name;
+}
+
 tg_generated tg_kernels_generate(tg_arena *arena, tg_size_pool *sizes, const tg_target *target,
                                  const tg_formula *formula) {
     tg_generator generator = {.arena = arena,

@@ -21,6 +21,9 @@ typedef struct tg_generated {
 tg_generated tg_kernels_generate(tg_arena *arena, tg_size_pool *sizes, const tg_target *target,
                                  const tg_formula *formula);
 
+// Each generated kernel has the name of its family.
+const char *tg_kernels_family_name(tg_family family);
+
 // The panel width for a matmul of so many columns.
 int tg_kernels_panel_width(const tg_target *target, tg_dtype dtype, tg_size columns);
 

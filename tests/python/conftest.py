@@ -1,4 +1,4 @@
-"""Options, markers and the kernel cache that all Python tests share.
+"""Options, markers and the kernel caches that all Python tests share.
 
 Each framework's tests are in a folder of its name, which is left out where it is not installed.
 """
@@ -27,7 +27,9 @@ def pytest_configure(config):
 
     # Tegula reads its variables once, so this comes before any test module is imported.
     cache = tempfile.mkdtemp(prefix="tegula-test-cache-")
-    os.environ["TEGULA_CACHE_DIR"] = cache
+    os.environ["TEGULA_CACHE_DIR"] = os.path.join(cache, "tegula")
+    # Workers inherit this one, so that PoCL compiles a kernel once in the whole run.
+    os.environ.setdefault("POCL_CACHE_DIR", os.path.join(cache, "pocl"))
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
 
 

@@ -1,0 +1,45 @@
+"""The variables that put a new process on a device: `run_in(folder, source, **devices.opencl())`.
+
+Each function skips the test where the machine lacks what the device needs.
+"""
+
+import ctypes.util
+import os
+from pathlib import Path
+
+import pytest
+
+POCL = Path("/etc/OpenCL/vendors/pocl.icd")
+OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+
+
+def require(is_present, what):
+    """Skip the test without `what`, or fail it where nothing may be skipped."""
+    if is_present:
+        return
+    if os.environ.get("TEGULA_TEST_REQUIRE") == "1":
+        pytest.fail(f"{what} is missing, and TEGULA_TEST_REQUIRE=1", pytrace=False)
+    pytest.skip(f"needs {what}")
+
+
+def only_platform(path, what):
+    require(ctypes.util.find_library("OpenCL"), "the OpenCL loader")
+    require(path.exists(), what)
+    return {"OCL_ICD_VENDORS": str(path), "TEGULA_DEVICES": "opencl:0"}
+
+
+def opencl():
+    """PoCL, as opencl:0."""
+    return only_platform(POCL, "PoCL")
+
+
+def oclgrind(log):
+    """Oclgrind, as opencl:0. It writes each race, bad access, divergent barrier and wrong call to
+    the file `log`, which stays empty otherwise."""
+    return {
+        **only_platform(OCLGRIND, "Oclgrind"),
+        "OCLGRIND_CHECK_API": "1",
+        "OCLGRIND_DATA_RACES": "1",
+        "OCLGRIND_LOG": str(log),
+        "OCLGRIND_MAX_ERRORS": "10",
+    }
