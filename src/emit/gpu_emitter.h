@@ -1,0 +1,197 @@
+// What the files of the GPU emitter share.
+//
+// All items of a group run the kernel's control flow together, and each has its own copy of every
+// scalar. A statement is a nest in which each item visits its slots of a layout.
+#ifndef TG_EMIT_GPU_EMITTER_H
+#define TG_EMIT_GPU_EMITTER_H
+
+#include "emit/emitter.h"
+#include "emit/gpu.h"
+
+// What differs between languages, apart from the rows of gpu_helpers.c.
+typedef struct tg_gpu_dialect {
+    const char *preamble; // Defines HELPER, which starts the definition of an inline function.
+    const char *entry;    // What stands before the function's name. `%d` is the group's size.
+    const char *global;   // What a pointer's type starts with.
+    const char *local;
+    const char *local_array; // What the declaration of local memory starts with.
+    const char *restricted;
+    const char *item;
+    const char *group;
+    const char *local_barrier;
+    const char *global_barrier; // For local memory too.
+    const char *unroll;
+    // Vectors have operators, and need no alignment in memory. Otherwise they are structs. Either
+    // way their lanes are `.s0` to `.sf`.
+    bool has_vectors;
+} tg_gpu_dialect;
+
+// Where a tile lives. One that is in neither place is computed at each use. Uses in its layout
+// read the registers, and the others the memory.
+typedef struct tg_gpu_plan {
+    const tg_layout *layout; // In which it is computed when it is stored, or copied by a fill.
+    bool in_registers;
+    bool in_memory;
+    bool is_firm; // The layout comes from a dot, and what is computed from the tile keeps it.
+} tg_gpu_plan;
+
+// A private array of an item's slots, in row-major order. They are scalars if there is one lane.
+typedef struct tg_registers {
+    tg_dtype dtype;
+    const tg_layout *layout;
+    const tg_term *array;
+} tg_registers;
+
+typedef struct tg_group {
+    const tg_gpu_dialect *dialect;
+    int size;
+    int lanes;             // The most that a plain nest has.
+    const tg_term *item;   // Its number, an i32.
+    tg_gpu_plan *plans;    // By value id.
+    tg_op_list reductions; // All of the kernel's.
+    tg_workspace spill;    // The emitter's own workspace is the local memory.
+    struct tg_hazards *hazards;
+} tg_group;
+
+// gpu_helpers.c: dialects, types and small functions.
+
+const tg_gpu_dialect *tg_gpu_dialect_of(tg_dialect dialect);
+// Like "f32" or "f32x4", declared when first named. A vector of bools has i32 lanes of 0 or -1.
+const char *tg_gpu_type(tg_emitter *emitter, tg_dtype dtype, int lanes);
+const char *tg_gpu_pointer_type(tg_emitter *emitter, const tg_memory *memory);
+const char *tg_gpu_helper_text(tg_emitter *emitter, const tg_request *wanted);
+const char *tg_gpu_placeholder(tg_emitter *emitter, const tg_request *wanted, char letter);
+
+// gpu_math.c: arithmetic on elements.
+
+const char *tg_gpu_special(tg_emitter *emitter, tg_dtype dtype, bool is_nan);
+const tg_term *tg_gpu_spread(tg_emitter *emitter, tg_element element);
+const tg_term *tg_gpu_apply(tg_emitter *emitter, tg_math math, const tg_element *operands,
+                            bool is_vector);
+const tg_sum *tg_gpu_divide(tg_emitter *emitter, const tg_sum *a, const tg_sum *b);
+tg_element tg_gpu_convert(tg_emitter *emitter, tg_element x, tg_dtype dtype);
+tg_element tg_gpu_bitcast(tg_emitter *emitter, tg_element x, tg_dtype dtype);
+tg_element tg_gpu_lane(tg_emitter *emitter, tg_element x, int lane);
+
+// gpu_plan.c: the size of the group, and the layout and home of each tile.
+
+void tg_gpu_plan_kernel(tg_emitter *emitter);
+// Coalesced for memory that is contiguous `along` that axis.
+const tg_layout *tg_gpu_plain_layout(const tg_emitter *emitter, const tg_shape *shape, int along);
+// Of the nest of a store or an atomic.
+const tg_layout *tg_gpu_write_layout(const tg_emitter *emitter, const tg_op *op);
+// Whether an item has room for its share of a dot's result. Other tiles get half as much.
+bool tg_gpu_fits_registers(const tg_emitter *emitter, tg_dtype dtype, const tg_layout *layout);
+
+// gpu_barrier.c: barriers, where a hazard needs one.
+//
+// Code is cut into steps, inside which no item depends on what another does. Reads and writes note
+// the memory that they touch, and a step that conflicts with those since the last barrier gets one
+// before it. All of these but `tg_gpu_touch` stand where every item passes.
+
+void tg_gpu_begin_hazards(tg_emitter *emitter);
+void tg_gpu_touch(tg_emitter *emitter, const tg_memory *memory, bool is_write);
+// Ends the present step, and begins the next. Each op and each nest begins one.
+void tg_gpu_step(tg_emitter *emitter);
+
+// A loop or branch that all items take alike, and that has steps inside it: `tg_gpu_step`, open
+// the scope, `tg_gpu_enter`, its contents, `tg_gpu_leave`. That closes the scope.
+typedef struct tg_gpu_flow tg_gpu_flow;
+
+typedef enum tg_gpu_flow_kind {
+    TG_GPU_BRANCH,
+    TG_GPU_LOOP,
+    TG_GPU_POINTS, // A loop whose trips share only the working memory.
+} tg_gpu_flow_kind;
+
+tg_gpu_flow *tg_gpu_enter(tg_emitter *emitter, tg_gpu_flow_kind kind);
+// Leaves the loop here unless `condition` holds.
+void tg_gpu_continue_if(tg_emitter *emitter, tg_gpu_flow *loop, const tg_term *condition);
+// Closes a branch, and opens the other.
+void tg_gpu_otherwise(tg_emitter *emitter, tg_gpu_flow *branch);
+void tg_gpu_leave(tg_emitter *emitter, tg_gpu_flow *flow);
+
+// gpu_nest.c: the slots of an item.
+
+typedef void tg_gpu_body(tg_emitter *emitter, const tg_point *point, void *context);
+
+typedef struct tg_gpu_nest {
+    const tg_layout *layout;
+    bool is_for_owners; // Else every item that holds an element visits it.
+    uint32_t inner;     // Axes that the body loops over itself, by `tg_gpu_loop`.
+    tg_gpu_body *body;
+    void *context;
+} tg_gpu_nest;
+
+// A step that visits each slot that is not empty, in loops. `lanes` is the layout's meanwhile.
+void tg_gpu_run(tg_emitter *emitter, const tg_gpu_nest *nest);
+void tg_gpu_loop(tg_emitter *emitter, const tg_point *outer, uint32_t axis_set, tg_gpu_body *body,
+                 void *context);
+// The present item's point at constant `slots`, one for each axis or NULL for zeros, empty or not.
+// Sets the emitter's `lanes` to the layout's.
+tg_point *tg_gpu_point(tg_emitter *emitter, const tg_layout *layout, const int64_t *slots);
+// The value of one of the layout's digits for the present item.
+const tg_sum *tg_gpu_digit(tg_emitter *emitter, const tg_layout *layout, int digit);
+// Whether the present item is the owner of what it holds, or NULL if all are.
+const tg_term *tg_gpu_is_owner(tg_emitter *emitter, const tg_layout *layout);
+
+// gpu_tile.c: the registers and memory of stored tiles.
+
+// Local memory if it has room, else spilled. Dense and aligned, for as long as `value` is used.
+tg_memory *tg_gpu_allocate(tg_emitter *emitter, const tg_value *value, const tg_shape *shape);
+// Likewise for the present op alone. The caller may change its extents and strides.
+tg_memory *tg_gpu_borrow(tg_emitter *emitter, tg_dtype dtype, const tg_shape *shape);
+// Zeroed.
+const tg_registers *tg_gpu_declare_registers(tg_emitter *emitter, tg_dtype dtype,
+                                             const tg_layout *layout);
+// The point has their layout. The loops that lead to it are unrolled.
+tg_element tg_gpu_get(tg_emitter *emitter, const tg_registers *registers, const tg_point *point);
+void tg_gpu_set(tg_emitter *emitter, const tg_registers *registers, const tg_point *point,
+                tg_element value);
+bool tg_gpu_recall(tg_emitter *emitter, const tg_value *value, const tg_point *point,
+                   tg_element *out_element);
+
+// Computes a value into memory, in the layout of its plan.
+void tg_gpu_fill(tg_emitter *emitter, const tg_memory *tile, const tg_value *value);
+void tg_gpu_fill_registers(tg_emitter *emitter, const tg_registers *registers,
+                           const tg_value *value);
+// Makes registers in its plan's layout the value's, and copies them to memory if it lives there.
+void tg_gpu_bind_registers(tg_emitter *emitter, const tg_value *value,
+                           const tg_registers *registers);
+// Gives a stored value the homes of its plan, and fills them with what `source` gives at each
+// point.
+typedef tg_element tg_gpu_element_source(tg_emitter *emitter, const tg_point *point, void *context);
+void tg_gpu_define(tg_emitter *emitter, const tg_value *value, tg_gpu_element_source *source,
+                   void *context);
+
+// gpu_access.c: reading and writing memory. A point needs only `at` and `lane_axis`.
+
+tg_element tg_gpu_read(tg_emitter *emitter, const tg_memory *tile, const tg_point *point);
+void tg_gpu_write(tg_emitter *emitter, const tg_memory *tile, const tg_point *point,
+                  tg_element value);
+tg_element tg_gpu_load(tg_emitter *emitter, const tg_op *op, const tg_point *point);
+void tg_gpu_store(tg_emitter *emitter, const tg_op *op);
+
+// gpu_dot.c. The plan has a dot's sum used in the layout of its result, and each factor in the
+// layout of its own plan, as by `tg_gpu_fill`.
+
+// How many items the dot would like, at most the target's `group.size`.
+int tg_gpu_dot_group_size(const tg_target *target, const tg_op *op);
+// Of its result, for the group's actual size, which may be another.
+const tg_layout *tg_gpu_dot_layout(const tg_emitter *emitter, const tg_op *op);
+
+// gpu_dot.c, gpu_reduce.c, gpu_atomic.c, gpu_report.c and gpu_control.c: one op each, with its
+// results bound.
+
+void tg_gpu_dot(tg_emitter *emitter, const tg_op *op);
+void tg_gpu_reduce(tg_emitter *emitter, const tg_op *op);
+void tg_gpu_atomic(tg_emitter *emitter, const tg_op *op);
+void tg_gpu_compare_swap(tg_emitter *emitter, const tg_op *op);
+void tg_gpu_report_op(tg_emitter *emitter, const tg_op *op);
+void tg_gpu_control(tg_emitter *emitter, const tg_op *op);
+
+// gpu.c
+
+void tg_gpu_region(tg_emitter *emitter, const tg_region *region);
+
+#endif
