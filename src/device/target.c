@@ -13,6 +13,15 @@ static uint32_t matrix_bit(const tg_device_description *description, tg_feature 
     return description->features & feature ? 1U << dtype : 0;
 }
 
+int64_t tg_target_item_sums(const tg_target *target, tg_dtype dtype) {
+    int64_t fitting = target->group.item_registers / (tg_dtype_bytes(dtype) == 8 ? 4 : 2);
+    int64_t sums = 1;
+    while (2 * sums <= fitting) {
+        sums *= 2;
+    }
+    return sums;
+}
+
 tg_target tg_target_of_description(const tg_device_description *description, int threads) {
     tg_group_limits group = {
         .dialect = description->dialect,

@@ -9,7 +9,9 @@
 #include "tegula/driver.h"
 
 enum {
-    TG_CACHE_LINE = 64
+    TG_CACHE_LINE = 64,
+    TG_MATRIX_SIDE =
+        16, // Matrix instructions take a dot whose three extents are multiples of this.
 };
 
 typedef enum tg_isa {
@@ -55,6 +57,10 @@ static inline bool tg_target_has_matrix(const tg_target *target, tg_dtype dtype)
     return (target->group.matrix_dtypes >> dtype & 1) &&
            (dtype != TG_F32 || target->group.allows_tf32);
 }
+
+// How many sums of products of `dtype` a work-item can keep: a power of two that leaves half of its
+// registers for the operands and their addresses.
+int64_t tg_target_item_sums(const tg_target *target, tg_dtype dtype);
 
 // For a device with a compiler of its own. It has every matrix instruction that is described.
 tg_target tg_target_of_description(const tg_device_description *description, int threads);

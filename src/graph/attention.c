@@ -1,6 +1,6 @@
 // Finds attention by its structure: a dot, any chain of elementwise ops and rearrangements that
 // nothing else uses, a softmax, perhaps a factor, and a dot over the softmax's axis. Attention
-// never stores its probabilities, so it does not round them to a half either.
+// never stores its probabilities, so it rounds them to a half only for matrix instructions.
 #include "graph/build.h"
 #include "graph/passes.h"
 #include "graph/precision.h"
@@ -159,6 +159,9 @@ static tg_node *rebuild(tg_graph *graph, const tg_node *original, tg_node *rebui
     case OUTPUT: {
         tg_node *operands[] = {rebuilt->operands[0], rebuilt->operands[1],
                                found->weights[original->operands[0]->id]};
+        tg_dtype rounded = tg_build_unwiden(graph, original->operands[0])->dtype;
+        rebuilt->attributes.number =
+            tg_is_half(rounded) && tg_build_unwiden(graph, operands[1])->dtype == rounded;
         rebuilt->kind = TG_NODE_ATTENTION;
         rebuilt->operand_count = operands[2] ? 3 : 2;
         rebuilt->operands = tg_arena_copy(graph->arena, operands, 3, sizeof(tg_node *));

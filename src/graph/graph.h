@@ -76,8 +76,9 @@ typedef enum tg_node_kind {
     TG_NODE_COPY,
     // (b of a dot) As [batch, panels, depth, `number` columns], for the dot's kernel.
     TG_NODE_PACK,
-    // A dot whose b needs no pack. Its first batch axis only repeats the operands, and each element
-    // along it sums over one part of the depth.
+    // A dot whose b needs no pack, and whose operands may be halves. If `number` is 1, its first
+    // batch axis only repeats the operands, and each element along it sums over one part of the
+    // depth.
     TG_NODE_STAGED,
     // (padded image, filter as [points, inputs, outputs] or its pack) A convolution of 3 by 3 taps.
     TG_NODE_WINOGRAD,
@@ -87,7 +88,9 @@ typedef enum tg_node_kind {
     // A dot of queries and keys, which only the logits of one attention use.
     TG_NODE_SCORES,
     // (logits, values, optional weights) The dot of values with softmax(logits) * weights, where
-    // the softmax is along the dot's depth.
+    // the softmax is along the dot's depth. If `number` is 1, the values are widened halves, and
+    // the other factor was such a half too. It may be rounded so again if the values come as
+    // halves.
     TG_NODE_ATTENTION,
 } tg_node_kind;
 

@@ -2,6 +2,7 @@
 // is a pack, is dense or is staged, and outputs and the pieces of concatenations are copies.
 #include "graph/build.h"
 #include "graph/passes.h"
+#include "graph/precision.h"
 #include "graph/reduction.h"
 #include "graph/rewrite.h"
 #include "kernels/kernels.h"
@@ -74,6 +75,7 @@ static tg_node *stage_dot(tg_graph *graph, const tg_node *dot, tg_size parts) {
     staged.operands = (tg_node *[]){repeat(graph, dot->operands[0], parts),
                                     repeat(graph, dot->operands[1], parts)};
     staged.attributes.batch_rank++;
+    staged.attributes.number = 1;
     staged.shape = (tg_extents){1, {parts}};
     for (int i = 0; i < dot->shape.rank; i++) {
         staged.shape.at[staged.shape.rank++] = dot->shape.at[i];
@@ -86,32 +88,64 @@ static bool has_room_for_parts(const tg_node *dot) {
            dot->operands[1]->shape.rank < TG_MAX_RANK;
 }
 
-static tg_node *lower_dot(tg_graph *graph, const lowering *pass, const tg_node *original,
-                          tg_node *dot) {
-    tg_node *b = dot->operands[1];
+static tg_product_sizes measure(const tg_graph *graph, const tg_node *dot) {
+    const tg_node *b = dot->operands[1];
     int batch_rank = dot->attributes.batch_rank;
     int depth_rank = dot->attributes.depth_rank;
     int column_rank = tg_graph_column_rank(dot);
-    tg_size rows =
-        tg_graph_elements(graph, dot, batch_rank, dot->shape.rank - batch_rank - column_rank);
-    tg_size columns = tg_graph_elements(graph, b, batch_rank + depth_rank, column_rank);
+    return (tg_product_sizes){
+        .dtype = dot->operands[0]->dtype == b->dtype ? b->dtype : dot->dtype,
+        .batches = tg_graph_elements(graph, b, 0, batch_rank),
+        .rows =
+            tg_graph_elements(graph, dot, batch_rank, dot->shape.rank - batch_rank - column_rank),
+        .columns = tg_graph_elements(graph, b, batch_rank + depth_rank, column_rank),
+        .depth = tg_graph_elements(graph, b, batch_rank, depth_rank),
+    };
+}
+
+// A group converts halves on their way to local memory, or multiplies them as they are.
+static void take_halves(tg_graph *graph, tg_node *dot) {
+    for (int i = 0; i < 2; i++) {
+        dot->operands[i] = tg_build_unwiden(graph, dot->operands[i]);
+    }
+}
+
+static tg_node *lower_dot_for_groups(tg_graph *graph, const tg_target *target, tg_node *dot) {
+    take_halves(graph, dot);
+    if (!has_room_for_parts(dot)) {
+        dot->kind = TG_NODE_STAGED;
+        return tg_graph_intern(graph, dot);
+    }
+    tg_product_sizes sizes = measure(graph, dot);
+    return stage_dot(graph, dot, tg_kernels_group_parts(target, &sizes));
+}
+
+static tg_node *lower_dot(tg_graph *graph, const lowering *pass, const tg_node *original,
+                          tg_node *dot) {
+    tg_node *b = dot->operands[1];
+    int column_rank = tg_graph_column_rank(dot);
     // The dot may know an extent that b holds as an unknown.
     if (tg_size_is(tg_graph_elements(graph, dot, dot->shape.rank - column_rank, column_rank), 1)) {
         return tg_reduction_from_dot(graph, dot);
     }
+    if (tg_target_has_groups(pass->target)) {
+        return lower_dot_for_groups(graph, pass->target, dot);
+    }
 
+    tg_product_sizes sizes = measure(graph, dot);
     bool is_kept = pass->schedule->is_fixed[original->operands[1]->id];
     if (!is_kept && b->kind == TG_NODE_INPUT &&
-        tg_kernels_prefer_unpacked(pass->target, dot->dtype, rows, columns)) {
+        tg_kernels_prefer_unpacked(pass->target, dot->dtype, sizes.rows, sizes.columns)) {
         return tg_graph_intern(graph, dot);
     }
-    if (!is_kept && has_room_for_parts(dot) && tg_kernels_prefer_staged(rows, is_transposed(dot))) {
+    if (!is_kept && has_room_for_parts(dot) &&
+        tg_kernels_prefer_staged(sizes.rows, is_transposed(dot))) {
         return stage_dot(
             graph, dot,
-            tg_kernels_staged_parts(tg_graph_elements(graph, b, 0, batch_rank), rows, columns,
-                                    tg_graph_elements(graph, b, batch_rank, depth_rank)));
+            tg_kernels_staged_parts(sizes.batches, sizes.rows, sizes.columns, sizes.depth));
     }
-    dot->operands[1] = pack(graph, pass->target, b, batch_rank, depth_rank);
+    dot->operands[1] =
+        pack(graph, pass->target, b, dot->attributes.batch_rank, dot->attributes.depth_rank);
     return tg_graph_intern(graph, dot);
 }
 
@@ -124,6 +158,16 @@ static tg_node *lower(tg_graph *graph, const tg_node *original, tg_node *rebuilt
         return tg_reduction_lower(graph, rebuilt);
     case TG_NODE_DOT:
         return lower_dot(graph, pass, original, rebuilt);
+    case TG_NODE_SCORES:
+        if (tg_target_has_groups(pass->target)) {
+            take_halves(graph, rebuilt);
+        }
+        break;
+    case TG_NODE_ATTENTION:
+        if (tg_target_has_groups(pass->target) && rebuilt->attributes.number) {
+            rebuilt->operands[1] = tg_build_unwiden(graph, rebuilt->operands[1]);
+        }
+        break;
     case TG_NODE_WINOGRAD:
         rebuilt->operands[1] = pack(graph, pass->target, rebuilt->operands[1], 1, 1);
         break;

@@ -15,6 +15,9 @@ tg_node *tg_build_cast_source(tg_graph *graph, tg_node *x, tg_dtype dtype);
 // That cast to f32 if x is a half, and otherwise x.
 tg_node *tg_build_widen(tg_graph *graph, tg_node *x);
 
+// The half that x only widens, seen through x's view if it has one. Otherwise x.
+tg_node *tg_build_unwiden(tg_graph *graph, tg_node *x);
+
 // Rounds an f32 operand of a product as the graph's options say. It stays an f32.
 tg_node *tg_build_lower_factor(tg_graph *graph, tg_node *x);
 

@@ -38,10 +38,13 @@ tg_program tg_program_compile(tg_graph *graph, const tg_target *target, tg_arena
     if (tg_options_allow(&graph->options, TG_PATTERN_ATTENTION)) {
         tg_pass_find_attention(graph);
     }
-    if (tg_options_allow(&graph->options, TG_PATTERN_BATCH_NORM_FOLD)) {
+    // In a group a scale is free in the epilogue, while folding it would copy the weights and widen
+    // their halves. Winograd's tiles are sized for a core's cache.
+    bool has_groups = tg_target_has_groups(target);
+    if (!has_groups && tg_options_allow(&graph->options, TG_PATTERN_BATCH_NORM_FOLD)) {
         tg_pass_fold_scales(graph);
     }
-    if (tg_options_allow(&graph->options, TG_PATTERN_WINOGRAD)) {
+    if (!has_groups && tg_options_allow(&graph->options, TG_PATTERN_WINOGRAD)) {
         tg_pass_use_winograd(graph);
     }
     tg_pass_lower(graph, target);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "kernels/group_blocking.h"
 #include "kernels/site.h"
 
 enum {
@@ -29,6 +30,7 @@ typedef struct attention {
     side head;    // Of a query or a key.
     side columns; // Of a value.
     int64_t key_tile;
+    tg_dtype dtype; // Of the sums.
     const tg_expression *keys;
     tg_value *queries;
 } attention;
@@ -55,12 +57,15 @@ static int64_t choose_tile(tg_size length, int64_t multiple) {
                : tg_round_up(tg_ceil_div(value, tg_ceil_div(value, MAX_TILE)), multiple);
 }
 
-static side whole_side(tg_generator *generator, const tg_axes *axes) {
+// Matrix instructions may need it longer, for operands of `dtype`.
+static side whole_side(tg_generator *generator, const tg_axes *axes, tg_dtype dtype) {
     tg_size width = tg_generate_elements(generator, axes);
     if (!tg_kernels_fit_head(width)) {
         tg_arena_fail(generator->arena, TG_INTERNAL, "the heads of attention do not fit one tile");
     }
-    return (side){axes, tg_tile_index(generator->builder, 0), tg_size_estimate(width)};
+    return (side){
+        axes, tg_tile_index(generator->builder, 0),
+        tg_round_up(tg_size_estimate(width), tg_group_least_side(generator->target, dtype))};
 }
 
 // As tall as leaves a program for every thread.
@@ -74,6 +79,26 @@ static int64_t choose_row_tile(const tg_target *target, tg_size batches, tg_size
     return tile;
 }
 
+static void choose_tiles(attention *kernel, tg_size batches) {
+    tg_generator *generator = kernel->generator;
+    const tg_target *target = generator->target;
+    tg_product_sizes sizes = {
+        .dtype = kernel->keys->dtype,
+        .batches = batches,
+        .rows = tg_generate_elements(generator, kernel->rows.axes),
+        .columns = tg_generate_constant(generator, kernel->columns.length),
+        .depth = tg_generate_elements(generator, &generator->formula->product.depth),
+    };
+    if (tg_target_has_groups(target)) {
+        tg_group_block block = tg_group_block_of_attention(target, &sizes);
+        kernel->rows.length = block.rows;
+        kernel->key_tile = block.depth;
+    } else {
+        kernel->rows.length = choose_row_tile(target, batches, sizes.rows);
+        kernel->key_tile = choose_tile(sizes.depth, 4 * (int64_t)tg_generate_lanes(target, TG_F32));
+    }
+}
+
 static tg_site *matrix_site(const attention *kernel, side rows, side columns) {
     tg_site *site = tg_site_inside(kernel->batch, TG_SHAPE(rows.length, columns.length));
     tg_site_span(site, rows.axes, rows.start, 0,
@@ -81,6 +106,16 @@ static tg_site *matrix_site(const attention *kernel, side rows, side columns) {
     tg_site_span(site, columns.axes, columns.start, 1,
                  tg_site_edge(kernel->generator, columns.axes, columns.length, TG_EDGE_ZERO));
     return site;
+}
+
+// Queries or keys, which add nothing to the scores past the end of the head.
+static tg_value *read_heads(const attention *kernel, const tg_expression *operand, side rows,
+                            side columns) {
+    tg_site *site = matrix_site(kernel, rows, columns);
+    tg_value *tile = tg_site_evaluate(site, operand);
+    bool is_whole =
+        tg_size_is(tg_generate_elements(kernel->generator, kernel->head.axes), kernel->head.length);
+    return is_whole ? tile : tg_site_mask(site, tile, (tg_scalar){0});
 }
 
 static tg_value *along_rows(tg_builder *builder, tg_value *x, tg_shape shape) {
@@ -98,9 +133,9 @@ static running attend(const attention *kernel, tg_value *first_key, running befo
     side keys = {&formula->product.depth, first_key, kernel->key_tile};
 
     tg_site *site = matrix_site(kernel, kernel->rows, keys);
-    tg_value *key_tile = tg_site_evaluate(matrix_site(kernel, kernel->head, keys), kernel->keys);
+    tg_value *key_tile = read_heads(kernel, kernel->keys, kernel->head, keys);
     site->values[formula->scores.result->id] = tg_tile_dot(
-        builder, kernel->queries, key_tile, filled(builder, key_tile->dtype, 0, site->shape));
+        builder, kernel->queries, key_tile, filled(builder, kernel->dtype, 0, site->shape));
     tg_value *logits = tg_site_mask(site, tg_site_evaluate(site, formula->product.a),
                                     (tg_scalar){.real = -INFINITY});
 
@@ -124,6 +159,9 @@ static running attend(const attention *kernel, tg_value *first_key, running befo
         tg_site_mask(value_site, tg_site_evaluate(value_site, formula->product.b), (tg_scalar){0});
     tg_value *kept = tg_tile_binary(builder, TG_MUL, before.output,
                                     along_rows(builder, shrink, before.output->shape));
+    if (tg_target_has_matrix(kernel->generator->target, values->dtype)) {
+        weights = tg_tile_cast(builder, weights, values->dtype);
+    }
     after.output = tg_tile_dot(builder, weights, values, kept);
     return after;
 }
@@ -132,7 +170,7 @@ static tg_value *attend_all(const attention *kernel) {
     tg_generator *generator = kernel->generator;
     tg_builder *builder = generator->builder;
     const tg_axes *key_axes = &generator->formula->product.depth;
-    tg_dtype dtype = kernel->queries->dtype;
+    tg_dtype dtype = kernel->dtype;
     tg_shape shape = TG_SHAPE(kernel->rows.length, kernel->columns.length);
     tg_shape each_row = TG_SHAPE(kernel->rows.length);
     tg_value *zero = tg_tile_index(builder, 0);
@@ -171,9 +209,9 @@ void tg_generate_attention(tg_generator *generator) {
     attention kernel = {
         .generator = generator,
         .batch = tg_site_begin(generator),
-        .head = whole_side(generator, &scores->depth),
-        .columns = whole_side(generator, &formula->columns),
-        .key_tile = choose_tile(length, 4 * (int64_t)tg_generate_lanes(generator->target, TG_F32)),
+        .head = whole_side(generator, &scores->depth, scores->b->dtype),
+        .columns = whole_side(generator, &formula->columns, formula->product.b->dtype),
+        .dtype = formula->product.result->dtype,
         .keys = is_swapped ? scores->a : scores->b,
     };
 
@@ -184,20 +222,24 @@ void tg_generate_attention(tg_generator *generator) {
         tg_axes_among(&formula->spanned, ~tg_axes_set(&rows) & ~tg_axes_set(&formula->columns));
     tg_size batch_count = tg_generate_elements(generator, &batch);
     tg_size row_count = tg_generate_elements(generator, &rows);
-    int64_t row_tile = choose_row_tile(generator->target, batch_count, row_count);
+    kernel.rows.axes = &rows;
+    choose_tiles(&kernel, batch_count);
     tg_site_fix(kernel.batch, &batch, tg_generate_grid_axis(generator, batch_count));
     tg_value *tile = tg_generate_grid_axis(
-        generator, tg_size_ceil_div(row_count, tg_generate_constant(generator, row_tile)));
-    kernel.rows = (side){&rows, tg_generate_times(generator, tile, row_tile), row_tile};
+        generator,
+        tg_size_ceil_div(row_count, tg_generate_constant(generator, kernel.rows.length)));
+    kernel.rows.start = tg_generate_times(generator, tile, kernel.rows.length);
 
-    kernel.queries = tg_site_evaluate(matrix_site(&kernel, kernel.rows, kernel.head),
-                                      is_swapped ? scores->b : scores->a);
+    kernel.queries =
+        read_heads(&kernel, is_swapped ? scores->b : scores->a, kernel.rows, kernel.head);
     tg_site *site = matrix_site(&kernel, kernel.rows, kernel.columns);
     site->values[formula->product.result->id] = attend_all(&kernel);
     tg_site_finish(site);
 
     tg_size pairs = tg_size_mul(tg_size_mul(batch_count, row_count), length);
-    int64_t depth = kernel.head.length + kernel.columns.length;
+    int64_t depth =
+        tg_size_estimate(tg_size_add(tg_generate_elements(generator, &scores->depth),
+                                     tg_generate_elements(generator, &formula->columns)));
     generator->result.product_flops = tg_size_times(pairs, 2 * depth);
     generator->result.cycles = tg_size_times(pairs, 2 + depth / 16);
 }

@@ -3,12 +3,13 @@
 static const struct {
     const char *name;
     void (*generate)(tg_generator *generator);
+    void (*generate_for_groups)(tg_generator *generator); // NULL if the same one serves.
 } families[] = {
     [TG_FAMILY_MAP] = {"map", tg_generate_map},
     [TG_FAMILY_ROWS] = {"rows", tg_generate_rows},
     [TG_FAMILY_WINDOWS] = {"windows", tg_generate_windows},
     [TG_FAMILY_MATMUL] = {"matmul", tg_generate_matmul},
-    [TG_FAMILY_STAGED] = {"staged", tg_generate_staged},
+    [TG_FAMILY_STAGED] = {"staged", tg_generate_staged, tg_generate_group_matmul},
     [TG_FAMILY_WINOGRAD] = {"winograd", tg_generate_winograd},
     [TG_FAMILY_WINOGRAD_GRADIENT] = {"winograd_gradient", tg_generate_winograd_gradient},
     [TG_FAMILY_ATTENTION] = {"attention", tg_generate_attention},
@@ -32,7 +33,11 @@ tg_generated tg_kernels_generate(tg_arena *arena, tg_size_pool *sizes, const tg_
                               .builder = tg_tile_begin(arena, families[formula->family].name)};
     generator.result.kernel = generator.builder->kernel;
     generator.result.product_flops = tg_size_constant(sizes, 0);
-    families[formula->family].generate(&generator);
+    if (tg_target_has_groups(target) && families[formula->family].generate_for_groups) {
+        families[formula->family].generate_for_groups(&generator);
+    } else {
+        families[formula->family].generate(&generator);
+    }
     return generator.result;
 }
 

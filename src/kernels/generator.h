@@ -81,6 +81,7 @@ void tg_generate_rows(tg_generator *generator);
 void tg_generate_windows(tg_generator *generator);
 void tg_generate_matmul(tg_generator *generator);
 void tg_generate_staged(tg_generator *generator);
+void tg_generate_group_matmul(tg_generator *generator);
 void tg_generate_winograd(tg_generator *generator);
 void tg_generate_winograd_gradient(tg_generator *generator);
 void tg_generate_attention(tg_generator *generator);

@@ -38,6 +38,17 @@ bool tg_kernels_prefer_staged(tg_size rows, bool is_transposed);
 tg_size tg_kernels_staged_parts(tg_size batches, tg_size rows, tg_size columns, tg_size depth);
 tg_size tg_kernels_winograd_parts(tg_size tiles, int64_t inputs, int64_t outputs);
 
+typedef struct tg_product_sizes {
+    tg_dtype dtype; // Of the operands.
+    tg_size batches;
+    tg_size rows;
+    tg_size columns;
+    tg_size depth;
+} tg_product_sizes;
+
+// The parts of a depth that give each unit of a target with groups some work.
+tg_size tg_kernels_group_parts(const tg_target *target, const tg_product_sizes *product);
+
 // Winograd takes f32 images of known sides that whole tiles fill.
 enum {
     TG_WINOGRAD_TILE = 4,

@@ -158,7 +158,8 @@ static void add_product(tg_fuser *fuser, const tg_node *node, const tg_read *rea
         formula->family = node->kind == TG_NODE_DOT      ? TG_FAMILY_MATMUL
                           : node->kind == TG_NODE_STAGED ? TG_FAMILY_STAGED
                                                          : TG_FAMILY_ATTENTION;
-        formula->parts = node->kind == TG_NODE_STAGED ? node->shape.at[0] : NULL;
+        bool has_parts = node->kind == TG_NODE_STAGED && node->attributes.number;
+        formula->parts = has_parts ? node->shape.at[0] : tg_size_constant(fuser->graph->sizes, 1);
         int batch_rank = node->attributes.batch_rank;
         int column_rank = tg_graph_column_rank(node);
         int first_column = node->shape.rank - column_rank;
