@@ -100,11 +100,63 @@ static const char *read_cache_dir(void) {
     return read_path("HOME", "/.cache/tegula", path);
 }
 
+const char *tg_settings_parse_device(const char *text, tg_device_name *out_name) {
+    enum {
+        MAX_DIGITS = 4
+    };
+
+    *out_name = (tg_device_name){.ordinal = -1};
+    text = skip_spaces(text);
+    size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    if (length == 0 || length > TG_MAX_DRIVER_NAME || isdigit((unsigned char)text[0])) {
+        return NULL;
+    }
+    for (size_t i = 0; i < length; i++) {
+        out_name->driver[i] =
+            (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]);
+    }
+    text += length;
+    if (*text == ':') {
+        size_t digits = strspn(++text, "0123456789");
+        if (digits == 0 || digits > MAX_DIGITS) {
+            return NULL;
+        }
+        out_name->ordinal = (int)strtol(text, NULL, 10);
+        text += digits;
+    }
+    return skip_spaces(text);
+}
+
+static bool parse_devices(const char *text, tg_device_choice *choice) {
+    do {
+        tg_device_name name;
+        text = tg_settings_parse_device(text, &name);
+        if (!text || choice->count == TG_MAX_DEVICE_NAMES) {
+            return false;
+        }
+        choice->is_gpu = strcmp(name.driver, "gpu") == 0;
+        if (choice->is_gpu || strcmp(name.driver, "none") == 0) {
+            return choice->count == 0 && name.ordinal < 0 && !*text;
+        }
+        choice->names[choice->count++] = name;
+    } while (*text++ == ',');
+    return text[-1] == '\0';
+}
+
+static void read_devices(void) {
+    const char *value = variable("TEGULA_DEVICES");
+    if (value && !parse_devices(value, &settings.devices)) {
+        settings.devices = (tg_device_choice){0};
+        refuse("TEGULA_DEVICES", TG_DEVICE_CHOICE_FORMS);
+    }
+}
+
 static void read_settings(void) {
     static const char *const modes[] = {"auto", "all", NULL};
     static const char *const levels[] = {"off", "warning", "info", "debug", NULL};
     static char compiler[PATH_MAX];
     static char temporary_dir[PATH_MAX];
+    static char driver_path[PATH_MAX];
 
     settings.disable = read_boolean("TEGULA_DISABLE");
     settings.strict = read_boolean("TEGULA_STRICT");
@@ -116,6 +168,8 @@ static void read_settings(void) {
     settings.compiler = read_path("TEGULA_CC", "", compiler);
     settings.cache_dir = read_cache_dir();
     settings.temporary_dir = read_path("TMPDIR", "", temporary_dir);
+    settings.driver_path = read_path("TEGULA_DRIVER_PATH", "", driver_path);
+    read_devices();
 }
 
 tg_status tg_settings_get(const tg_settings **out_settings) {

@@ -7,7 +7,9 @@
 #include "base/log.h"
 
 enum {
-    TG_MAX_THREADS = 256
+    TG_MAX_THREADS = 256,
+    TG_MAX_DEVICE_NAMES = 64,
+    TG_MAX_DRIVER_NAME = 15,
 };
 
 typedef enum tg_cluster_mode {
@@ -25,6 +27,23 @@ typedef enum tg_precision {
 // Ends with NULL.
 extern const char *const tg_precision_names[];
 
+// A driver, or with an ordinal one of its devices.
+typedef struct tg_device_name {
+    char driver[TG_MAX_DRIVER_NAME + 1];
+    int ordinal; // Negative if there is none.
+} tg_device_name;
+
+// Reads a name like "cpu" or "CPU:0", and the spaces around it. Gives what follows, or NULL.
+const char *tg_settings_parse_device(const char *text, tg_device_name *out_name);
+
+typedef struct tg_device_choice {
+    bool is_gpu; // Then there are no names.
+    int count;
+    tg_device_name names[TG_MAX_DEVICE_NAMES];
+} tg_device_choice;
+
+#define TG_DEVICE_CHOICE_FORMS "none, gpu, or a list of drivers or device ids, like cpu or cpu:0"
+
 // An empty variable counts as unset.
 typedef struct tg_settings {
     bool disable;              // TEGULA_DISABLE
@@ -37,6 +56,8 @@ typedef struct tg_settings {
     const char *compiler;      // TEGULA_CC, or NULL.
     const char *cache_dir;     // TEGULA_CACHE_DIR or its default. NULL for a user with no home.
     const char *temporary_dir; // TMPDIR, or NULL.
+    const char *driver_path;   // TEGULA_DRIVER_PATH, or NULL.
+    tg_device_choice devices;  // TEGULA_DEVICES
 } tg_settings;
 
 // Fails, on every call, if a variable cannot be understood. The message names it and the accepted

@@ -55,6 +55,10 @@ tg_status tg_status_annotate(tg_status status, const char *format, ...) {
     return joined;
 }
 
+tg_status tg_status_copy(tg_status status) {
+    return status ? tg_status_make(status->code, "%s", status->message) : NULL;
+}
+
 tg_status tg_status_first(tg_status first, tg_status second) {
     if (!first) {
         return second;

@@ -29,6 +29,9 @@ TG_MUST_USE __attribute__((returns_nonnull)) tg_status tg_status_out_of_memory(v
 // Consumes `status` and gives one whose message starts with "<context>: ". Success passes through.
 TG_MUST_USE TG_PRINTF(2) tg_status tg_status_annotate(tg_status status, const char *format, ...);
 
+// Does not consume `status`, which may be success.
+TG_MUST_USE tg_status tg_status_copy(tg_status status);
+
 // Consumes both, and gives the first that is a failure.
 TG_MUST_USE tg_status tg_status_first(tg_status first, tg_status second);
 

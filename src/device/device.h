@@ -4,6 +4,8 @@
 #ifndef TG_DEVICE_DEVICE_H
 #define TG_DEVICE_DEVICE_H
 
+#include <pthread.h>
+
 #include "base/status.h"
 #include "device/target.h"
 
@@ -20,7 +22,28 @@ typedef struct tg_device {
     // as they are without one, and its streams finish each piece of work at once.
     tg_driver_device *handle;
     tg_target target;
+    int process; // The `tg_device_process` in which it was described.
+    // Held while its kernels are compiled. A driver may fork to run its compiler, so this is no
+    // tg_lock, and is taken only after `tg_device_check`.
+    pthread_mutex_t loading;
 } tg_device;
+
+// For a driver whose devices have been counted. Fails if the description makes no sense.
+TG_MUST_USE tg_status tg_device_describe(const tg_driver *driver, int ordinal,
+                                         tg_device *out_device);
+// At most once. runtime/devices.h gives devices that are open and have passed a self-test.
+TG_MUST_USE tg_status tg_device_open(tg_device *device);
+
+// A number above 0 that changes in the child of a fork.
+int tg_device_process(void);
+// No driver but the host's outlives a fork. Fails unless `process` is this one.
+TG_MUST_USE tg_status tg_device_check_process(const tg_driver *driver, int process);
+// Comes before every call to the driver.
+TG_MUST_USE tg_status tg_device_check(const tg_device *device);
+bool tg_device_is_usable(const tg_device *device);
+
+// Consumes what the driver returned, and puts the device's id before the message of a failure.
+TG_MUST_USE tg_status tg_device_blame(const tg_device *device, tg_status status);
 
 static inline bool tg_device_is_host(const tg_device *device) {
     return !device->target.device;

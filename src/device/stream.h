@@ -24,6 +24,11 @@ TG_MUST_USE tg_status tg_stream_upload(tg_stream *stream, void *destination, con
 // Waits until `destination` is written.
 TG_MUST_USE tg_status tg_stream_download(tg_stream *stream, void *destination, const void *source,
                                          int64_t bytes);
+// The same for what is no tensor, and so is left out of the counters.
+TG_MUST_USE tg_status tg_stream_upload_uncounted(tg_stream *stream, void *destination,
+                                                 const void *source, int64_t bytes);
+TG_MUST_USE tg_status tg_stream_download_uncounted(tg_stream *stream, void *destination,
+                                                   const void *source, int64_t bytes);
 TG_MUST_USE tg_status tg_stream_fill(tg_stream *stream, void *address, uint8_t value,
                                      int64_t bytes);
 TG_MUST_USE tg_status tg_stream_launch(tg_stream *stream, tg_driver_kernel *kernel,
@@ -33,6 +38,8 @@ TG_MUST_USE tg_status tg_stream_launch(tg_stream *stream, tg_driver_kernel *kern
 // work has been put on the stream, which keeps it for the next to borrow.
 TG_MUST_USE tg_status tg_stream_borrow(tg_stream *stream, int64_t bytes, void **out_address);
 void tg_stream_give_back(tg_stream *stream, void *address);
+// Releases what has been given back.
+void tg_stream_trim(tg_stream *stream);
 
 // Stands for the work that a stream had when it was last recorded. A new one has passed.
 typedef struct tg_event tg_event;

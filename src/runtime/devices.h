@@ -20,7 +20,14 @@ TG_MUST_USE tg_status tg_runtime_all_devices(tg_devices *out_devices);
 // warning with the cause, or with TEGULA_STRICT a failure.
 TG_MUST_USE tg_status tg_runtime_chosen_devices(tg_devices *out_devices);
 
+// Says that the framework drives a card itself, so that `gpu` passes over it. `name` is a PCI
+// address, or a driver for all the cards that it sees. Counts only before the devices are chosen.
+TG_MUST_USE tg_status tg_runtime_leave_to_framework(const char *name);
+
 // By id, or the first of a driver. The message of a failure says why it cannot be had.
 TG_MUST_USE tg_status tg_runtime_find_device(const char *name, tg_device **out_device);
+
+// The same, but also one that opens and then fails its self-test, for finding out why.
+TG_MUST_USE tg_status tg_runtime_open_device(const char *name, tg_device **out_device);
 
 #endif

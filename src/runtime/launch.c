@@ -1,11 +1,9 @@
-// Spreads a kernel's grid over the pool, and turns its reports into messages.
+// Spreads the grid of a host kernel over the pool.
 #include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/integer.h"
 #include "device/cpu/pool.h"
@@ -48,73 +46,20 @@ static tg_status grow_workspace(int64_t bytes) {
 
 // Reports.
 
-static void write_value(FILE *stream, tg_dtype dtype, tg_scalar value) {
-    if (dtype == TG_BOOL) {
-        fputs(value.integer ? "true" : "false", stream);
-    } else if (tg_dtype_is(dtype, TG_KIND_FLOAT)) {
-        fprintf(stream, "%.*g", dtype == TG_F64 ? 17 : 9, value.real);
-    } else if (dtype == TG_U64) {
-        fprintf(stream, "%" PRIu64, (uint64_t)value.integer);
-    } else {
-        fprintf(stream, "%" PRId64, value.integer);
-    }
-}
-
-static void write_message(FILE *stream, const tg_site *site, const tg_scalar *values) {
-    const char *rest = site->message;
-    for (int i = 0; i < site->dtypes.count; i++) {
-        const char *hole = strstr(rest, "{}");
-        if (!hole) {
-            break;
-        }
-        fwrite(rest, 1, (size_t)(hole - rest), stream);
-        write_value(stream, site->dtypes.items[i], values[i]);
-        rest = hole + strlen("{}");
-    }
-    fputs(rest, stream);
-}
-
-static void print(const tg_site *site, const tg_scalar *values) {
-    flockfile(stdout);
-    write_message(stdout, site, values);
-    fputc('\n', stdout);
-    fflush(stdout);
-    funlockfile(stdout);
-}
-
-static tg_status describe_failed_check(const tg_site *site, const tg_scalar *values) {
-    char *text = NULL;
-    size_t length = 0;
-    FILE *stream = open_memstream(&text, &length);
-    if (!stream) {
-        return tg_status_out_of_memory();
-    }
-    if (site->location.file && site->location.line > 0) {
-        fprintf(stream, "%s:%d: ", site->location.file, site->location.line);
-    } else if (site->location.file) {
-        fprintf(stream, "%s: ", site->location.file);
-    }
-    write_message(stream, site, values);
-    tg_status status = fclose(stream) == 0 && text ? tg_status_make(TG_INVALID_ARGUMENT, "%s", text)
-                                                   : tg_status_out_of_memory();
-    free(text);
-    return status;
-}
-
 // That of one range of the grid.
 typedef struct range_reporter {
     tg_cpu_reporter base;
-    const tg_site *sites;
+    const tg_report_site *sites;
     tg_status failure;
 } range_reporter;
 
 static void report(tg_cpu_reporter *base, int64_t number, const tg_scalar *values) {
     range_reporter *reporter = (range_reporter *)base;
-    const tg_site *site = &reporter->sites[number];
+    const tg_report_site *site = &reporter->sites[number];
     if (!site->is_check) {
-        print(site, values);
+        tg_report_print(site, values);
     } else if (!reporter->failure) {
-        reporter->failure = describe_failed_check(site, values);
+        reporter->failure = tg_report_failure(site, values);
     }
 }
 
@@ -152,8 +97,8 @@ static void run_range(void *context, int64_t begin, int64_t end) {
         reporter.failure = grow_workspace(kernel->facts.workspace_bytes);
     }
     if (!reporter.failure) {
-        kernel->entry(running->buffers, running->arguments, begin, end, workspace.memory,
-                      &reporter.base);
+        kernel->code.entry(running->buffers, running->arguments, begin, end, workspace.memory,
+                           &reporter.base);
     }
     if (reporter.failure) {
         record_failure(running, begin, reporter.failure);
@@ -175,8 +120,8 @@ int tg_runtime_threads(const tg_loaded_kernel *kernel, const int64_t *arguments,
     return (int)fmax(1, fmin(most, sqrt(cycles / cycles_per_thread)));
 }
 
-static tg_status count_points(const tg_loaded_kernel *kernel, const int64_t *arguments,
-                              int64_t *out_points) {
+tg_status tg_runtime_count_points(const tg_loaded_kernel *kernel, const int64_t *arguments,
+                                  int64_t *out_points) {
     bool overflows = false;
     *out_points = 1;
     TG_FOR_EACH (axis, &kernel->facts.grid) {
@@ -193,8 +138,12 @@ static tg_status count_points(const tg_loaded_kernel *kernel, const int64_t *arg
 
 tg_status tg_runtime_launch_uncounted(const tg_loaded_kernel *kernel, void *const *buffers,
                                       const int64_t *arguments, int threads) {
+    if (kernel->device) {
+        return tg_status_make(TG_INTERNAL, "a kernel for %s was launched on the host",
+                              kernel->device->id);
+    }
     int64_t points = 0;
-    TG_TRY(count_points(kernel, arguments, &points));
+    TG_TRY(tg_runtime_count_points(kernel, arguments, &points));
     launch running = {kernel, buffers, arguments, .failed_begin = INT64_MAX,
                       .failing = PTHREAD_MUTEX_INITIALIZER};
     tg_pool_run(points, threads, run_range, &running);

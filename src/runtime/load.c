@@ -69,8 +69,8 @@ static const char *keep_string(const char *string) {
     return string ? tg_arena_format(&kept.arena, "%s", string) : NULL;
 }
 
-static tg_site keep_site(const tg_op *op) {
-    tg_site site = {
+static tg_report_site keep_site(const tg_op *op) {
+    tg_report_site site = {
         .is_check = op->code == TG_OP_CHECK,
         .message = keep_string(op->attributes.message),
         .location = {keep_string(op->location.file), op->location.line},
@@ -139,7 +139,8 @@ static tg_status build(const tg_target *target, translation *translations,
     }
     for (int i = 0; i < count; i++) {
         translations[i].loaded->is_loading = false;
-        translations[i].loaded->entry = requests[i].entry;
+        translations[i].loaded->code.entry = requests[i].entry;
+        translations[i].loaded->is_loaded = requests[i].entry;
         free(translations[i].source);
     }
     return status;
@@ -155,7 +156,7 @@ static tg_status load_missing(const tg_target *target, const tg_kernel *const *k
         int missing = 0;
         for (int i = 0; i < count; i++) {
             tg_loaded_kernel *loaded = (tg_loaded_kernel *)records[i];
-            if (!loaded->entry && !loaded->is_loading) {
+            if (!loaded->is_loaded && !loaded->is_loading) {
                 loaded->is_loading = true;
                 translations[missing++] =
                     (translation){.target = target, .kernel = kernels[i], .loaded = loaded};
@@ -187,7 +188,7 @@ tg_status tg_runtime_load(const tg_target *target, const tg_kernel *const *kerne
         tg_lock_release(&table.lock);
         TG_TRY(status);
         out_loaded[i] = wanted.found;
-        is_complete = is_complete && wanted.found->entry;
+        is_complete = is_complete && wanted.found->is_loaded;
     }
     return is_complete ? NULL : load_missing(target, kernels, count, out_loaded);
 }

@@ -2,6 +2,8 @@
 #ifndef TG_RUNTIME_RUNTIME_H
 #define TG_RUNTIME_RUNTIME_H
 
+#include <stdio.h>
+
 #include "base/hash.h"
 #include "device/stream.h"
 #include "tile/ir.h"
@@ -39,8 +41,9 @@ typedef struct tg_queue {
     struct tg_reports *reports; // Once a kernel that checks or prints has been launched.
 } tg_queue;
 
-// Launches a device's kernel, and does not wait. `origin` may be NULL, or is put before the message
-// of a failed check, and must last until the queue is finished.
+// Launches a kernel that was loaded for the stream's device, and does not wait unless that is the
+// host. `origin` may be NULL, or is put before the message of a failed check, and must last until
+// the queue is finished.
 TG_MUST_USE tg_status tg_runtime_enqueue(tg_queue *queue, const tg_loaded_kernel *kernel,
                                          void *const *buffers, const int64_t *arguments,
                                          const char *origin);
@@ -48,5 +51,8 @@ TG_MUST_USE tg_status tg_runtime_enqueue(tg_queue *queue, const tg_loaded_kernel
 // Ends every queue, also after a failure. Only if a kernel checks or prints does it wait for the
 // stream, print, and give the failed check of the earliest launch.
 TG_MUST_USE tg_status tg_runtime_finish(tg_queue *queue);
+
+// Sends what any kernel prints to `stream`, or with NULL to standard output. Gives the last choice.
+FILE *tg_runtime_redirect_prints(FILE *stream);
 
 #endif

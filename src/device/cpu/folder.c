@@ -26,7 +26,7 @@ static void make_folders(const char *path) {
     }
 }
 
-static tg_status open_trusted(const char *path, int *out_folder) {
+tg_status tg_folder_open_existing(const char *path, int *out_folder) {
     int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0) {
         return tg_status_make(TG_UNAVAILABLE, "cannot open %s: %s", path, strerror(errno));
@@ -44,7 +44,7 @@ tg_status tg_folder_open(const char *path, int *out_folder) {
     if (access(path, F_OK) != 0) {
         make_folders(path);
     }
-    return open_trusted(path, out_folder);
+    return tg_folder_open_existing(path, out_folder);
 }
 
 void tg_folder_list(int folder, void (*visit)(void *context, const char *name), void *context) {
@@ -85,7 +85,7 @@ tg_status tg_folder_create_temporary(const char *parent, tg_temporary_folder *ou
         return tg_status_make(TG_UNAVAILABLE, "cannot make a folder in %s: %s", parent,
                               strerror(errno));
     }
-    tg_status status = open_trusted(out_folder->path, &out_folder->descriptor);
+    tg_status status = tg_folder_open_existing(out_folder->path, &out_folder->descriptor);
     if (status) {
         rmdir(out_folder->path);
     }

@@ -14,6 +14,9 @@
 // Whether no one but the user or root can write a file or folder.
 bool tg_folder_trusts(const struct stat *info);
 
+// The caller closes the descriptor.
+TG_MUST_USE tg_status tg_folder_open_existing(const char *path, int *out_folder);
+
 // Makes the folder and its parents if they are missing. The caller closes the descriptor.
 TG_MUST_USE tg_status tg_folder_open(const char *path, int *out_folder);
 
