@@ -27,9 +27,10 @@ typedef struct tg_tensor {
     const void *data;
     int rank;
     int64_t extents[TG_MAX_RANK];
-    // In a call on a device: `data` is the host's. It is copied if a kernel reads it. An input
-    // whose elements are sizes had better be such, or the call must wait to read them.
+    // These are for a call on a device. Data on the host is copied over if a kernel reads it.
     bool is_on_host;
+    // May be NULL. If the elements are sizes, and are on the device alone, the call waits for them.
+    const void *host_copy;
 } tg_tensor;
 
 typedef struct tg_call {
@@ -47,11 +48,11 @@ typedef struct tg_call {
     void (*release)(void *token);
 
     // The rest is for a device other than the host. Such a call returns once its work is on the
-    // stream, or if it has checks, once they have passed. Calls that share weights share a stream.
+    // stream, or if it has checks, once they have passed.
+    // Work on weights is kept for one stream at a time.
     tg_stream *stream;
-    // Gives device memory for temporaries or for work on weights, and a token for `release`.
-    // That may come while work on the stream still uses it. If this is NULL, temporaries are
-    // borrowed from the stream, and no work on weights is kept.
+    // May be NULL. Gives device memory for temporaries, constants and work on weights, and a token
+    // for `release`, which may come while work on the stream still uses the memory.
     tg_status (*allocate)(void *context, int64_t bytes, void **out_address, void **out_token);
 } tg_call;
 

@@ -48,8 +48,9 @@ void tg_binding_release(tg_binding *binding) {
     free(binding);
 }
 
-void tg_binding_seal(tg_binding *binding, const tg_tensor *inputs) {
+void tg_binding_seal(tg_binding *binding, const tg_call *call) {
     const tg_routine *routine = binding->routine;
+    binding->stream = call->stream;
     TG_FOR_EACH (buffer, &routine->keepable) {
         const tg_entry *entry = binding->entries[*buffer];
         binding->is_kept[*buffer] = entry != NULL;
@@ -59,18 +60,18 @@ void tg_binding_seal(tg_binding *binding, const tg_tensor *inputs) {
     TG_FOR_EACH (buffer, &routine->weights) {
         if (binding->entries[*buffer]) {
             int input = routine->buffers[*buffer].number;
-            binding->held[binding->held_count++] = (tg_held_weight){input, inputs[input].data};
+            binding->held[binding->held_count++] = (tg_held_weight){input, call->inputs[input].data};
         }
     }
 }
 
-bool tg_binding_suits(const tg_binding *binding, const tg_tensor *inputs) {
+bool tg_binding_suits(const tg_binding *binding, const tg_call *call) {
     for (int i = 0; i < binding->held_count; i++) {
-        if (inputs[binding->held[i].input].data != binding->held[i].address) {
+        if (call->inputs[binding->held[i].input].data != binding->held[i].address) {
             return false;
         }
     }
-    return true;
+    return call->stream == binding->stream || binding->routine->keepable.count == 0;
 }
 
 static bool is_stale(const tg_binding *binding, int buffer) {

@@ -19,6 +19,7 @@ typedef struct tg_held_weight {
 typedef struct tg_binding {
     atomic_int references;
     const tg_routine *routine;
+    const tg_stream *stream; // That fills the kept buffers. No other may read them.
     int64_t expiry;     // The call from which it is worth trying to keep more.
     tg_entry **entries; // By buffer: a held weight, a kept buffer, or NULL.
 
@@ -38,11 +39,11 @@ void tg_binding_release(tg_binding *binding);
 // Releases a buffer's entry, if it has one. Only before the binding is shared.
 void tg_binding_drop(tg_binding *binding, int buffer);
 
-// Fills in what follows from the entries, which were made for `inputs`.
-void tg_binding_seal(tg_binding *binding, const tg_tensor *inputs);
+// Fills in what follows from the entries, which were made for `call`.
+void tg_binding_seal(tg_binding *binding, const tg_call *call);
 
-// Whether `inputs` have the weights that it holds.
-bool tg_binding_suits(const tg_binding *binding, const tg_tensor *inputs);
+// Whether `call` has its stream, and the weights that it holds.
+bool tg_binding_suits(const tg_binding *binding, const tg_call *call);
 
 bool tg_binding_has_stale(const tg_binding *binding);
 

@@ -4,12 +4,14 @@
 
 #include "graph/execute/keeper.h"
 #include "graph/execute/plan_cache.h"
+#include "graph/execute/readback.h"
 #include "graph/execute/recipe.h"
 #include "graph/execute/signature.h"
 #include "graph/execute/stock.h"
 
 struct tg_executable {
     tg_arena arena; // The graph's.
+    const tg_routine *routine;
     int threads;
     const tg_signature *signature;
     tg_keeper *keeper;
@@ -28,6 +30,7 @@ typedef struct draft {
 
 typedef struct workshop {
     const tg_recipe *recipe;
+    tg_target target; // The recipe's, with TF32 for as long as every graph allows it.
     int count;
     draft *drafts;
     tg_arena arena; // For the kernels' IR, and all else that is dead once they are loaded.
@@ -35,8 +38,9 @@ typedef struct workshop {
 
 static void compile_program(void *context) {
     draft *work = context;
-    const tg_recipe *recipe = work->workshop->recipe;
-    work->program = recipe->compile(work->graph, &recipe->target, &work->workshop->arena);
+    workshop *shop = work->workshop;
+    shop->target.group.allows_tf32 &= work->graph->options.allows_tf32;
+    work->program = shop->recipe->compile(work->graph, &shop->target, &shop->arena);
 }
 
 // Either arena may fail. If the graph's does, it unwinds past the run of the workshop's, which is
@@ -52,7 +56,8 @@ static void build_and_compile(void *context) {
 static void finish(void *context) {
     draft *work = context;
     const tg_recipe *recipe = work->workshop->recipe;
-    const tg_routine *routine = tg_routine_make(work->graph, &work->program, work->loaded);
+    const tg_routine *routine = tg_routine_make(work->graph, &work->program, work->loaded, recipe->target.device);
+    work->executable->routine = routine;
     work->executable->signature = tg_signature_make(work->graph);
     work->executable->keeper = tg_keeper_make(routine, recipe->cache_limit);
     work->executable->threads = recipe->target.threads;
@@ -69,7 +74,7 @@ static void load_kernels(void *context) {
     }
     const tg_loaded_kernel **loaded = TG_NEW(&shop->arena, const tg_loaded_kernel *, kernels.count);
     tg_arena_check(&shop->arena,
-                   tg_runtime_load(&shop->recipe->target, kernels.items, kernels.count, loaded));
+                   tg_runtime_load(&shop->target, kernels.items, kernels.count, loaded));
     for (int i = 0; i < shop->count; i++) {
         drafts[i].loaded = loaded;
         loaded += drafts[i].program.steps.count;
@@ -98,10 +103,11 @@ tg_status tg_executable_create_by(const tg_recipe *recipe, int count, void *cons
         return NULL;
     }
     workshop shop = {
-        .recipe = recipe, .count = count, .drafts = calloc((size_t)count, sizeof(draft))};
+        .recipe = recipe, .target = recipe->target, .count = count, .drafts = calloc((size_t)count, sizeof(draft))};
     if (!shop.drafts) {
         return tg_status_out_of_memory();
     }
+    shop.target.group.allows_tf32 = tg_target_has_groups(&shop.target);
     for (int i = 0; i < count; i++) {
         shop.drafts[i] = (draft){.workshop = &shop, .context = contexts[i]};
     }
@@ -137,12 +143,30 @@ bool tg_executable_accepts(const tg_executable *executable, const tg_tensor *inp
     return tg_signature_accepts(executable->signature, inputs, NULL);
 }
 
-static tg_status run_bound(tg_executable *executable, const tg_call *call,
-                           const tg_binding *binding) {
+static tg_status run_accepted(tg_executable *executable, const tg_call *call) {
+    tg_binding *binding = NULL;
+    TG_TRY(tg_keeper_bind(executable->keeper, call, &binding));
     tg_plan *plan = NULL;
-    TG_TRY(tg_plan_cache_get(&executable->plans, binding, call->inputs, &plan));
-    tg_status status = tg_plan_run(plan, call, binding->memory);
-    tg_plan_release(plan);
+    tg_status status = tg_plan_cache_get(&executable->plans, binding, call->inputs, &plan);
+    if (!status) {
+        status = tg_plan_run(plan, call, binding->memory);
+        tg_plan_release(plan);
+    }
+    tg_binding_release(binding);
+    return status;
+}
+
+static tg_status run_on_device(tg_executable *executable, tg_call call) {
+    const tg_routine *routine = executable->routine;
+    if (!call.stream || tg_stream_device(call.stream) != routine->device) {
+        return tg_status_make(TG_INVALID_ARGUMENT, "the call needs a stream of %s",
+                              routine->device->id);
+    }
+    tg_tensor *readable = NULL;
+    TG_TRY(tg_readback_sizes(routine->graph, &call, &readable));
+    call.inputs = readable ? readable : call.inputs;
+    tg_status status = run_accepted(executable, &call);
+    free(readable);
     return status;
 }
 
@@ -151,14 +175,13 @@ tg_status tg_executable_run(tg_executable *executable, const tg_call *call) {
     if (!tg_signature_accepts(executable->signature, call->inputs, &refusal)) {
         return refusal;
     }
+    if (executable->routine->device) {
+        return run_on_device(executable, *call);
+    }
     tg_call bounded = *call;
+    bounded.stream = NULL;
     if (call->threads <= 0 || call->threads > executable->threads) {
         bounded.threads = executable->threads;
     }
-
-    tg_binding *binding = NULL;
-    TG_TRY(tg_keeper_bind(executable->keeper, &bounded, &binding));
-    tg_status status = run_bound(executable, &bounded, binding);
-    tg_binding_release(binding);
-    return status;
+    return run_accepted(executable, &bounded);
 }

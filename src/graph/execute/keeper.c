@@ -193,7 +193,7 @@ static tg_binding *reuse(tg_keeper *keeper, const tg_call *call, int new_calls, 
     }
     tg_lock_release(&keeper->lock);
 
-    if (binding && *out_now < binding->expiry && tg_binding_suits(binding, call->inputs)) {
+    if (binding && *out_now < binding->expiry && tg_binding_suits(binding, call)) {
         return binding;
     }
     tg_binding_release(binding);

@@ -25,7 +25,7 @@ typedef struct plan_maker {
     const bool *is_available;
     const bool *wanted;
     const int64_t *values; // By size.
-    bool *is_computed;     // By buffer: the derived ones that the plan writes.
+    bool *is_computed;     // By buffer: the keepable and derived ones that the plan writes.
 } plan_maker;
 
 static int64_t read_symbol(const tg_graph *graph, int symbol, const tg_tensor *inputs) {
@@ -35,15 +35,19 @@ static int64_t read_symbol(const tg_graph *graph, int symbol, const tg_tensor *i
         return input->extents[source->index];
     }
     tg_dtype dtype = graph->inputs.items[source->input].node->dtype;
-    const char *element =
-        (const char *)input->data + (int64_t)source->index * tg_dtype_bytes(dtype);
-    return tg_scalar_read(dtype, element).integer;
+    const char *elements = input->host_copy ? input->host_copy : input->data;
+    return tg_scalar_read(dtype, elements + (int64_t)source->index * tg_dtype_bytes(dtype)).integer;
 }
 
 bool tg_plan_suits(const tg_plan *plan, const tg_tensor *inputs) {
     const tg_graph *graph = plan->routine->graph;
     for (int i = 0; i < graph->symbols.count; i++) {
         if (plan->symbols[i] != read_symbol(graph, i, inputs)) {
+            return false;
+        }
+    }
+    for (int i = 0; plan->is_on_host && i < graph->inputs.count; i++) {
+        if (plan->is_on_host[i] != inputs[i].is_on_host) {
             return false;
         }
     }
@@ -139,9 +143,50 @@ static void add_launch(const plan_maker *maker, const tg_task *task) {
     plan->most_threads = (int)tg_max(plan->most_threads, threads);
 }
 
+static bool is_wanted(const plan_maker *maker, int buffer) {
+    return maker->wanted && maker->wanted[buffer];
+}
+
+static bool is_only_on_host(const plan_maker *maker, int buffer) {
+    const tg_program_buffer *source = &maker->routine->buffers[buffer];
+    return source->kind == TG_BUFFER_INPUT
+               ? maker->inputs[source->number].is_on_host
+               : source->kind == TG_BUFFER_CONSTANT && !maker->is_available[buffer];
+}
+
+static void choose_uploads(const plan_maker *maker) {
+    const tg_routine *routine = maker->routine;
+    tg_plan *plan = maker->plan;
+    bool *is_on_host = TG_NEW(maker->arena, bool, routine->graph->inputs.count);
+    for (int i = 0; i < routine->graph->inputs.count; i++) {
+        is_on_host[i] = maker->inputs[i].is_on_host;
+    }
+    plan->is_on_host = is_on_host;
+
+    bool *is_named = TG_NEW(maker->arena, bool, routine->buffer_count);
+    TG_FOR_EACH (launch, &plan->launches) {
+        TG_FOR_EACH (operand, &launch->task->operands) {
+            is_named[operand->buffer] = true;
+        }
+    }
+    for (int i = 0; i < routine->buffer_count; i++) {
+        if ((is_named[i] || is_wanted(maker, i)) && is_only_on_host(maker, i)) {
+            TG_PUSH(maker->arena, &plan->uploads,
+                    (tg_upload){i, value_of(maker, routine->buffers[i].bytes)});
+        }
+    }
+}
+
 static bool lives_in_call(const plan_maker *maker, int buffer) {
     return maker->routine->buffers[buffer].kind == TG_BUFFER_TEMPORARY ||
-           (maker->is_computed[buffer] && !(maker->wanted && maker->wanted[buffer]));
+           (maker->is_computed[buffer] && !is_wanted(maker, buffer));
+}
+
+static tg_span *place(const plan_maker *maker, tg_call_layout *layout, int buffer) {
+    int64_t bytes = value_of(maker, maker->routine->buffers[buffer].bytes);
+    tg_span *span = tg_call_layout_place(layout, tg_max(bytes, 1));
+    TG_PUSH(maker->arena, &maker->plan->placements, (tg_placement){buffer, tg_span_offset(span)});
+    return span;
 }
 
 typedef struct buffer_life {
@@ -159,14 +204,16 @@ static void place_buffers(const plan_maker *maker) {
     }
 
     tg_call_layout layout = {.arena = maker->arena};
+    TG_FOR_EACH (upload, &plan->uploads) {
+        if (!is_wanted(maker, upload->buffer)) {
+            lives[upload->buffer].span = place(maker, &layout, upload->buffer);
+        }
+    }
     TG_FOR_EACH (launch, &plan->launches) {
         TG_FOR_EACH (operand, &launch->task->operands) {
             buffer_life *life = &lives[operand->buffer];
             if (!life->span && lives_in_call(maker, operand->buffer)) {
-                int64_t bytes = value_of(maker, maker->routine->buffers[operand->buffer].bytes);
-                life->span = tg_call_layout_place(&layout, tg_max(bytes, 1));
-                TG_PUSH(maker->arena, &plan->placements,
-                        (tg_placement){operand->buffer, tg_span_offset(life->span)});
+                life->span = place(maker, &layout, operand->buffer);
             }
         }
         TG_FOR_EACH (operand, &launch->task->operands) {
@@ -192,6 +239,9 @@ static void make_plan(void *context) {
         if (task->derives ? tg_task_writes_marked(task, maker->is_computed) : !maker->wanted) {
             add_launch(maker, task);
         }
+    }
+    if (maker->routine->device) {
+        choose_uploads(maker);
     }
     place_buffers(maker);
 }

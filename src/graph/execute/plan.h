@@ -19,13 +19,21 @@ typedef struct tg_placement {
     int64_t offset;
 } tg_placement;
 
+// A copy to the device of a constant, or of an input on the host.
+typedef struct tg_upload {
+    int buffer;
+    int64_t bytes;
+} tg_upload;
+
 // Only `references` changes once it is made.
 typedef struct tg_plan {
     tg_arena arena;
     atomic_int references;
     const tg_routine *routine;
     const int64_t *symbols;
+    const bool *is_on_host; // By input, on a device.
     TG_LIST(tg_shape) outputs;
+    TG_LIST(tg_upload) uploads; // Before the first launch.
     TG_LIST(tg_launch) launches;
     TG_LIST(tg_placement) placements;
     int64_t bytes;         // Of the buffers that are placed.
@@ -42,7 +50,8 @@ TG_MUST_USE tg_status tg_plan_create(const tg_routine *routine, const tg_tensor 
 void tg_plan_retain(tg_plan *plan);
 void tg_plan_release(tg_plan *plan);
 
-// Whether accepted inputs give the symbols the values that the plan was made for.
+// Whether accepted inputs give the symbols the values that the plan was made for, and lie where
+// it expects them.
 bool tg_plan_suits(const tg_plan *plan, const tg_tensor *inputs);
 
 // Uses at most `call->threads`, which is not 0.

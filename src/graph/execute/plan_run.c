@@ -2,13 +2,15 @@
 #include "base/clock.h"
 #include "base/integer.h"
 #include "device/cpu/pool.h"
+#include "graph/execute/lease.h"
 #include "graph/execute/plan.h"
 #include "graph/execute/stock.h"
 #include "trace/counters.h"
 
 // The parts of a call's memory.
 typedef struct call_frame {
-    char *placed;
+    char *block;  // From the stock.
+    char *placed; // In the block, or on the device.
     void **outputs;
     void **buffers;  // By the routine's numbers.
     void **operands; // Of the launch at hand.
@@ -19,11 +21,12 @@ static tg_status take_frame(const tg_plan *plan, call_frame *out_frame) {
     int output_count = routine->graph->outputs.count;
     int64_t pointers = (int64_t)output_count + routine->buffer_count + routine->most_operands;
     int64_t seconds = tg_clock_now() / TG_SECOND;
+    int64_t bytes = routine->device ? 0 : plan->bytes;
     void *memory = NULL;
-    TG_TRY(tg_stock_take(plan->bytes + pointers * (int64_t)sizeof(void *), seconds, &memory));
+    TG_TRY(tg_stock_take(bytes + pointers * (int64_t)sizeof(void *), seconds, &memory));
 
-    out_frame->placed = memory;
-    out_frame->outputs = (void **)(out_frame->placed + plan->bytes);
+    out_frame->block = out_frame->placed = memory;
+    out_frame->outputs = (void **)(out_frame->block + bytes);
     out_frame->buffers = out_frame->outputs + output_count;
     out_frame->operands = out_frame->buffers + routine->buffer_count;
     return NULL;
@@ -46,7 +49,7 @@ static tg_status locate_buffers(const tg_plan *plan, const tg_call *call, void *
             frame->buffers[i] = frame->outputs[buffer->number];
             break;
         case TG_BUFFER_CONSTANT:
-            frame->buffers[i] = (void *)buffer->data;
+            frame->buffers[i] = plan->routine->device ? derived[i] : (void *)buffer->data;
             break;
         case TG_BUFFER_DERIVED:
             frame->buffers[i] = derived[i];
@@ -61,38 +64,80 @@ static tg_status locate_buffers(const tg_plan *plan, const tg_call *call, void *
     return NULL;
 }
 
+static void *const *gather_operands(const tg_task *task, const call_frame *frame) {
+    for (int i = 0; i < task->operands.count; i++) {
+        frame->operands[i] = frame->buffers[task->operands.items[i].buffer];
+    }
+    return frame->operands;
+}
+
 static tg_status launch_all(const tg_plan *plan, int threads, const call_frame *frame) {
     TG_FOR_EACH (launch, &plan->launches) {
         const tg_task *task = launch->task;
-        for (int i = 0; i < task->operands.count; i++) {
-            frame->operands[i] = frame->buffers[task->operands.items[i].buffer];
-        }
-        tg_status status = tg_runtime_launch(task->kernel, frame->operands, launch->arguments,
+        tg_status status = tg_runtime_launch(task->kernel, gather_operands(task, frame), launch->arguments,
                                              (int)tg_min(launch->threads, threads));
         if (status) {
             return task->origin ? tg_status_annotate(status, "%s", task->origin) : status;
         }
     }
-    tg_counter_add(TG_COUNTER_PRODUCT_FLOPS, plan->product_flops);
     return NULL;
 }
 
-tg_status tg_plan_run(const tg_plan *plan, const tg_call *call, void *const *derived) {
-    call_frame frame;
-    TG_TRY(take_frame(plan, &frame));
-
+static tg_status run_on_host(const tg_plan *plan, const tg_call *call, void *const *derived,
+                             const call_frame *frame) {
     // The workers wake while the outputs are allocated.
     int threads = (int)tg_min(plan->most_threads, call->threads);
     if (threads > 1) {
         tg_pool_begin_burst(threads);
     }
-    tg_status status = locate_buffers(plan, call, derived, &frame);
+    tg_status status = locate_buffers(plan, call, derived, frame);
     if (!status) {
-        status = launch_all(plan, threads, &frame);
+        status = launch_all(plan, threads, frame);
     }
     if (threads > 1) {
         tg_pool_end_burst();
     }
-    tg_stock_give_back(frame.placed);
     return status;
+}
+
+static tg_status enqueue_all(const tg_plan *plan, const tg_call *call, const call_frame *frame,
+                             tg_queue *queue) {
+    TG_FOR_EACH (upload, &plan->uploads) {
+        const tg_program_buffer *buffer = &plan->routine->buffers[upload->buffer];
+        const void *source =
+            buffer->kind == TG_BUFFER_INPUT ? call->inputs[buffer->number].data : buffer->data;
+        TG_TRY(tg_stream_upload(call->stream, frame->buffers[upload->buffer], source, upload->bytes));
+    }
+    TG_FOR_EACH (launch, &plan->launches) {
+        const tg_task *task = launch->task;
+        TG_TRY(tg_runtime_enqueue(queue, task->kernel, gather_operands(task, frame),
+                                  launch->arguments, task->origin));
+    }
+    return NULL;
+}
+
+static tg_status run_on_device(const tg_plan *plan, const tg_call *call, void *const *derived,
+                               call_frame *frame) {
+    tg_lease lease;
+    TG_TRY(tg_lease_for_call(call, plan->bytes, &lease));
+    frame->placed = lease.address;
+    tg_status status = locate_buffers(plan, call, derived, frame);
+    if (!status) {
+        tg_queue queue = {.stream = call->stream};
+        status = enqueue_all(plan, call, frame, &queue);
+        status = tg_status_first(status, tg_runtime_finish(&queue));
+    }
+    tg_lease_end(&lease);
+    return status;
+}
+
+tg_status tg_plan_run(const tg_plan *plan, const tg_call *call, void *const *derived) {
+    call_frame frame;
+    TG_TRY(take_frame(plan, &frame));
+    tg_status status = plan->routine->device ? run_on_device(plan, call, derived, &frame)
+                                             : run_on_host(plan, call, derived, &frame);
+    tg_stock_give_back(frame.block);
+    TG_TRY(status);
+    tg_counter_add(TG_COUNTER_PRODUCT_FLOPS, plan->product_flops);
+    return NULL;
 }

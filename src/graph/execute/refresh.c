@@ -35,6 +35,14 @@ static void allocate_arrays(void *context) {
     }
 }
 
+// What is kept on a device serves one stream, so no call waits for another's work on it.
+static void bind_keys_to_stream(refresher *work) {
+    for (int i = 0; i < work->routine->buffer_count; i++) {
+        tg_hash_integer(&work->keys[i], (intptr_t)work->routine->device);
+        tg_hash_integer(&work->keys[i], (intptr_t)work->refresh->call->stream);
+    }
+}
+
 static void hold_weights(refresher *work) {
     const tg_call *call = work->refresh->call;
     bool *is_unheld = work->refresh->is_unheld;
@@ -78,7 +86,8 @@ static void gather_entries(refresher *work) {
 }
 
 static void allocate_reserved(refresher *work) {
-    if (tg_weight_cache_allocate(work->reserved, work->reserved_count)) {
+    bool has_all = work->routine->device ? tg_weight_cache_lease(work->reserved, work->reserved_count, work->refresh->call) : tg_weight_cache_allocate(work->reserved, work->reserved_count);
+    if (has_all) {
         return;
     }
     work->reserved_count = 0;
@@ -108,6 +117,7 @@ static tg_status compute_reserved(refresher *work) {
     const tg_call *call = work->refresh->call;
     tg_plan *plan = NULL;
     TG_TRY(tg_plan_create(work->routine, call->inputs, work->is_available, work->is_wanted, &plan));
+    bool only_copies = plan->launches.count == 0;
     tg_status status = tg_plan_run(plan, call, work->binding->memory);
     tg_plan_release(plan);
     TG_TRY(status);
@@ -115,17 +125,20 @@ static tg_status compute_reserved(refresher *work) {
     for (int i = 0; i < work->reserved_count; i++) {
         work->reserved[i]->is_filled = true;
     }
-    tg_counter_add(TG_COUNTER_WEIGHT_REFRESHES, 1);
+    tg_counter_add(TG_COUNTER_WEIGHT_REFRESHES, !only_copies);
     return NULL;
 }
 
 static tg_status fill_binding(refresher *work) {
     TG_TRY(tg_arena_run(&work->arena, allocate_arrays, work));
+    if (work->routine->device) {
+        bind_keys_to_stream(work);
+    }
     hold_weights(work);
     gather_entries(work);
     allocate_reserved(work);
     drop_idle_weights(work);
-    tg_binding_seal(work->binding, work->refresh->call->inputs);
+    tg_binding_seal(work->binding, work->refresh->call);
     return work->reserved_count ? compute_reserved(work) : NULL;
 }
 

@@ -99,13 +99,16 @@ static void list_keepable_and_weights(tg_routine *routine) {
     tg_arena *arena = routine->graph->arena;
     bool *is_listed = TG_NEW(arena, bool, routine->buffer_count);
     TG_FOR_EACH (task, &routine->tasks) {
-        tg_buffer_kind wanted = task->derives ? TG_BUFFER_INPUT : TG_BUFFER_DERIVED;
         TG_FOR_EACH (operand, &task->operands) {
-            if (routine->buffers[operand->buffer].kind != wanted || is_listed[operand->buffer]) {
+            tg_buffer_kind kind = routine->buffers[operand->buffer].kind;
+            bool is_weight = task->derives && kind == TG_BUFFER_INPUT;
+            bool is_keepable = (!task->derives && kind == TG_BUFFER_DERIVED) ||
+                               (routine->device && kind == TG_BUFFER_CONSTANT);
+            if (!(is_weight || is_keepable) || is_listed[operand->buffer]) {
                 continue;
             }
             is_listed[operand->buffer] = true;
-            if (task->derives) {
+            if (is_weight) {
                 TG_PUSH(arena, &routine->weights, operand->buffer);
             } else {
                 TG_PUSH(arena, &routine->keepable, operand->buffer);
@@ -115,10 +118,11 @@ static void list_keepable_and_weights(tg_routine *routine) {
 }
 
 const tg_routine *tg_routine_make(const tg_graph *graph, const tg_program *program,
-                                  const tg_loaded_kernel *const *kernels) {
+                                  const tg_loaded_kernel *const *kernels, tg_device *device) {
     tg_arena *arena = graph->arena;
     tg_routine *routine = TG_NEW(arena, tg_routine, 1);
     routine->graph = graph;
+    routine->device = device;
     routine->buffer_count = program->buffers.count;
     routine->buffers = tg_arena_copy(arena, program->buffers.items, program->buffers.count,
                                      sizeof *routine->buffers);

@@ -24,11 +24,13 @@ typedef struct tg_task {
 
 typedef struct tg_routine {
     const tg_graph *graph;
+    tg_device *device; // NULL for the host.
     int buffer_count;
     const tg_program_buffer *buffers;
     TG_LIST(tg_task) tasks;
     int most_operands;
-    // The derived buffers that feed more than other derived buffers, in the order of their use.
+    // The derived buffers that feed more than other derived buffers, in the order of their use. On a
+    // device, also the constants.
     TG_LIST(int) keepable;
     // The input buffers that derived buffers are made from.
     TG_LIST(int) weights;
@@ -36,6 +38,6 @@ typedef struct tg_routine {
 
 // `kernels` has one for each step. Runs inside a run of the graph's arena.
 const tg_routine *tg_routine_make(const tg_graph *graph, const tg_program *program,
-                                  const tg_loaded_kernel *const *kernels);
+                                  const tg_loaded_kernel *const *kernels, tg_device *device);
 
 #endif

@@ -108,6 +108,18 @@ bool tg_weight_cache_allocate(tg_entry *const *entries, int count) {
     return has_all;
 }
 
+bool tg_weight_cache_lease(tg_entry *const *entries, int count, const tg_call *call) {
+    for (int i = 0; i < count; i++) {
+        tg_status status = tg_lease_to_keep(call, entries[i]->bytes, &entries[i]->lease);
+        if (status) {
+            tg_status_free(status);
+            return false;
+        }
+        entries[i]->memory = entries[i]->lease.address;
+    }
+    return true;
+}
+
 void tg_entry_retain(tg_entry *entry) {
     tg_lock_acquire(&lock);
     entry->references++;
@@ -117,6 +129,8 @@ void tg_entry_retain(tg_entry *entry) {
 static void destroy(tg_entry *entry) {
     if (entry->token) {
         entry->release_token(entry->token);
+    } else if (entry->lease.address) {
+        tg_lease_end(&entry->lease);
     } else if (entry->memory && mapped_bytes(entry)) {
         tg_pages_unmap(entry->memory, mapped_bytes(entry));
     } else {

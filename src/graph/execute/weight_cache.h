@@ -4,7 +4,7 @@
 #define TG_GRAPH_EXECUTE_WEIGHT_CACHE_H
 
 #include "base/hash.h"
-#include "graph/executable.h"
+#include "graph/execute/lease.h"
 
 typedef struct tg_entry {
     struct tg_entry *next;
@@ -16,8 +16,9 @@ typedef struct tg_entry {
     void (*release_token)(void *token);
     bool is_stale; // Set for a moment, before a refresh.
 
-    // A derived buffer has these.
+    // A derived buffer, or a constant on a device, has these.
     void *memory;
+    tg_lease lease; // Of memory on a device.
     int64_t bytes;
     bool is_filled; // Before the refresh that reserved it ends, or else it is gone.
 } tg_entry;
@@ -30,6 +31,8 @@ tg_entry *tg_weight_cache_reserve(tg_digest key, int64_t bytes, int64_t limit);
 
 // Gives reserved entries their memory, side by side in this order. False if some could not get it.
 bool tg_weight_cache_allocate(tg_entry *const *entries, int count);
+// Likewise on the call's device.
+bool tg_weight_cache_lease(tg_entry *const *entries, int count, const tg_call *call);
 
 void tg_entry_retain(tg_entry *entry);
 void tg_entry_release(tg_entry *entry);
