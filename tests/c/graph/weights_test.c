@@ -345,7 +345,7 @@ static void call_until_forked(void) {
     float output[LENGTH];
     tg_tensor inputs[INPUT_COUNT];
     for (int i = 0; i < INPUT_COUNT; i++) {
-        inputs[i] = (tg_tensor){forked.inputs[i]->elements, 1, {LENGTH}};
+        inputs[i] = (tg_tensor){.data = forked.inputs[i]->elements, .rank = 1, .extents = {LENGTH}};
     }
     tg_call request = {inputs, 1, .context = output, .allocate_output = give_output};
     CHECK_OK(tg_executable_run(forked.executable, &request));

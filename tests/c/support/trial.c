@@ -10,7 +10,8 @@
 #include "graph/execute/recipe.h"
 #include "graph/reference.h"
 #include "runtime/runtime.h"
-#include "support/fenced.h"
+#include "support/devices.h"
+#include "support/mirror.h"
 
 // A step, with what is needed of its kernel once the IR is gone.
 typedef struct loaded_step {
@@ -26,8 +27,9 @@ typedef struct trial_state {
     tg_arena *arena;
     const char *description;
     tg_target target;
+    tg_stream *stream; // NULL on the host.
     TG_LIST(trial_input_spec) specs;
-    TG_LIST(fenced) drawn; // All live to the end, so a weight's address is never reused.
+    TG_LIST(mirror) drawn; // All live to the end, so a weight's address is never reused.
     tg_executable *executable;
     tg_program program;
     TG_LIST(loaded_step) steps;
@@ -35,7 +37,21 @@ typedef struct trial_state {
 
 // Compiling.
 
-static tg_target choose_target(void) {
+// The device as it is, or with the limits of a usual GPU or of a small one.
+static tg_target choose_device_target(const tg_device *device) {
+    tg_target target = device->target;
+    int choice = PICK(0, 1, 1, 2);
+    if (choice > 0) {
+        target.vector_bytes = (int)tg_min(target.vector_bytes, 16);
+        target.group.size = (int)tg_min(target.group.size, choice == 1 ? 256 : 64);
+        target.group.local_bytes = tg_min(target.group.local_bytes, choice == 1 ? 48 << 10 : 28 << 10);
+        target.group.compute_units = choice == 1 ? 108 : 4;
+        target.near_cache_bytes = target.core_cache_bytes = target.group.local_bytes;
+    }
+    return target;
+}
+
+static tg_target choose_host_target(void) {
     tg_target target;
     CHECK_OK(tg_runtime_host_target(&target));
     const tg_host *host = NULL;
@@ -59,7 +75,13 @@ trial *trial_begin(tg_arena *arena, const char *format, ...) {
     t->graph = tg_graph_create(arena);
     t->state = TG_NEW(arena, trial_state, 1);
     t->state->arena = arena;
-    t->state->target = choose_target();
+    tg_device *device = test_device();
+    if (device && !tg_device_is_host(device)) {
+        t->state->target = choose_device_target(device);
+        CHECK_OK(tg_stream_create(device, &t->state->stream));
+    } else {
+        t->state->target = choose_host_target();
+    }
     va_list arguments;
     va_start(arguments, format);
     t->state->description = tg_arena_format_v(arena, format, arguments);
@@ -80,11 +102,19 @@ const char *trial_shape_text(tg_arena *arena, tg_shape shape) {
     return tg_arena_format(arena, "[%s]", tg_text_string(&text));
 }
 
+static void discard(const mirror *memory) {
+    mirror_free(memory);
+    fenced_free(&memory->original);
+}
+
 void trial_end(trial *t) {
     CHECK_THAT(t->state->executable, "nothing was compared");
     tg_executable_destroy(t->state->executable);
     TG_FOR_EACH (memory, &t->state->drawn) {
-        fenced_free(memory);
+        discard(memory);
+    }
+    if (t->state->stream) {
+        tg_stream_destroy(t->state->stream);
     }
 }
 
@@ -188,8 +218,9 @@ static double draw_element(const trial_input_spec *spec) {
                                            : test_random_real(spec->lowest, spec->highest);
 }
 
+// Gives the host's tensor, and the one to pass. On a device, a few of those stay on the host.
 static tg_tensor draw_input(trial_state *state, const trial_input_spec *spec,
-                            trial_unknowns unknowns) {
+                            trial_unknowns unknowns, tg_tensor *out_passed) {
     const int64_t values[] = {unknowns.a, unknowns.b, unknowns.c};
     tg_tensor tensor = {.rank = spec->shape.rank};
     int64_t count = 1;
@@ -205,8 +236,12 @@ static tg_tensor draw_input(trial_state *state, const trial_input_spec *spec,
                         memory.data + i * width);
     }
     fenced_make_read_only(&memory);
-    TG_PUSH(state->arena, &state->drawn, memory);
+    tensor.is_on_host = state->stream && test_random_between(0, 3) == 0;
+    mirror copy = mirror_create(tensor.is_on_host ? NULL : state->stream, memory);
+    TG_PUSH(state->arena, &state->drawn, copy);
     tensor.data = memory.data;
+    *out_passed = tensor;
+    out_passed->data = copy.data;
     return tensor;
 }
 
@@ -219,13 +254,14 @@ typedef struct comparison {
     const char *refusal; // Part of its message, if one is expected.
     tg_arena arena;
     tg_tensor *inputs;
+    tg_tensor *passed;
     const tg_reference_tensor *expected;
-    fenced *results; // Of the first call.
+    mirror *results; // Of the first call.
 } comparison;
 
 typedef struct caller {
     const comparison *comparison;
-    fenced *outputs;
+    mirror *outputs;
     int allocated;
 } caller;
 
@@ -239,7 +275,7 @@ static tg_status allocate_output(void *context, int output, int rank, const int6
     CHECK(!c->expected || tg_shape_equal(&shape, &c->expected[output].shape));
     tg_dtype dtype = c->trial->graph->outputs.items[output]->dtype;
     self->outputs[output] =
-        fenced_allocate(tg_shape_elements(&shape) * tg_dtype_bytes(dtype), FENCE_AFTER);
+        mirror_create(c->trial->state->stream, fenced_allocate(tg_shape_elements(&shape) * tg_dtype_bytes(dtype), FENCE_AFTER));
     *out_data = self->outputs[output].data;
     return NULL;
 }
@@ -256,28 +292,35 @@ static void release_weight(void *token) {
 
 static caller make_caller(comparison *c) {
     return (caller){.comparison = c,
-                    .outputs = TG_NEW(&c->arena, fenced, c->trial->graph->outputs.count)};
+                    .outputs = TG_NEW(&c->arena, mirror, c->trial->graph->outputs.count)};
 }
 
 static tg_status call(caller *self) {
+    const trial_state *state = self->comparison->trial->state;
     self->allocated = 0;
-    tg_call request = {.inputs = self->comparison->inputs,
+    tg_call request = {.inputs = self->comparison->passed,
                        .context = self,
                        .allocate_output = allocate_output,
                        .hold_weight = hold_weight,
-                       .release = release_weight};
-    return tg_executable_run(self->comparison->trial->state->executable, &request);
+                       .release = release_weight,
+                       .stream = state->stream};
+    TG_TRY(tg_executable_run(state->executable, &request));
+    for (int i = 0; i < self->allocated; i++) {
+        mirror_read(&self->outputs[i]);
+    }
+    return NULL;
 }
 
 static void free_outputs(const caller *self) {
     for (int i = 0; i < self->allocated; i++) {
-        fenced_free(&self->outputs[i]);
+        discard(&self->outputs[i]);
     }
 }
 
 static void check_same_bits(const comparison *c, int output, const fenced *again) {
-    CHECK_EQUAL(again->bytes, c->results[output].bytes);
-    CHECK_THAT(memcmp(again->data, c->results[output].data, (size_t)again->bytes) == 0,
+    const fenced *first = &c->results[output].original;
+    CHECK_EQUAL(again->bytes, first->bytes);
+    CHECK_THAT(memcmp(again->data, first->data, (size_t)again->bytes) == 0,
                "output %d differs between two runs", output);
 }
 
@@ -286,7 +329,7 @@ static void call_repeatedly(void *callers, int thread) {
     for (int round = 0; round < 8; round++) {
         CHECK_OK(call(self));
         for (int i = 0; i < self->allocated; i++) {
-            check_same_bits(self->comparison, i, &self->outputs[i]);
+            check_same_bits(self->comparison, i, &self->outputs[i].original);
         }
         free_outputs(self);
     }
@@ -300,7 +343,7 @@ static void call_at_once(comparison *c) {
     test_on_threads(c->trial->callers, call_repeatedly, callers);
 }
 
-static fenced fence_buffer(comparison *c, const tg_program_buffer *buffer, int64_t bytes,
+static mirror fence_buffer(comparison *c, const tg_program_buffer *buffer, int64_t bytes,
                            fence_side side) {
     fenced memory = fenced_allocate(bytes, side);
     if (buffer->kind == TG_BUFFER_INPUT || buffer->kind == TG_BUFFER_CONSTANT) {
@@ -311,14 +354,24 @@ static fenced fence_buffer(comparison *c, const tg_program_buffer *buffer, int64
     } else if (buffer->kind == TG_BUFFER_TEMPORARY) {
         c->trial->largest_temporary = tg_max(c->trial->largest_temporary, bytes);
     }
-    return memory;
+    return mirror_create(c->trial->state->stream, memory);
+}
+
+static tg_status launch(tg_stream *stream, const tg_loaded_kernel *kernel, void *const *buffers,
+                        const int64_t *arguments, int threads) {
+    if (!stream) {
+        return tg_runtime_launch(kernel, buffers, arguments, threads);
+    }
+    tg_queue queue = {.stream = stream};
+    tg_status status = tg_runtime_enqueue(&queue, kernel, buffers, arguments, NULL);
+    return tg_status_first(status, tg_runtime_finish(&queue));
 }
 
 static void run_step_by_step(comparison *c, fence_side side) {
     const trial_state *state = c->trial->state;
     const int64_t *sizes = tg_reference_sizes(&c->arena, c->trial->graph, c->inputs);
     const tg_program_buffer *buffers = state->program.buffers.items;
-    fenced *memory = TG_NEW(&c->arena, fenced, state->program.buffers.count);
+    mirror *memory = TG_NEW(&c->arena, mirror, state->program.buffers.count);
     c->trial->largest_temporary = c->trial->product_flops = 0;
     for (int i = 0; i < state->program.buffers.count; i++) {
         memory[i] = fence_buffer(c, &buffers[i], sizes[tg_size_id(buffers[i].bytes)], side);
@@ -332,14 +385,15 @@ static void run_step_by_step(comparison *c, fence_side side) {
         for (int i = 0; i < step->argument_count; i++) {
             arguments[i] = sizes[tg_size_id(step->step.arguments[i])];
         }
-        CHECK_OK(tg_runtime_launch(step->kernel, operands, arguments, side == FENCE_AFTER ? 1 : 3));
+        CHECK_OK(launch(state->stream, step->kernel, operands, arguments, side == FENCE_AFTER ? 1 : 3));
         c->trial->product_flops += sizes[tg_size_id(step->step.product_flops)];
     }
     for (int i = 0; i < state->program.buffers.count; i++) {
         if (buffers[i].kind == TG_BUFFER_OUTPUT) {
-            check_same_bits(c, buffers[i].number, &memory[i]);
+            mirror_read(&memory[i]);
+            check_same_bits(c, buffers[i].number, &memory[i].original);
         }
-        fenced_free(&memory[i]);
+        discard(&memory[i]);
     }
 }
 
@@ -364,7 +418,7 @@ static void judge_output(const comparison *c, int output) {
     double tolerance = is_float ? tolerance_of(dtype, expected) : 0;
     for (int64_t i = 0; i < tg_shape_elements(&expected->shape); i++) {
         tg_scalar want = expected->elements[i];
-        tg_scalar got = tg_scalar_read(dtype, c->results[output].data + i * tg_dtype_bytes(dtype));
+        tg_scalar got = tg_scalar_read(dtype, c->results[output].original.data + i * tg_dtype_bytes(dtype));
         bool agrees =
             got.integer == want.integer || (is_float && (fabs(got.real - want.real) <= tolerance ||
                                                          (isnan(got.real) && isnan(want.real))));
@@ -378,8 +432,9 @@ static void draw_and_compare(void *context) {
     comparison *c = context;
     trial_state *state = c->trial->state;
     c->inputs = TG_NEW(&c->arena, tg_tensor, state->specs.count);
+    c->passed = TG_NEW(&c->arena, tg_tensor, state->specs.count);
     for (int i = 0; i < state->specs.count; i++) {
-        c->inputs[i] = draw_input(state, &state->specs.items[i], c->unknowns);
+        c->inputs[i] = draw_input(state, &state->specs.items[i], c->unknowns, &c->passed[i]);
     }
     c->expected = tg_reference_evaluate(&c->arena, c->trial->graph, c->inputs);
     CHECK_THAT(!c->expected == (c->refusal != NULL), "the reference %s the inputs",
@@ -407,9 +462,9 @@ static void draw_and_compare(void *context) {
 void trial_expect_refusal(trial *t, trial_unknowns unknowns, const char *part_of_message) {
     const tg_target *target = &t->state->target;
     test_note("%s; unknowns %" PRId64 ", %" PRId64 ", %" PRId64 "; instruction set %d, %" PRId64
-              " bytes of cache, %d threads",
+              " bytes of cache, %d threads, groups of %d, vectors of %d bytes",
               t->state->description, unknowns.a, unknowns.b, unknowns.c, target->isa,
-              target->core_cache_bytes, target->threads);
+              target->core_cache_bytes, target->threads, target->group.size, target->vector_bytes);
     if (!t->state->executable) {
         compile(t);
     }
