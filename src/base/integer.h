@@ -21,6 +21,15 @@ static inline int64_t tg_round_up(int64_t a, int64_t multiple) {
     return tg_ceil_div(a, multiple) * multiple;
 }
 
+// The least that is at least `a`, which is at most 2^62.
+static inline int64_t tg_power_of_two_above(int64_t a) {
+    int64_t power = 1;
+    while (power < a) {
+        power *= 2;
+    }
+    return power;
+}
+
 // The greatest factor of `count` that is at most `limit`, or 1.
 static inline int64_t tg_greatest_factor(int64_t count, int64_t limit) {
     int64_t factor = tg_max(1, tg_min(count, limit));

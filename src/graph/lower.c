@@ -126,7 +126,7 @@ static tg_node *lower_dot(tg_graph *graph, const lowering *pass, const tg_node *
     int column_rank = tg_graph_column_rank(dot);
     // The dot may know an extent that b holds as an unknown.
     if (tg_size_is(tg_graph_elements(graph, dot, dot->shape.rank - column_rank, column_rank), 1)) {
-        return tg_reduction_from_dot(graph, dot);
+        return tg_reduction_from_dot(graph, pass->target, dot);
     }
     if (tg_target_has_groups(pass->target)) {
         return lower_dot_for_groups(graph, pass->target, dot);
@@ -155,7 +155,7 @@ static tg_node *lower(tg_graph *graph, const tg_node *original, tg_node *rebuilt
     case TG_NODE_SOFTMAX:
         return lower_softmax(graph, rebuilt->operands[0]);
     case TG_NODE_REDUCE:
-        return tg_reduction_lower(graph, rebuilt);
+        return tg_reduction_lower(graph, pass->target, rebuilt);
     case TG_NODE_DOT:
         return lower_dot(graph, pass, original, rebuilt);
     case TG_NODE_SCORES:

@@ -1,5 +1,7 @@
 #include "kernels/generator.h"
 
+#include "base/integer.h"
+
 static const struct {
     const char *name;
     void (*generate)(tg_generator *generator);
@@ -42,7 +44,7 @@ tg_generated tg_kernels_generate(tg_arena *arena, tg_size_pool *sizes, const tg_
 }
 
 int tg_generate_lanes(const tg_target *target, tg_dtype dtype) {
-    return target->vector_bytes / (dtype == TG_F64 ? 8 : 4);
+    return (int)tg_max(1, target->vector_bytes / (dtype == TG_F64 ? 8 : 4));
 }
 
 tg_size tg_generate_constant(tg_generator *generator, int64_t value) {
@@ -164,6 +166,12 @@ tg_value *tg_generate_max(tg_generator *generator, tg_value *a, tg_value *b) {
 tg_value *tg_generate_zeros(tg_generator *generator, tg_dtype dtype, tg_shape shape) {
     return tg_tile_broadcast(generator->builder, tg_tile_number(generator->builder, dtype, 0),
                              shape);
+}
+
+tg_value *tg_generate_identities(tg_generator *generator, const tg_expression *reduction, tg_shape shape) {
+    tg_value *identity = tg_tile_constant(generator->builder, reduction->dtype,
+                                          tg_math_identity(reduction->math, reduction->dtype));
+    return tg_tile_broadcast(generator->builder, identity, shape);
 }
 
 tg_op *tg_generate_begin_loop(tg_generator *generator, tg_value *lower, tg_value *upper,

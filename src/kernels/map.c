@@ -49,9 +49,12 @@ void tg_generate_map(tg_generator *generator) {
     tg_sweep_tile tile = {1, LONG_TILE, TG_EDGE_ZERO, .program_points = PROGRAM_POINTS};
     generator->result.cycles = tg_generate_cycles(generator, points);
 
-    if (transposes(formula, &sweep) &&
+    bool wants_squares = transposes(formula, &sweep) &&
         may_reach(tg_generate_elements(generator, &sweep.middle), lanes / 2) &&
-        may_reach(width, lanes / 2)) {
+        may_reach(width, lanes / 2);
+    if (tg_target_has_groups(generator->target)) {
+        tile = tg_sweep_spread(generator, &sweep, wants_squares ? SQUARE_TILE : INT64_MAX);
+    } else if (wants_squares) {
         tile.rows = tile.columns = SQUARE_TILE;
     } else if (tg_generate_is_heavy(generator) || formula->results.items[0].condition) {
         // A store stops at the end of a row. A check, or a value in registers, does not.

@@ -1,6 +1,7 @@
 // Random words, by Philox 4x32 with ten rounds (Salmon et al., "Parallel random numbers: as easy as
 // 1, 2, 3"). Each lane takes one value of the counter through the rounds to its four words.
 #include "kernels/sequence.h"
+#include "kernels/spread.h"
 
 enum {
     WORDS = TG_PHILOX_WORDS,
@@ -102,8 +103,8 @@ void tg_generate_philox(tg_generator *generator) {
     tg_value *start =
         tg_generate_times(generator, tg_generate_grid_axis(generator, programs), PROGRAM_BLOCKS);
     tg_value *end = tg_generate_add(generator, start, tg_tile_index(builder, PROGRAM_BLOCKS));
-    // Two vectors hide the latency of the multiplications.
-    int lanes = 2 * tg_generate_lanes(generator->target, TG_U32);
+    // On the host, two vectors hide the latency of the multiplications.
+    int64_t lanes = tg_target_has_groups(generator->target) ? tg_spread_points(generator->target) : 2 * (int64_t)tg_generate_lanes(generator->target, TG_U32);
     tg_op *loop = tg_generate_begin_loop(generator, start, tg_generate_min(generator, end, blocks),
                                          lanes, NULL);
     tg_value *words[WORDS];

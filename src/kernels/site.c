@@ -23,7 +23,9 @@ tg_site *tg_site_inside(const tg_site *outer, tg_shape shape) {
         TG_PUSH(generator->arena, &site->coordinates, *coordinate);
     }
     for (int i = 0; i < generator->formula->expressions.count; i++) {
-        site->values[i] = outer->values[i];
+        tg_value *value = outer->values[i];
+        bool is_tile = value && value->shape.rank > 0;
+        site->values[i] = is_tile ? tg_tile_broadcast(generator->builder, value, shape) : value;
     }
     return site;
 }
@@ -283,6 +285,13 @@ void tg_site_prefetch(tg_site *site, const tg_axes *rows, const tg_axes *columns
     }
 }
 
+void tg_site_store_where(tg_site *site, const tg_place *place, tg_value *value, tg_value *mask) {
+    tg_access access = access_of(site, place, value->dtype, FOR_STORE);
+    access.value = value;
+    access.mask = mask;
+    tg_tile_store(site->generator->builder, access);
+}
+
 void tg_site_finish_result(tg_site *site, const tg_result *result) {
     tg_builder *builder = site->generator->builder;
     tg_value *value = tg_site_evaluate(site, result->value);
@@ -292,9 +301,7 @@ void tg_site_finish_result(tg_site *site, const tg_result *result) {
         tg_tile_check(builder, holds, result->message, &value, 1);
         return;
     }
-    tg_access access = access_of(site, &result->place, value->dtype, FOR_STORE);
-    access.value = value;
-    tg_tile_store(builder, access);
+    tg_site_store_where(site, &result->place, value, NULL);
 }
 
 void tg_site_finish(tg_site *site) {

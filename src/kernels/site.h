@@ -30,7 +30,7 @@ typedef struct tg_site {
 tg_site *tg_site_begin(tg_generator *generator);
 
 // A site with all of `outer`'s coordinates and values, to which more may be added. The tiles of
-// `outer` must be scalars or have this shape.
+// `outer` are broadcast to this shape.
 tg_site *tg_site_inside(const tg_site *outer, tg_shape shape);
 
 void tg_site_fix(tg_site *site, const tg_axes *axes, tg_value *position);
@@ -52,6 +52,10 @@ void tg_site_prefetch(tg_site *site, const tg_axes *rows, const tg_axes *columns
 
 // Likewise `count` elements of one load's memory.
 void tg_site_prefetch_load(tg_site *site, const tg_expression *load, int64_t count);
+
+// Stores the elements of `value` that `mask` has, unless that is NULL. The site may be fixed at a
+// tile of positions.
+void tg_site_store_where(tg_site *site, const tg_place *place, tg_value *value, tg_value *mask);
 
 // Stores or checks one of the formula's results, or each.
 void tg_site_finish_result(tg_site *site, const tg_result *result);

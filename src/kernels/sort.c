@@ -2,11 +2,16 @@
 //
 // The heap holds the best positions so far with the worst on top, where most candidates lose at
 // once. At the end it is sorted in place. So any count and length need no scratch.
+//
+// A heap gives a group nothing to share out but the search for the next candidate. So where the line
+// is short or much of it is wanted, a group counts for each candidate those that beat it.
 #include "kernels/sequence.h"
+#include "kernels/spread.h"
 
 enum {
     CANDIDATE_CYCLES = 4,
     RESULT_CYCLES = 200,
+    COUNTS_PER_RESULT = 512, // A group takes about as long over so many steps as over one sift.
 };
 
 typedef struct candidate {
@@ -102,17 +107,31 @@ static void make_heap(const tg_site *line, tg_value *size) {
     tg_generate_end_loop(line->generator, loop, NULL);
 }
 
+static tg_value *beats_top(const tg_site *line, tg_value *key) {
+    tg_builder *builder = line->generator->builder;
+    return is_less(builder, load_slot(line, tg_tile_index(builder, 0)).key, key);
+}
+
+static void offer(const tg_site *line, tg_value *position, tg_value *size) {
+    tg_builder *builder = line->generator->builder;
+    candidate item = candidate_at(line, position);
+    tg_op *if_better = tg_tile_begin_if(builder, beats_top(line, item.key));
+    sift_down(line, tg_tile_index(builder, 0), item, size);
+    tg_tile_end(builder, if_better, NULL, 0);
+}
+
 static void offer_the_rest(const tg_site *line, tg_value *size) {
     tg_generator *generator = line->generator;
-    tg_builder *builder = generator->builder;
-    tg_value *top = tg_tile_index(builder, 0);
-    tg_op *loop = tg_generate_begin_loop(
-        generator, size, tg_generate_extent(generator, &generator->formula->reduced), 1, NULL);
-    candidate item = candidate_at(line, tg_tile_loop_index(loop));
-    tg_op *if_better =
-        tg_tile_begin_if(builder, is_less(builder, load_slot(line, top).key, item.key));
-    sift_down(line, top, item, size);
-    tg_tile_end(builder, if_better, NULL, 0);
+    const tg_axes *candidates = &generator->formula->reduced;
+    if (tg_target_has_groups(generator->target)) {
+        tg_search search = tg_search_begin(line, candidates, size, NULL);
+        tg_search_narrow(&search, beats_top(line, tg_site_evaluate(search.site, tg_sequence_operand(generator, 0))));
+        offer(line, tg_tile_loop_index(search.positions), size);
+        tg_search_end(&search, NULL);
+        return;
+    }
+    tg_op *loop = tg_generate_begin_loop(generator, size, tg_generate_extent(generator, candidates), 1, NULL);
+    offer(line, tg_tile_loop_index(loop), size);
     tg_generate_end_loop(generator, loop, NULL);
 }
 
@@ -126,6 +145,58 @@ static void sort_heap(const tg_site *line, tg_value *size) {
     tg_generate_end_loop(line->generator, loop, NULL);
 }
 
+static void sort_by_heap(const tg_site *line, tg_value *size) {
+    make_heap(line, size);
+    offer_the_rest(line, size);
+    sort_heap(line, size);
+}
+
+static tg_value *count_better(const tg_site *line, candidate tile) {
+    tg_generator *generator = line->generator;
+    tg_builder *builder = generator->builder;
+    tg_op *rivals = tg_generate_begin_loop(generator, NULL, tg_generate_extent(generator, &generator->formula->reduced), 1,
+        tg_generate_zeros(generator, TG_I64, tile.key->shape));
+    tg_value *loses = is_worse(builder, tile, candidate_at(line, tg_tile_loop_index(rivals)));
+    return tg_generate_end_loop(generator, rivals,
+        tg_generate_add(generator, tg_tile_loop_carried(rivals, 0), tg_tile_cast(builder, loses, TG_I64)));
+}
+
+// No two candidates are equal, so each one's count is a slot of its own.
+static void sort_by_counting(const tg_site *line, int64_t width, tg_value *size) {
+    tg_generator *generator = line->generator;
+    tg_builder *builder = generator->builder;
+    const tg_formula *formula = generator->formula;
+    tg_op *tiles = tg_generate_begin_loop(generator, NULL, tg_generate_extent(generator, &formula->reduced), width, NULL);
+    tg_site *site = tg_site_inside(line, TG_SHAPE(width));
+    tg_site_span(site, &formula->reduced, tg_tile_loop_index(tiles), 0, TG_EDGE_ZERO);
+    candidate tile = {
+        tg_generate_add(generator, tg_tile_iota(builder, TG_I64, site->shape, 0), tg_tile_loop_index(tiles)),
+        tg_site_evaluate(site, tg_sequence_operand(generator, 0)),
+    };
+    tg_value *slots = count_better(line, tile);
+    tg_value *is_taken = tg_site_mask(site, tg_tile_binary(builder, TG_LT, slots, size), (tg_scalar){0});
+    tg_site_store_where(tg_sequence_at(line, &formula->rows, slots), &formula->results.items[0].place, tile.position, is_taken);
+    tg_generate_end_loop(generator, tiles, NULL);
+}
+
+static void sort_in_group(tg_generator *generator, tg_value *size) {
+    const tg_formula *formula = generator->formula;
+    tg_builder *builder = generator->builder;
+    tg_size length = tg_generate_elements(generator, &formula->reduced);
+    int64_t width = tg_spread_cover(length, tg_spread_points(generator->target));
+    tg_size steps = tg_size_mul(tg_size_ceil_div(length, tg_generate_constant(generator, width)), length);
+    tg_size affordable = tg_size_times(tg_generate_elements(generator, &formula->rows), COUNTS_PER_RESULT);
+    tg_site *line = tg_sequence_at(tg_site_begin(generator), &formula->batch,
+        tg_generate_grid_axis(generator, tg_generate_elements(generator, &formula->batch)));
+
+    tg_value *counts = tg_generate_argument(generator, tg_size_less(steps, affordable));
+    tg_op *choice = tg_tile_begin_if(builder, tg_tile_cast(builder, counts, TG_BOOL));
+    sort_by_counting(line, width, size);
+    tg_tile_next(builder, choice, NULL, 0);
+    sort_by_heap(line, size);
+    tg_tile_end(builder, choice, NULL, 0);
+}
+
 void tg_generate_sort(tg_generator *generator) {
     const tg_formula *formula = generator->formula;
     tg_builder *builder = generator->builder;
@@ -134,13 +205,13 @@ void tg_generate_sort(tg_generator *generator) {
 
     tg_op *if_any =
         tg_tile_begin_if(builder, tg_tile_binary(builder, TG_LT, tg_tile_index(builder, 0), size));
-    tg_op *batch = tg_sequence_begin_batch(generator, length);
-    tg_site *line =
-        tg_sequence_at(tg_site_begin(generator), &formula->batch, tg_tile_loop_index(batch));
-    make_heap(line, size);
-    offer_the_rest(line, size);
-    sort_heap(line, size);
-    tg_generate_end_loop(generator, batch, NULL);
+    if (tg_target_has_groups(generator->target)) {
+        sort_in_group(generator, size);
+    } else {
+        tg_op *batch = tg_sequence_begin_batch(generator, length);
+        sort_by_heap(tg_sequence_at(tg_site_begin(generator), &formula->batch, tg_tile_loop_index(batch)), size);
+        tg_generate_end_loop(generator, batch, NULL);
+    }
     tg_tile_end(builder, if_any, NULL, 0);
     tg_sequence_declare_alias(generator);
 

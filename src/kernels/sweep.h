@@ -19,11 +19,13 @@ typedef struct tg_sweep_tile {
     int64_t rows;    // Along `middle`.
     int64_t columns; // Along `inner`.
     tg_edge row_edge;
-    int64_t program_points; // About how many a program takes.
-
+    int64_t program_points; // About how many a program takes on the host.
 } tg_sweep_tile;
 
-// Opens the loops, and gives the site of the tile inside them.
+// The tile for a group, with at most `most_columns`.
+tg_sweep_tile tg_sweep_spread(tg_generator *generator, const tg_sweep *sweep, int64_t most_columns);
+
+// Opens the loops, of which a group has none, and gives the site of the tile inside them.
 tg_site *tg_sweep_begin(tg_generator *generator, tg_sweep *sweep, tg_sweep_tile tile);
 void tg_sweep_end(tg_generator *generator, const tg_sweep *sweep);
 

@@ -1,12 +1,15 @@
 // Reductions with the vectors across them, each lane keeping a total of its own: pooling,
-// depthwise convolution, and sums over leading axes.
+// depthwise convolution, and sums over leading axes. A group with few results shares out the terms
+// too, over the rows of its tile.
 #include "base/integer.h"
+#include "kernels/spread.h"
 #include "kernels/sweep.h"
 
 enum {
     PROGRAM_POINTS = 2048,
     MAX_ROWS = 8,
     LONG_SUM = 64,
+    STRAND_COLUMNS = 32,
     RUN_LENGTH = 256, // Longer sums are made of partial ones, which bounds their rounding error.
 };
 
@@ -22,10 +25,7 @@ static tg_value **identities(const tg_site *site) {
     const tg_formula *formula = generator->formula;
     tg_value **totals = TG_NEW(generator->arena, tg_value *, formula->reductions.count);
     for (int i = 0; i < formula->reductions.count; i++) {
-        const tg_expression *reduction = formula->reductions.items[i];
-        tg_value *identity = tg_tile_constant(generator->builder, reduction->dtype,
-                                              tg_math_identity(reduction->math, reduction->dtype));
-        totals[i] = tg_tile_broadcast(generator->builder, identity, site->shape);
+        totals[i] = tg_generate_identities(generator, formula->reductions.items[i], site->shape);
     }
     return totals;
 }
@@ -47,9 +47,20 @@ static tg_value **end_loop(tg_generator *generator, tg_op *loop, tg_value *const
     return tg_tile_end(generator->builder, loop, totals, generator->formula->reductions.count);
 }
 
-static tg_value *add_term(tg_site *site, const tg_expression *reduction, tg_value *total) {
+// The terms that are taken in one step, each into a strand of totals of its own.
+typedef struct terms {
+    tg_axes run;
+    int64_t strands;
+} terms;
+
+static tg_value *add_term(tg_site *site, const terms *taken, const tg_expression *reduction, tg_value *total) {
     tg_builder *builder = site->generator->builder;
     const tg_expression *operand = reduction->operands[0];
+    if (taken->strands > 1) {
+        tg_value *inside = tg_site_mask(site, tg_site_evaluate(site, operand),
+                                        tg_math_identity(reduction->math, reduction->dtype));
+        return tg_tile_binary(builder, reduction->math, total, inside);
+    }
     if (!sums_products(reduction)) {
         return tg_tile_binary(builder, reduction->math, total, tg_site_evaluate(site, operand));
     }
@@ -58,27 +69,28 @@ static tg_value *add_term(tg_site *site, const tg_expression *reduction, tg_valu
     return tg_tile_ternary(builder, TG_FMA, left, right, total);
 }
 
-static tg_value **accumulate(const tg_site *outer, const tg_axes *run, tg_value *lower,
+static tg_value **accumulate(const tg_site *outer, const terms *taken, tg_value *lower,
                              tg_value *upper, tg_value **totals) {
     tg_generator *generator = outer->generator;
-    tg_op *loop = begin_loop(generator, lower, upper, 1, totals);
+    tg_op *loop = begin_loop(generator, lower, upper, taken->strands, totals);
     tg_site *site = tg_site_inside(outer, outer->shape);
-    tg_site_fix(site, run, tg_tile_loop_index(loop));
+    tg_site_span(site, &taken->run, tg_tile_loop_index(loop), taken->strands > 1 ? 0 : TG_NO_AXIS,
+                 tg_site_edge(generator, &taken->run, taken->strands, TG_EDGE_ZERO));
     totals = carried(generator, loop);
     for (int i = 0; i < generator->formula->reductions.count; i++) {
-        totals[i] = add_term(site, generator->formula->reductions.items[i], totals[i]);
+        totals[i] = add_term(site, taken, generator->formula->reductions.items[i], totals[i]);
     }
     return end_loop(generator, loop, totals);
 }
 
-static tg_value **accumulate_in_parts(const tg_site *site, const tg_axes *run, tg_value **totals) {
+static tg_value **accumulate_in_parts(const tg_site *site, const terms *taken, tg_value **totals) {
     tg_generator *generator = site->generator;
-    tg_value *extent = tg_generate_extent(generator, run);
-    tg_op *loop = begin_loop(generator, NULL, extent, RUN_LENGTH, totals);
+    tg_value *extent = tg_generate_extent(generator, &taken->run);
+    int64_t length = RUN_LENGTH * taken->strands;
+    tg_op *loop = begin_loop(generator, NULL, extent, length, totals);
     tg_value *lower = tg_tile_loop_index(loop);
-    tg_value *upper =
-        tg_generate_min(generator, tg_generate_plus(generator, lower, RUN_LENGTH), extent);
-    tg_value **parts = accumulate(site, run, lower, upper, identities(site));
+    tg_value *upper = tg_generate_min(generator, tg_generate_plus(generator, lower, length), extent);
+    tg_value **parts = accumulate(site, taken, lower, upper, identities(site));
     totals = carried(generator, loop);
     for (int i = 0; i < generator->formula->reductions.count; i++) {
         totals[i] = tg_tile_binary(
@@ -87,21 +99,34 @@ static tg_value **accumulate_in_parts(const tg_site *site, const tg_axes *run, t
     return end_loop(generator, loop, totals);
 }
 
-static void reduce(tg_site *tile, bool is_long) {
+static tg_value *join_strands(const tg_site *tile, tg_math math, tg_value *totals) {
+    tg_builder *builder = tile->generator->builder;
+    return tg_tile_reshape(builder, tg_tile_reduce(builder, math, totals, 1), tile->shape);
+}
+
+// With several strands, the tile has one row.
+static void reduce(tg_site *tile, bool is_long, int64_t strands) {
     tg_generator *generator = tile->generator;
     const tg_formula *formula = generator->formula;
     tg_axes outer = formula->reduced;
-    tg_axes run = tg_formula_take_run(formula, &outer);
-    tg_site *site = tg_site_inside(tile, tile->shape);
+    terms taken = {tg_formula_take_run(formula, &outer), strands};
+    tg_shape shape = tile->shape;
+    if (strands > 1) {
+        shape.extents[0] = strands;
+        taken.run = formula->reduced;
+        outer.count = 0;
+    }
+    tg_site *site = tg_site_inside(tile, shape);
     tg_op *loop =
         begin_loop(generator, NULL, tg_generate_extent(generator, &outer), 1, identities(site));
     tg_site_fix(site, &outer, tg_tile_loop_index(loop));
     tg_value **totals = carried(generator, loop);
-    totals = is_long ? accumulate_in_parts(site, &run, totals)
-                     : accumulate(site, &run, NULL, tg_generate_extent(generator, &run), totals);
+    totals = is_long ? accumulate_in_parts(site, &taken, totals)
+                     : accumulate(site, &taken, NULL, tg_generate_extent(generator, &taken.run), totals);
     totals = end_loop(generator, loop, totals);
     for (int i = 0; i < formula->reductions.count; i++) {
-        tile->values[formula->reductions.items[i]->id] = totals[i];
+        const tg_expression *reduction = formula->reductions.items[i];
+        tile->values[reduction->id] = strands > 1 ? join_strands(tile, reduction->math, totals[i]) : totals[i];
     }
 }
 
@@ -116,16 +141,11 @@ static int64_t choose_rows(int64_t extent, int64_t most) {
     return best;
 }
 
-void tg_generate_windows(tg_generator *generator) {
-    const tg_formula *formula = generator->formula;
-    const tg_expression *reduction = formula->reductions.items[0];
-    tg_sweep sweep = tg_sweep_plan(formula);
-    tg_size taps = tg_generate_elements(generator, &formula->reduced);
-    tg_size height = tg_generate_elements(generator, &sweep.middle);
-    tg_size width = tg_generate_elements(generator, &sweep.inner);
-    bool is_long = !tg_size_is_constant(taps, NULL) || tg_size_estimate(taps) >= LONG_SUM;
-
-    int64_t lanes = tg_generate_lanes(generator->target, reduction->dtype);
+static tg_sweep_tile fill_registers(tg_generator *generator, const tg_sweep *sweep, tg_size taps,
+                                    bool is_long) {
+    tg_size height = tg_generate_elements(generator, &sweep->middle);
+    tg_size width = tg_generate_elements(generator, &sweep->inner);
+    int64_t lanes = tg_generate_lanes(generator->target, generator->formula->reductions.items[0]->dtype);
     int64_t registers = generator->target->vector_registers - 2;
     int64_t rows =
         is_long || tg_generate_is_heavy(generator)
@@ -142,18 +162,45 @@ void tg_generate_windows(tg_generator *generator) {
     int64_t points =
         is_long ? tg_max(vectors * lanes, PROGRAM_POINTS / tg_max(1, tg_size_estimate(taps)))
                 : PROGRAM_POINTS;
-    tg_site *site = tg_sweep_begin(
-        generator, &sweep,
-        (tg_sweep_tile){rows, vectors * lanes, TG_EDGE_REPEAT, .program_points = points});
-    reduce(site, is_long);
+    return (tg_sweep_tile){rows, vectors * lanes, TG_EDGE_REPEAT, .program_points = points};
+}
+
+// Whether the results alone might leave some of the device idle.
+static bool has_few_results(tg_generator *generator) {
+    const tg_target *target = generator->target;
+    tg_size results = tg_generate_elements(generator, &generator->formula->spanned);
+    return tg_size_estimate(results) < tg_spread_points(target) * target->group.compute_units;
+}
+
+void tg_generate_windows(tg_generator *generator) {
+    const tg_formula *formula = generator->formula;
+    const tg_expression *reduction = formula->reductions.items[0];
+    tg_sweep sweep = tg_sweep_plan(formula);
+    tg_size taps = tg_generate_elements(generator, &formula->reduced);
+    bool is_long = !tg_size_is_constant(taps, NULL) || tg_size_estimate(taps) >= LONG_SUM;
+
+    tg_sweep_tile tile;
+    int64_t strands = 1;
+    if (!tg_target_has_groups(generator->target)) {
+        tile = fill_registers(generator, &sweep, taps, is_long);
+    } else if (is_long && has_few_results(generator)) {
+        tg_size width = tg_generate_elements(generator, &sweep.inner);
+        tile = (tg_sweep_tile){.rows = 1, .columns = tg_spread_cover(width, STRAND_COLUMNS)};
+        strands = tg_spread_cover(taps, tg_spread_points(generator->target) / tile.columns);
+    } else {
+        tile = tg_sweep_spread(generator, &sweep, INT64_MAX);
+    }
+    tg_site *site = tg_sweep_begin(generator, &sweep, tile);
+    reduce(site, is_long, strands);
     tg_site_finish(site);
     tg_sweep_end(generator, &sweep);
 
-    tg_size terms = tg_size_mul(tg_generate_elements(generator, &formula->spanned), taps);
+    int64_t lanes = tg_generate_lanes(generator->target, reduction->dtype);
+    tg_size all_terms = tg_size_mul(tg_generate_elements(generator, &formula->spanned), taps);
     generator->result.cycles = tg_size_add(
-        tg_size_div(terms, tg_generate_constant(generator, lanes / 2)),
+        tg_size_div(all_terms, tg_generate_constant(generator, tg_max(1, lanes / 2))),
         tg_generate_cycles(generator, tg_generate_elements(generator, &formula->spanned)));
     if (sums_products(reduction)) {
-        generator->result.product_flops = tg_size_times(terms, 2);
+        generator->result.product_flops = tg_size_times(all_terms, 2);
     }
 }
