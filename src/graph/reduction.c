@@ -45,8 +45,8 @@ static tg_size count_parts(tg_graph *graph, tg_size extent) {
     return tg_size_constant(graph->sizes, parts);
 }
 
-// x with a new first axis, over `parts` stretches of `axis`. The last one ends where the axis does, so
-// unless the parts divide the axis, each reaches a little into the next.
+// x with a new first axis, over `parts` stretches of `axis`. The last one ends where the axis does,
+// so unless the parts divide the axis, each reaches a little into the next.
 static tg_node *cut(tg_graph *graph, tg_node *x, int axis, tg_size parts) {
     tg_size step = tg_size_div(x->shape.at[axis], parts);
     tg_size length = tg_size_add(step, tg_size_mod(x->shape.at[axis], parts));
@@ -62,15 +62,18 @@ static tg_node *cut(tg_graph *graph, tg_node *x, int axis, tg_size parts) {
 }
 
 // Puts `identity` where one of the stretches that `cut` made reaches into the next.
-static tg_node *without_overlaps(tg_graph *graph, tg_node *stretches, int axis, tg_size step, tg_scalar identity) {
+static tg_node *without_overlaps(tg_graph *graph, tg_node *stretches, int axis, tg_size step,
+                                 tg_scalar identity) {
     int rank = stretches->shape.rank;
     tg_size parts = stretches->shape.at[0];
     tg_node *end = tg_build_size(graph, TG_I64, step);
     tg_node *last = tg_build_size(graph, TG_I64, tg_size_plus(parts, -1));
     tg_node *position = tg_build_iota(graph, rank, axis + 1, stretches->shape.at[axis + 1]);
-    tg_node *is_own = tg_build_binary(graph, TG_OR, tg_build_binary(graph, TG_LT, position, end),
-        tg_build_binary(graph, TG_EQ, tg_build_iota(graph, rank, 0, parts), last));
-    return tg_build_select(graph, is_own, stretches, tg_build_scalar(graph, stretches->dtype, identity));
+    tg_node *is_own =
+        tg_build_binary(graph, TG_OR, tg_build_binary(graph, TG_LT, position, end),
+                        tg_build_binary(graph, TG_EQ, tg_build_iota(graph, rank, 0, parts), last));
+    return tg_build_select(graph, is_own, stretches,
+                           tg_build_scalar(graph, stretches->dtype, identity));
 }
 
 static tg_node *reduce_twice(tg_graph *graph, tg_math math, tg_node *parts, uint32_t axis_set) {
@@ -130,7 +133,8 @@ static tg_node *share_among_groups(tg_graph *graph, const tg_target *target, tg_
     tg_node *x = whole->operands[0];
     tg_math math = whole->attributes.math;
     int64_t results = 0;
-    if (!tg_size_is_constant(tg_graph_elements(graph, whole, 0, whole->shape.rank), &results) || results == 0) {
+    if (!tg_size_is_constant(tg_graph_elements(graph, whole, 0, whole->shape.rank), &results) ||
+        results == 0) {
         return whole;
     }
     int64_t groups = tg_graph_reduces_rows(whole) ? results : tg_ceil_div(results, GROUP_RESULTS);
@@ -142,7 +146,8 @@ static tg_node *share_among_groups(tg_graph *graph, const tg_target *target, tg_
     tg_size extent = x->shape.at[axis];
     tg_size worthwhile = tg_size_div(tg_graph_elements(graph, x, 0, x->shape.rank),
                                      tg_size_constant(graph->sizes, groups * GROUP_ELEMENTS));
-    tg_size wanted = tg_size_constant(graph->sizes, (int64_t)GROUPS_PER_UNIT * target->group.compute_units / groups);
+    tg_size wanted = tg_size_constant(graph->sizes, (int64_t)GROUPS_PER_UNIT *
+                                                        target->group.compute_units / groups);
     tg_size one = tg_size_constant(graph->sizes, 1);
     // By way of the length, so that what is left over is less than one part.
     tg_size length = tg_size_ceil_div(extent, tg_size_max(tg_size_min(worthwhile, wanted), one));
@@ -152,12 +157,14 @@ static tg_node *share_among_groups(tg_graph *graph, const tg_target *target, tg_
     }
     tg_node *stretches = cut(graph, x, axis, parts);
     if (!tg_size_is(tg_size_mod(extent, parts), 0)) {
-        stretches = without_overlaps(graph, stretches, axis, tg_size_div(extent, parts), tg_math_identity(math, x->dtype));
+        stretches = without_overlaps(graph, stretches, axis, tg_size_div(extent, parts),
+                                     tg_math_identity(math, x->dtype));
     }
     return reduce_twice(graph, math, stretches, whole->attributes.axis_set);
 }
 
-static tg_node *reduce_in_parts(tg_graph *graph, const tg_target *target, tg_math math, tg_node *x, uint32_t axis_set) {
+static tg_node *reduce_in_parts(tg_graph *graph, const tg_target *target, tg_math math, tg_node *x,
+                                uint32_t axis_set) {
     tg_node *whole = tg_build_reduce(graph, math, x, axis_set, false);
     if (whole->kind != TG_NODE_REDUCE || whole->operands[0] != x || x->shape.rank == TG_MAX_RANK) {
         return whole;
@@ -167,8 +174,8 @@ static tg_node *reduce_in_parts(tg_graph *graph, const tg_target *target, tg_mat
 }
 
 // Reduces x, or its product with `factor` if that is not NULL.
-static tg_node *reduce(tg_graph *graph, const tg_target *target, tg_math math, tg_node *x, tg_node *factor,
-                       uint32_t axis_set) {
+static tg_node *reduce(tg_graph *graph, const tg_target *target, tg_math math, tg_node *x,
+                       tg_node *factor, uint32_t axis_set) {
     int buried = find_buried_axis(x, axis_set);
     int last = x->shape.rank - 1;
     if (buried != TG_NO_AXIS) {
@@ -176,12 +183,13 @@ static tg_node *reduce(tg_graph *graph, const tg_target *target, tg_math math, t
         factor = factor ? tg_build_move_axis(graph, factor, buried, last) : NULL;
         axis_set = (axis_set | 1U << buried) & ~(1U << last);
     }
-    return reduce_in_parts(graph, target, math, factor ? tg_build_binary(graph, TG_MUL, x, factor) : x,
-                           axis_set);
+    return reduce_in_parts(graph, target, math,
+                           factor ? tg_build_binary(graph, TG_MUL, x, factor) : x, axis_set);
 }
 
 tg_node *tg_reduction_lower(tg_graph *graph, const tg_target *target, const tg_node *node) {
-    return reduce(graph, target, node->attributes.math, node->operands[0], NULL, node->attributes.axis_set);
+    return reduce(graph, target, node->attributes.math, node->operands[0], NULL,
+                  node->attributes.axis_set);
 }
 
 tg_node *tg_reduction_from_dot(tg_graph *graph, const tg_target *target, const tg_node *dot) {
@@ -193,9 +201,9 @@ tg_node *tg_reduction_from_dot(tg_graph *graph, const tg_target *target, const t
     for (int i = 0; i < a->shape.rank; i++) {
         order[i] = i < batch_rank ? i : i < first_depth ? TG_NO_AXIS : batch_rank + i - first_depth;
     }
-    tg_node *sums =
-        reduce(graph, target, TG_ADD, a, tg_build_rearrange(graph, dot->operands[1], a->shape.rank, order),
-               tg_axis_range(first_depth, depth_rank));
+    tg_node *sums = reduce(graph, target, TG_ADD, a,
+                           tg_build_rearrange(graph, dot->operands[1], a->shape.rank, order),
+                           tg_axis_range(first_depth, depth_rank));
     for (int i = 0; i < dot->shape.rank; i++) {
         order[i] = i < first_depth ? i : TG_NO_AXIS;
     }

@@ -168,7 +168,8 @@ tg_value *tg_generate_zeros(tg_generator *generator, tg_dtype dtype, tg_shape sh
                              shape);
 }
 
-tg_value *tg_generate_identities(tg_generator *generator, const tg_expression *reduction, tg_shape shape) {
+tg_value *tg_generate_identities(tg_generator *generator, const tg_expression *reduction,
+                                 tg_shape shape) {
     tg_value *identity = tg_tile_constant(generator->builder, reduction->dtype,
                                           tg_math_identity(reduction->math, reduction->dtype));
     return tg_tile_broadcast(generator->builder, identity, shape);

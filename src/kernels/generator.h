@@ -63,7 +63,8 @@ tg_value *tg_generate_max(tg_generator *generator, tg_value *a, tg_value *b);
 
 tg_value *tg_generate_zeros(tg_generator *generator, tg_dtype dtype, tg_shape shape);
 // What a reduction or a scan gives for no terms.
-tg_value *tg_generate_identities(tg_generator *generator, const tg_expression *reduction, tg_shape shape);
+tg_value *tg_generate_identities(tg_generator *generator, const tg_expression *reduction,
+                                 tg_shape shape);
 
 // A loop that carries one value, or none if that is NULL. A `lower` of NULL is 0.
 tg_op *tg_generate_begin_loop(tg_generator *generator, tg_value *lower, tg_value *upper,

@@ -50,8 +50,8 @@ void tg_generate_map(tg_generator *generator) {
     generator->result.cycles = tg_generate_cycles(generator, points);
 
     bool wants_squares = transposes(formula, &sweep) &&
-        may_reach(tg_generate_elements(generator, &sweep.middle), lanes / 2) &&
-        may_reach(width, lanes / 2);
+                         may_reach(tg_generate_elements(generator, &sweep.middle), lanes / 2) &&
+                         may_reach(width, lanes / 2);
     if (tg_target_has_groups(generator->target)) {
         tile = tg_sweep_spread(generator, &sweep, wants_squares ? SQUARE_TILE : INT64_MAX);
     } else if (wants_squares) {

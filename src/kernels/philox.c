@@ -104,7 +104,9 @@ void tg_generate_philox(tg_generator *generator) {
         tg_generate_times(generator, tg_generate_grid_axis(generator, programs), PROGRAM_BLOCKS);
     tg_value *end = tg_generate_add(generator, start, tg_tile_index(builder, PROGRAM_BLOCKS));
     // On the host, two vectors hide the latency of the multiplications.
-    int64_t lanes = tg_target_has_groups(generator->target) ? tg_spread_points(generator->target) : 2 * (int64_t)tg_generate_lanes(generator->target, TG_U32);
+    int64_t lanes = tg_target_has_groups(generator->target)
+                        ? tg_spread_points(generator->target)
+                        : 2 * (int64_t)tg_generate_lanes(generator->target, TG_U32);
     tg_op *loop = tg_generate_begin_loop(generator, start, tg_generate_min(generator, end, blocks),
                                          lanes, NULL);
     tg_value *words[WORDS];

@@ -40,7 +40,8 @@ typedef struct row_pass {
 
 static row_pass begin_pass(const tg_site *row, const row_layout *layout, tg_value *initial) {
     tg_generator *generator = row->generator;
-    row_pass pass = {.site = tg_site_inside(row, shape_of(layout, layout->width)), .total = initial};
+    row_pass pass = {.site = tg_site_inside(row, shape_of(layout, layout->width)),
+                     .total = initial};
     const tg_axes *axes[] = {&layout->outer, &layout->run};
     for (int i = 0; i < 2; i++) {
         pass.loops[i] =
@@ -67,7 +68,8 @@ static tg_value *terms_at(tg_site *site, const tg_expression *reduction) {
 static tg_value *reduce_tile(tg_builder *builder, tg_math math, tg_value *terms) {
     int last = terms->shape.rank - 1;
     tg_value *totals = tg_tile_reduce(builder, math, terms, 1U << last);
-    return last == 0 ? totals : tg_tile_reshape(builder, totals, TG_SHAPE(terms->shape.extents[0], 1));
+    return last == 0 ? totals
+                     : tg_tile_reshape(builder, totals, TG_SHAPE(terms->shape.extents[0], 1));
 }
 
 // The total of a float sum is kept in f64, so that its error does not grow with the row.
@@ -86,7 +88,8 @@ static tg_value *reduce_chunks(const tg_site *row, const row_layout *layout,
 
 static tg_value *end_sum(tg_generator *generator, tg_op *loop, tg_math math, tg_value *terms) {
     return tg_generate_end_loop(
-        generator, loop, tg_tile_binary(generator->builder, math, tg_tile_loop_carried(loop, 0), terms));
+        generator, loop,
+        tg_tile_binary(generator->builder, math, tg_tile_loop_carried(loop, 0), terms));
 }
 
 // In a group, each element of the tile keeps a total of its own, and they meet only once.
@@ -98,7 +101,8 @@ static tg_value *reduce_strands(const tg_site *row, const row_layout *layout,
     tg_value *length = tg_generate_extent(generator, &layout->run);
     int64_t stretch = RUN_CHUNKS * layout->width;
 
-    tg_op *runs = tg_generate_begin_loop(generator, NULL, tg_generate_extent(generator, &layout->outer), 1, nothing);
+    tg_op *runs = tg_generate_begin_loop(generator, NULL,
+                                         tg_generate_extent(generator, &layout->outer), 1, nothing);
     tg_op *stretches = tg_generate_begin_loop(generator, NULL, length, stretch, nothing);
     tg_value *first = tg_tile_loop_index(stretches);
     tg_value *end = tg_generate_min(generator, tg_generate_plus(generator, first, stretch), length);
@@ -143,7 +147,8 @@ static void compute_row(tg_site *row, const row_layout *layout) {
         const tg_expression *reduction = formula->reductions.items[i];
         tg_value *total = reduce_row(row, whole, layout, reduction);
         row->values[reduction->id] = total;
-        whole->values[reduction->id] = layout->height > 1 ? tg_tile_broadcast(generator->builder, total, whole->shape) : total;
+        whole->values[reduction->id] =
+            layout->height > 1 ? tg_tile_broadcast(generator->builder, total, whole->shape) : total;
     }
     finish(row, false);
     if (!(tg_axes_set(&formula->spanned) & tg_axes_set(&formula->reduced))) {
@@ -174,7 +179,8 @@ static row_layout lay_out_row(tg_generator *generator, tg_size rows) {
     layout.is_whole = is_known && length <= WHOLE_TILES * points && layout.outer.count == 0;
     layout.width = is_known || tg_size_is(rows, 1) ? points : tg_min(points, GROUP_CHUNK);
     if (layout.is_whole) {
-        layout.width = length <= points ? tg_power_of_two_above(length) : tg_round_up(length, points);
+        layout.width =
+            length <= points ? tg_power_of_two_above(length) : tg_round_up(length, points);
     } else if (is_known) {
         layout.width = tg_min(layout.width, tg_power_of_two_above(length));
     }

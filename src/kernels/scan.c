@@ -55,7 +55,8 @@ static void scan_tiles(tg_generator *generator) {
     const tg_formula *formula = generator->formula;
     const tg_expression *scan = formula->results.items[0].value;
     tg_builder *builder = generator->builder;
-    tg_shape shape = tg_spread_tile(generator->target, tg_generate_elements(generator, &formula->rows),
+    tg_shape shape =
+        tg_spread_tile(generator->target, tg_generate_elements(generator, &formula->rows),
                        tg_generate_elements(generator, &formula->columns), GROUP_COLUMNS);
     int64_t height = shape.extents[0];
     tg_site *site = tg_site_inside(tg_site_begin(generator), shape);
@@ -63,7 +64,8 @@ static void scan_tiles(tg_generator *generator) {
                 tg_generate_grid_axis(generator, tg_generate_elements(generator, &formula->batch)));
     tg_spread_over_grid(site, &formula->columns, 1);
 
-    tg_op *rows = tg_generate_begin_loop(generator, NULL, tg_generate_extent(generator, &formula->rows), height,
+    tg_op *rows = tg_generate_begin_loop(
+        generator, NULL, tg_generate_extent(generator, &formula->rows), height,
         tg_generate_identities(generator, scan, TG_SHAPE(1, shape.extents[1])));
     tg_site_span(site, &formula->rows, tg_tile_loop_index(rows), 0,
                  tg_site_edge(generator, &formula->rows, height, TG_EDGE_ZERO));

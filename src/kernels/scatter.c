@@ -117,7 +117,8 @@ static void scatter_in_memory(tg_generator *generator) {
     tg_sequence_declare_alias(generator);
 }
 
-static tg_value *update_tile(const tg_site *tile, tg_block rows, tg_value *update, tg_value *block) {
+static tg_value *update_tile(const tg_site *tile, tg_block rows, tg_value *update,
+                             tg_value *block) {
     tg_generator *generator = tile->generator;
     tg_builder *builder = generator->builder;
     const tg_axes *updates = &generator->formula->reduced;
@@ -130,7 +131,8 @@ static tg_value *update_tile(const tg_site *tile, tg_block rows, tg_value *updat
         value = tg_tile_binary(builder, scatter->math, block, value);
     }
     tg_value *row = tg_tile_cast(builder, tg_generate_sub(generator, index, rows.first), TG_I32);
-    tg_value *is_hit = tg_tile_binary(builder, TG_EQ, tg_tile_iota(builder, TG_I32, tile->shape, 0), row);
+    tg_value *is_hit =
+        tg_tile_binary(builder, TG_EQ, tg_tile_iota(builder, TG_I32, tile->shape, 0), row);
     tg_value *updated = tg_tile_ternary(builder, TG_SELECT, is_hit, value, block);
     tg_tile_next(builder, if_owned, &updated, 1);
     return tg_tile_end(builder, if_owned, &block, 1)[0];
@@ -138,14 +140,16 @@ static tg_value *update_tile(const tg_site *tile, tg_block rows, tg_value *updat
 
 static void scatter_in_registers(tg_generator *generator) {
     const tg_formula *formula = generator->formula;
-    tg_shape shape = tg_spread_tile(generator->target, tg_generate_elements(generator, &formula->rows),
+    tg_shape shape =
+        tg_spread_tile(generator->target, tg_generate_elements(generator, &formula->rows),
                        tg_generate_elements(generator, &formula->columns), INT64_MAX);
     tg_site *tile = tg_site_inside(tg_site_begin(generator), shape);
     tg_block rows = {.first = tg_spread_over_grid(tile, &formula->rows, 0)};
     rows.end = tg_generate_plus(generator, rows.first, shape.extents[0]);
     tg_spread_over_grid(tile, &formula->columns, 1);
 
-    tg_value *block = tg_site_evaluate(tg_site_inside(tile, shape), tg_sequence_operand(generator, 0));
+    tg_value *block =
+        tg_site_evaluate(tg_site_inside(tile, shape), tg_sequence_operand(generator, 0));
     tg_search search = tg_search_begin(tg_site_begin(generator), &formula->reduced, NULL, block);
     tg_search_narrow(&search, is_inside(generator->builder, index_at(search.site), rows));
     block = update_tile(tile, rows, tg_tile_loop_index(search.positions),

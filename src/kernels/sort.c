@@ -3,8 +3,8 @@
 // The heap holds the best positions so far with the worst on top, where most candidates lose at
 // once. At the end it is sorted in place. So any count and length need no scratch.
 //
-// A heap gives a group nothing to share out but the search for the next candidate. So where the line
-// is short or much of it is wanted, a group counts for each candidate those that beat it.
+// A heap gives a group nothing to share out but the search for the next candidate. So where the
+// line is short or much of it is wanted, a group counts for each candidate those that beat it.
 #include "kernels/sequence.h"
 #include "kernels/spread.h"
 
@@ -125,12 +125,15 @@ static void offer_the_rest(const tg_site *line, tg_value *size) {
     const tg_axes *candidates = &generator->formula->reduced;
     if (tg_target_has_groups(generator->target)) {
         tg_search search = tg_search_begin(line, candidates, size, NULL);
-        tg_search_narrow(&search, beats_top(line, tg_site_evaluate(search.site, tg_sequence_operand(generator, 0))));
+        tg_search_narrow(
+            &search,
+            beats_top(line, tg_site_evaluate(search.site, tg_sequence_operand(generator, 0))));
         offer(line, tg_tile_loop_index(search.positions), size);
         tg_search_end(&search, NULL);
         return;
     }
-    tg_op *loop = tg_generate_begin_loop(generator, size, tg_generate_extent(generator, candidates), 1, NULL);
+    tg_op *loop =
+        tg_generate_begin_loop(generator, size, tg_generate_extent(generator, candidates), 1, NULL);
     offer(line, tg_tile_loop_index(loop), size);
     tg_generate_end_loop(generator, loop, NULL);
 }
@@ -154,11 +157,13 @@ static void sort_by_heap(const tg_site *line, tg_value *size) {
 static tg_value *count_better(const tg_site *line, candidate tile) {
     tg_generator *generator = line->generator;
     tg_builder *builder = generator->builder;
-    tg_op *rivals = tg_generate_begin_loop(generator, NULL, tg_generate_extent(generator, &generator->formula->reduced), 1,
+    tg_op *rivals = tg_generate_begin_loop(
+        generator, NULL, tg_generate_extent(generator, &generator->formula->reduced), 1,
         tg_generate_zeros(generator, TG_I64, tile.key->shape));
     tg_value *loses = is_worse(builder, tile, candidate_at(line, tg_tile_loop_index(rivals)));
     return tg_generate_end_loop(generator, rivals,
-        tg_generate_add(generator, tg_tile_loop_carried(rivals, 0), tg_tile_cast(builder, loses, TG_I64)));
+                                tg_generate_add(generator, tg_tile_loop_carried(rivals, 0),
+                                                tg_tile_cast(builder, loses, TG_I64)));
 }
 
 // No two candidates are equal, so each one's count is a slot of its own.
@@ -166,16 +171,20 @@ static void sort_by_counting(const tg_site *line, int64_t width, tg_value *size)
     tg_generator *generator = line->generator;
     tg_builder *builder = generator->builder;
     const tg_formula *formula = generator->formula;
-    tg_op *tiles = tg_generate_begin_loop(generator, NULL, tg_generate_extent(generator, &formula->reduced), width, NULL);
+    tg_op *tiles = tg_generate_begin_loop(
+        generator, NULL, tg_generate_extent(generator, &formula->reduced), width, NULL);
     tg_site *site = tg_site_inside(line, TG_SHAPE(width));
     tg_site_span(site, &formula->reduced, tg_tile_loop_index(tiles), 0, TG_EDGE_ZERO);
     candidate tile = {
-        tg_generate_add(generator, tg_tile_iota(builder, TG_I64, site->shape, 0), tg_tile_loop_index(tiles)),
+        tg_generate_add(generator, tg_tile_iota(builder, TG_I64, site->shape, 0),
+                        tg_tile_loop_index(tiles)),
         tg_site_evaluate(site, tg_sequence_operand(generator, 0)),
     };
     tg_value *slots = count_better(line, tile);
-    tg_value *is_taken = tg_site_mask(site, tg_tile_binary(builder, TG_LT, slots, size), (tg_scalar){0});
-    tg_site_store_where(tg_sequence_at(line, &formula->rows, slots), &formula->results.items[0].place, tile.position, is_taken);
+    tg_value *is_taken =
+        tg_site_mask(site, tg_tile_binary(builder, TG_LT, slots, size), (tg_scalar){0});
+    tg_site_store_where(tg_sequence_at(line, &formula->rows, slots),
+                        &formula->results.items[0].place, tile.position, is_taken);
     tg_generate_end_loop(generator, tiles, NULL);
 }
 
@@ -184,9 +193,12 @@ static void sort_in_group(tg_generator *generator, tg_value *size) {
     tg_builder *builder = generator->builder;
     tg_size length = tg_generate_elements(generator, &formula->reduced);
     int64_t width = tg_spread_cover(length, tg_spread_points(generator->target));
-    tg_size steps = tg_size_mul(tg_size_ceil_div(length, tg_generate_constant(generator, width)), length);
-    tg_size affordable = tg_size_times(tg_generate_elements(generator, &formula->rows), COUNTS_PER_RESULT);
-    tg_site *line = tg_sequence_at(tg_site_begin(generator), &formula->batch,
+    tg_size steps =
+        tg_size_mul(tg_size_ceil_div(length, tg_generate_constant(generator, width)), length);
+    tg_size affordable =
+        tg_size_times(tg_generate_elements(generator, &formula->rows), COUNTS_PER_RESULT);
+    tg_site *line = tg_sequence_at(
+        tg_site_begin(generator), &formula->batch,
         tg_generate_grid_axis(generator, tg_generate_elements(generator, &formula->batch)));
 
     tg_value *counts = tg_generate_argument(generator, tg_size_less(steps, affordable));
@@ -209,7 +221,9 @@ void tg_generate_sort(tg_generator *generator) {
         sort_in_group(generator, size);
     } else {
         tg_op *batch = tg_sequence_begin_batch(generator, length);
-        sort_by_heap(tg_sequence_at(tg_site_begin(generator), &formula->batch, tg_tile_loop_index(batch)), size);
+        sort_by_heap(
+            tg_sequence_at(tg_site_begin(generator), &formula->batch, tg_tile_loop_index(batch)),
+            size);
         tg_generate_end_loop(generator, batch, NULL);
     }
     tg_tile_end(builder, if_any, NULL, 0);

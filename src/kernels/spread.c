@@ -65,8 +65,8 @@ tg_search tg_search_begin(const tg_site *outer, const tg_axes *axes, tg_value *f
     tg_generator *generator = outer->generator;
     int64_t length = tg_min(tg_spread_points(generator->target), SEARCHED_POINTS);
     tg_search search = {.site = tg_site_inside(outer, TG_SHAPE(length))};
-    search.tiles =
-        tg_generate_begin_loop(generator, first, tg_generate_extent(generator, axes), length, initial);
+    search.tiles = tg_generate_begin_loop(generator, first, tg_generate_extent(generator, axes),
+                                          length, initial);
     tg_site_span(search.site, axes, tg_tile_loop_index(search.tiles), 0, TG_EDGE_ZERO);
     return search;
 }

@@ -16,8 +16,8 @@ int64_t tg_spread_cover(tg_size extent, int64_t most);
 tg_shape tg_spread_tile(const tg_target *target, tg_size rows, tg_size columns,
                         int64_t most_columns);
 
-// Adds a grid axis over tiles of `axes`, and makes this program's run along `tile_axis` of the site.
-// Gives its start.
+// Adds a grid axis over tiles of `axes`, and makes this program's run along `tile_axis` of the
+// site. Gives its start.
 tg_value *tg_spread_over_grid(tg_site *site, const tg_axes *axes, int tile_axis);
 
 // A loop over the positions of some axes that passes over long stretches of no interest, by testing

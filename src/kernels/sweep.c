@@ -10,8 +10,10 @@ tg_sweep tg_sweep_plan(const tg_formula *formula) {
     return sweep;
 }
 
-tg_sweep_tile tg_sweep_spread(tg_generator *generator, const tg_sweep *sweep, int64_t most_columns) {
-    tg_shape shape = tg_spread_tile(generator->target, tg_generate_elements(generator, &sweep->middle),
+tg_sweep_tile tg_sweep_spread(tg_generator *generator, const tg_sweep *sweep,
+                              int64_t most_columns) {
+    tg_shape shape =
+        tg_spread_tile(generator->target, tg_generate_elements(generator, &sweep->middle),
                        tg_generate_elements(generator, &sweep->inner), most_columns);
     return (tg_sweep_tile){shape.extents[0], shape.extents[1], .row_edge = TG_EDGE_ZERO};
 }

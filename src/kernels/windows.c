@@ -53,7 +53,8 @@ typedef struct terms {
     int64_t strands;
 } terms;
 
-static tg_value *add_term(tg_site *site, const terms *taken, const tg_expression *reduction, tg_value *total) {
+static tg_value *add_term(tg_site *site, const terms *taken, const tg_expression *reduction,
+                          tg_value *total) {
     tg_builder *builder = site->generator->builder;
     const tg_expression *operand = reduction->operands[0];
     if (taken->strands > 1) {
@@ -89,7 +90,8 @@ static tg_value **accumulate_in_parts(const tg_site *site, const terms *taken, t
     int64_t length = RUN_LENGTH * taken->strands;
     tg_op *loop = begin_loop(generator, NULL, extent, length, totals);
     tg_value *lower = tg_tile_loop_index(loop);
-    tg_value *upper = tg_generate_min(generator, tg_generate_plus(generator, lower, length), extent);
+    tg_value *upper =
+        tg_generate_min(generator, tg_generate_plus(generator, lower, length), extent);
     tg_value **parts = accumulate(site, taken, lower, upper, identities(site));
     totals = carried(generator, loop);
     for (int i = 0; i < generator->formula->reductions.count; i++) {
@@ -121,12 +123,14 @@ static void reduce(tg_site *tile, bool is_long, int64_t strands) {
         begin_loop(generator, NULL, tg_generate_extent(generator, &outer), 1, identities(site));
     tg_site_fix(site, &outer, tg_tile_loop_index(loop));
     tg_value **totals = carried(generator, loop);
-    totals = is_long ? accumulate_in_parts(site, &taken, totals)
-                     : accumulate(site, &taken, NULL, tg_generate_extent(generator, &taken.run), totals);
+    totals =
+        is_long ? accumulate_in_parts(site, &taken, totals)
+                : accumulate(site, &taken, NULL, tg_generate_extent(generator, &taken.run), totals);
     totals = end_loop(generator, loop, totals);
     for (int i = 0; i < formula->reductions.count; i++) {
         const tg_expression *reduction = formula->reductions.items[i];
-        tile->values[reduction->id] = strands > 1 ? join_strands(tile, reduction->math, totals[i]) : totals[i];
+        tile->values[reduction->id] =
+            strands > 1 ? join_strands(tile, reduction->math, totals[i]) : totals[i];
     }
 }
 
@@ -145,7 +149,8 @@ static tg_sweep_tile fill_registers(tg_generator *generator, const tg_sweep *swe
                                     bool is_long) {
     tg_size height = tg_generate_elements(generator, &sweep->middle);
     tg_size width = tg_generate_elements(generator, &sweep->inner);
-    int64_t lanes = tg_generate_lanes(generator->target, generator->formula->reductions.items[0]->dtype);
+    int64_t lanes =
+        tg_generate_lanes(generator->target, generator->formula->reductions.items[0]->dtype);
     int64_t registers = generator->target->vector_registers - 2;
     int64_t rows =
         is_long || tg_generate_is_heavy(generator)

@@ -60,7 +60,8 @@ void tg_binding_seal(tg_binding *binding, const tg_call *call) {
     TG_FOR_EACH (buffer, &routine->weights) {
         if (binding->entries[*buffer]) {
             int input = routine->buffers[*buffer].number;
-            binding->held[binding->held_count++] = (tg_held_weight){input, call->inputs[input].data};
+            binding->held[binding->held_count++] =
+                (tg_held_weight){input, call->inputs[input].data};
         }
     }
 }

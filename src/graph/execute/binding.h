@@ -20,8 +20,8 @@ typedef struct tg_binding {
     atomic_int references;
     const tg_routine *routine;
     const tg_stream *stream; // That fills the kept buffers. No other may read them.
-    int64_t expiry;     // The call from which it is worth trying to keep more.
-    tg_entry **entries; // By buffer: a held weight, a kept buffer, or NULL.
+    int64_t expiry;          // The call from which it is worth trying to keep more.
+    tg_entry **entries;      // By buffer: a held weight, a kept buffer, or NULL.
 
     // The rest follows from the entries.
     void **memory;     // By buffer.

@@ -56,7 +56,8 @@ static void build_and_compile(void *context) {
 static void finish(void *context) {
     draft *work = context;
     const tg_recipe *recipe = work->workshop->recipe;
-    const tg_routine *routine = tg_routine_make(work->graph, &work->program, work->loaded, recipe->target.device);
+    const tg_routine *routine =
+        tg_routine_make(work->graph, &work->program, work->loaded, recipe->target.device);
     work->executable->routine = routine;
     work->executable->signature = tg_signature_make(work->graph);
     work->executable->keeper = tg_keeper_make(routine, recipe->cache_limit);
@@ -102,8 +103,10 @@ tg_status tg_executable_create_by(const tg_recipe *recipe, int count, void *cons
     if (count == 0) {
         return NULL;
     }
-    workshop shop = {
-        .recipe = recipe, .target = recipe->target, .count = count, .drafts = calloc((size_t)count, sizeof(draft))};
+    workshop shop = {.recipe = recipe,
+                     .target = recipe->target,
+                     .count = count,
+                     .drafts = calloc((size_t)count, sizeof(draft))};
     if (!shop.drafts) {
         return tg_status_out_of_memory();
     }

@@ -74,8 +74,9 @@ static void *const *gather_operands(const tg_task *task, const call_frame *frame
 static tg_status launch_all(const tg_plan *plan, int threads, const call_frame *frame) {
     TG_FOR_EACH (launch, &plan->launches) {
         const tg_task *task = launch->task;
-        tg_status status = tg_runtime_launch(task->kernel, gather_operands(task, frame), launch->arguments,
-                                             (int)tg_min(launch->threads, threads));
+        tg_status status =
+            tg_runtime_launch(task->kernel, gather_operands(task, frame), launch->arguments,
+                              (int)tg_min(launch->threads, threads));
         if (status) {
             return task->origin ? tg_status_annotate(status, "%s", task->origin) : status;
         }
@@ -106,7 +107,8 @@ static tg_status enqueue_all(const tg_plan *plan, const tg_call *call, const cal
         const tg_program_buffer *buffer = &plan->routine->buffers[upload->buffer];
         const void *source =
             buffer->kind == TG_BUFFER_INPUT ? call->inputs[buffer->number].data : buffer->data;
-        TG_TRY(tg_stream_upload(call->stream, frame->buffers[upload->buffer], source, upload->bytes));
+        TG_TRY(
+            tg_stream_upload(call->stream, frame->buffers[upload->buffer], source, upload->bytes));
     }
     TG_FOR_EACH (launch, &plan->launches) {
         const tg_task *task = launch->task;

@@ -86,7 +86,10 @@ static void gather_entries(refresher *work) {
 }
 
 static void allocate_reserved(refresher *work) {
-    bool has_all = work->routine->device ? tg_weight_cache_lease(work->reserved, work->reserved_count, work->refresh->call) : tg_weight_cache_allocate(work->reserved, work->reserved_count);
+    bool has_all =
+        work->routine->device
+            ? tg_weight_cache_lease(work->reserved, work->reserved_count, work->refresh->call)
+            : tg_weight_cache_allocate(work->reserved, work->reserved_count);
     if (has_all) {
         return;
     }

@@ -29,8 +29,8 @@ typedef struct tg_routine {
     const tg_program_buffer *buffers;
     TG_LIST(tg_task) tasks;
     int most_operands;
-    // The derived buffers that feed more than other derived buffers, in the order of their use. On a
-    // device, also the constants.
+    // The derived buffers that feed more than other derived buffers, in the order of their use. On
+    // a device, also the constants.
     TG_LIST(int) keepable;
     // The input buffers that derived buffers are made from.
     TG_LIST(int) weights;

@@ -201,7 +201,8 @@ tg_status handmade_call(tg_executable *executable, array *const *inputs, int cou
     CHECK(count <= MAX_INPUTS);
     tg_tensor tensors[MAX_INPUTS];
     for (int i = 0; i < count; i++) {
-        tensors[i] = (tg_tensor){.data = inputs[i]->elements, .rank = 1, .extents = {inputs[i]->length}};
+        tensors[i] =
+            (tg_tensor){.data = inputs[i]->elements, .rank = 1, .extents = {inputs[i]->length}};
     }
     call_state state = {.inputs = inputs};
     tg_call call = {.inputs = tensors,

@@ -16,7 +16,8 @@ mirror mirror_create(tg_stream *stream, fenced original) {
     int64_t before = original.data == original.pages ? 0 : GUARD_BYTES + original.bytes % 64;
     int64_t after = before ? 0 : GUARD_BYTES;
     void *allocation = NULL;
-    CHECK_OK(tg_device_allocate(tg_stream_device(stream), before + original.bytes + after, &allocation));
+    CHECK_OK(
+        tg_device_allocate(tg_stream_device(stream), before + original.bytes + after, &allocation));
     copy.allocation = allocation;
     copy.data = copy.allocation + before;
     copy.guard = before ? copy.data - GUARD_BYTES : copy.data + original.bytes;

@@ -44,7 +44,8 @@ static tg_target choose_device_target(const tg_device *device) {
     if (choice > 0) {
         target.vector_bytes = (int)tg_min(target.vector_bytes, 16);
         target.group.size = (int)tg_min(target.group.size, choice == 1 ? 256 : 64);
-        target.group.local_bytes = tg_min(target.group.local_bytes, choice == 1 ? 48 << 10 : 28 << 10);
+        target.group.local_bytes =
+            tg_min(target.group.local_bytes, choice == 1 ? 48 << 10 : 28 << 10);
         target.group.compute_units = choice == 1 ? 108 : 4;
         target.near_cache_bytes = target.core_cache_bytes = target.group.local_bytes;
     }
@@ -274,8 +275,9 @@ static tg_status allocate_output(void *context, int output, int rank, const int6
     memcpy(shape.extents, extents, (size_t)rank * sizeof *extents);
     CHECK(!c->expected || tg_shape_equal(&shape, &c->expected[output].shape));
     tg_dtype dtype = c->trial->graph->outputs.items[output]->dtype;
-    self->outputs[output] =
-        mirror_create(c->trial->state->stream, fenced_allocate(tg_shape_elements(&shape) * tg_dtype_bytes(dtype), FENCE_AFTER));
+    self->outputs[output] = mirror_create(
+        c->trial->state->stream,
+        fenced_allocate(tg_shape_elements(&shape) * tg_dtype_bytes(dtype), FENCE_AFTER));
     *out_data = self->outputs[output].data;
     return NULL;
 }
@@ -385,7 +387,8 @@ static void run_step_by_step(comparison *c, fence_side side) {
         for (int i = 0; i < step->argument_count; i++) {
             arguments[i] = sizes[tg_size_id(step->step.arguments[i])];
         }
-        CHECK_OK(launch(state->stream, step->kernel, operands, arguments, side == FENCE_AFTER ? 1 : 3));
+        CHECK_OK(
+            launch(state->stream, step->kernel, operands, arguments, side == FENCE_AFTER ? 1 : 3));
         c->trial->product_flops += sizes[tg_size_id(step->step.product_flops)];
     }
     for (int i = 0; i < state->program.buffers.count; i++) {
@@ -418,7 +421,8 @@ static void judge_output(const comparison *c, int output) {
     double tolerance = is_float ? tolerance_of(dtype, expected) : 0;
     for (int64_t i = 0; i < tg_shape_elements(&expected->shape); i++) {
         tg_scalar want = expected->elements[i];
-        tg_scalar got = tg_scalar_read(dtype, c->results[output].original.data + i * tg_dtype_bytes(dtype));
+        tg_scalar got =
+            tg_scalar_read(dtype, c->results[output].original.data + i * tg_dtype_bytes(dtype));
         bool agrees =
             got.integer == want.integer || (is_float && (fabs(got.real - want.real) <= tolerance ||
                                                          (isnan(got.real) && isnan(want.real))));

@@ -1,8 +1,8 @@
 // A differential trial: a graph is compiled, run on random inputs, and compared with the reference.
 //
 // Each trial picks its target at random among those that this machine can run, or runs on the
-// device that TEGULA_TEST_DEVICE names. Besides the executable, it runs the program's steps one by one with every buffer fenced, and wants the same
-// bits from both.
+// device that TEGULA_TEST_DEVICE names. Besides the executable, it runs the program's steps one by
+// one with every buffer fenced, and wants the same bits from both.
 #ifndef TG_TESTS_TRIAL_H
 #define TG_TESTS_TRIAL_H
 
