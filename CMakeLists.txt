@@ -63,11 +63,17 @@ target_link_libraries(tegula PRIVATE ${system_libraries})
 tegula_limit_exports(tegula)
 install(TARGETS tegula DESTINATION tegula)
 
+set(tensorflow_device_sources ${PROJECT_SOURCE_DIR}/src/tensorflow/device/library.c)
+list(REMOVE_ITEM tensorflow_sources ${tensorflow_device_sources})
 add_library(tegula_tensorflow_objects OBJECT ${tensorflow_sources})
-add_library(tegula_tensorflow MODULE $<TARGET_OBJECTS:tegula_tensorflow_objects>)
+add_library(tegula_tensorflow SHARED $<TARGET_OBJECTS:tegula_tensorflow_objects>)
 target_link_libraries(tegula_tensorflow PRIVATE tegula ${system_libraries})
 tegula_limit_exports(tegula_tensorflow)
-install(TARGETS tegula_tensorflow DESTINATION tegula)
+
+add_library(tegula_tensorflow_device MODULE ${tensorflow_device_sources})
+target_link_libraries(tegula_tensorflow_device PRIVATE tegula_tensorflow)
+tegula_limit_exports(tegula_tensorflow_device)
+install(TARGETS tegula_tensorflow tegula_tensorflow_device DESTINATION tegula)
 
 # JAX takes its handlers from Python, so the handler is part of the extension.
 add_library(tegula_xla_objects OBJECT ${xla_sources})

@@ -5,10 +5,13 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/settings.h"
 #include "runtime/runtime.h"
 #include "tensorflow/cluster_op.h"
+#include "tensorflow/device/kernels.h"
+#include "tensorflow/device/platform.h"
 #include "tensorflow/grappler.h"
 #include "tensorflow/rivals.h"
 #include "trace/counters.h"
@@ -79,23 +82,15 @@ static void optimize(void *state, const TF_Buffer *graph, const TF_GrapplerItem 
 
 // Failing here aborts the process, and so does naming a device type twice. To register nothing,
 // the plugin names a new type that no device has.
-static const char *choose_device_type(bool is_real, int number) {
+static void describe_optimizer(TP_OptimizerRegistrationParams *parameters, const char *type,
+                               bool is_wanted, atomic_int *calls) {
     static _Thread_local char unused_type[64];
-    if (is_real) {
-        return "CPU";
-    }
-    snprintf(unused_type, sizeof unused_type, "NONE_%p_%d", (void *)&registrations, number);
-    return unused_type;
-}
-
-void TF_InitGraph(TP_OptimizerRegistrationParams *parameters, TF_Status *status) {
-    (void)status;
-    TF_InitKernel();
-    int number = registrations++;
-    bool is_real = is_on && number == 0;
+    int number = (*calls)++;
+    bool is_real = is_wanted && number == 0;
+    snprintf(unused_type, sizeof unused_type, "NONE_%p_%d", (void *)calls, number);
 
     parameters->struct_size = TG_SIZE_THROUGH(TP_OptimizerRegistrationParams, optimizer);
-    parameters->device_type = choose_device_type(is_real, number);
+    parameters->device_type = is_real ? type : unused_type;
 
     TP_OptimizerConfigs *configs = parameters->optimizer_configs;
     configs->struct_size = TG_SIZE_THROUGH(TP_OptimizerConfigs, later_passes);
@@ -108,20 +103,37 @@ void TF_InitGraph(TP_OptimizerRegistrationParams *parameters, TF_Status *status)
     optimizer->destroy_func = free;
 }
 
-static void load_into_tensorflow(void) {
+void TF_InitGraph(TP_OptimizerRegistrationParams *parameters, TF_Status *status) {
+    (void)status;
+    TF_InitKernel();
+    describe_optimizer(parameters, "CPU", is_on, &registrations);
+}
+
+// Gives TensorFlow the library whose name is the plugin's own, with `ending` in place of ".so".
+static tg_status load_library(const char *ending) {
     Dl_info self;
-    if (!is_on || registrations > 0 || !dladdr(&registrations, &self)) {
-        return;
+    char *path = NULL;
+    if (!dladdr(&registrations, &self) ||
+        asprintf(&path, "%.*s%s", (int)(strlen(self.dli_fname) - strlen(".so")), self.dli_fname,
+                 ending) < 0) {
+        return tg_status_out_of_memory();
     }
     TF_Status *status = tg_tf.NewStatus();
-    TF_Library *library = tg_tf.LoadPluggableDeviceLibrary(self.dli_fname, status);
+    TF_Library *library = tg_tf.LoadPluggableDeviceLibrary(path, status);
     tg_status failure = tg_abi_get_status(status);
-    if (failure) {
-        stay_off(failure);
-    } else {
+    if (!failure) {
         tg_tf.DeletePluggableDeviceLibraryHandle(library); // The library stays.
     }
     tg_tf.DeleteStatus(status);
+    free(path);
+    return failure;
+}
+
+static void load_into_tensorflow(void) {
+    tg_status failure = is_on && registrations == 0 ? load_library(".so") : NULL;
+    if (failure) {
+        stay_off(failure);
+    }
 }
 
 tg_status tg_plugin_attach(bool *out_is_on) {
@@ -131,6 +143,52 @@ tg_status tg_plugin_attach(bool *out_is_on) {
     TF_InitKernel();
     pthread_once(&once, load_into_tensorflow);
     *out_is_on = is_on;
+    return NULL;
+}
+
+void tg_plugin_describe_device_optimizer(TP_OptimizerRegistrationParams *parameters) {
+    static atomic_int calls;
+    describe_optimizer(parameters, TG_DEVICE_TYPE, tg_platform_count() > 0, &calls);
+}
+
+bool tg_plugin_wants_devices(void) {
+    const tg_settings *settings = NULL;
+    tg_status_free(tg_settings_get(&settings));
+    return is_on && (settings->devices.is_gpu || settings->devices.count > 0);
+}
+
+// No driver is loaded into a TensorFlow that could not use it.
+static tg_status start_devices(bool is_too_late) {
+    TG_TRY(tg_device_abi_load());
+    if (is_too_late) {
+        return tg_status_make(TG_FAILED_PRECONDITION,
+                              "TensorFlow has already made its devices; import tegula.tensorflow "
+                              "before it runs any op, or start the program with `tegula run`");
+    }
+    TG_TRY(tg_platform_offer());
+    if (tg_platform_count() == 0) {
+        return NULL;
+    }
+    TG_TRY(tg_kernels_register());
+    return load_library("_device.so");
+}
+
+tg_status tg_plugin_attach_devices(bool is_too_late) {
+    static atomic_flag has_tried = ATOMIC_FLAG_INIT;
+    const tg_settings *settings = NULL;
+    TG_TRY(tg_settings_get(&settings));
+    tg_status cause = atomic_flag_test_and_set(&has_tried) ? NULL : start_devices(is_too_late);
+    if (!cause) {
+        return NULL;
+    }
+    tg_platform_withdraw();
+    if (settings->strict) {
+        return cause;
+    }
+    tg_log_write(TG_LOG_WARNING, "TEGULA_DEVICES is ignored, and Tegula runs on the CPU: %s",
+                 tg_status_message(cause));
+    tg_counter_add(TG_COUNTER_FALLBACKS, 1);
+    tg_status_free(cause);
     return NULL;
 }
 

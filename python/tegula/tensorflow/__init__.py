@@ -1,4 +1,4 @@
-"""Importing this module makes TensorFlow run its graphs through Tegula on the CPU."""
+"""Importing this module makes TensorFlow run its graphs through Tegula."""
 
 from tegula.tensorflow._controls import (
     clear_disabled_fusion_patterns,
@@ -10,6 +10,7 @@ from tegula.tensorflow._controls import (
     set_graph_optimizer_enabled,
     set_mixed_precision,
 )
+from tegula.tensorflow._devices import get_devices, set_allow_growth
 from tegula.tensorflow._switch import disable, enable
 
 __all__ = [
@@ -17,10 +18,12 @@ __all__ = [
     "disable",
     "disable_fusion_patterns",
     "enable",
+    "get_devices",
     "get_disabled_fusion_patterns",
     "get_mixed_precision",
     "is_graph_optimizer_enabled",
     "list_fusion_patterns",
+    "set_allow_growth",
     "set_graph_optimizer_enabled",
     "set_mixed_precision",
 ]

@@ -1,4 +1,4 @@
-"""The plugin's functions, as src/tensorflow/plugin.h and controls.h declare them."""
+"""The plugin's functions, as the headers in src/tensorflow declare them."""
 
 import ctypes
 from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_void_p
@@ -17,6 +17,11 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "tg_status_message": (c_char_p, c_void_p),
     "tg_status_free": (None, c_void_p),
     "tg_plugin_attach": (c_void_p, c_void_p),
+    "tg_plugin_wants_devices": (c_bool,),
+    "tg_plugin_attach_devices": (c_void_p, c_bool),
+    "tg_platform_count": (c_int,),
+    "tg_platform_is_in_use": (c_bool,),
+    "tg_runtime_leave_to_framework": (c_void_p, c_char_p),
     "tg_plugin_is_second_copy": (c_bool,),
     "tg_plugin_decline": (None, c_char_p),
     "tg_plugin_set_enabled": (None, c_bool),
@@ -36,9 +41,9 @@ for _name, (_result, *_parameters) in _SIGNATURES.items():
     getattr(plugin, _name).argtypes = _parameters
 
 
-def check(status: int | None) -> None:
-    """Consumes a status. These functions fail only for what the user gave them."""
+def check(status: int | None, error: type[Exception] = ValueError) -> None:
+    """Consumes a status. Most of these functions fail only for what the user gave them."""
     if status:
         message = plugin.tg_status_message(status).decode(errors="replace")
         plugin.tg_status_free(status)
-        raise ValueError(message)
+        raise error(message)

@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tegula.tensorflow import _devices
 from tegula.tensorflow._library import check, plugin
 
 try:
@@ -51,6 +52,7 @@ def _attach() -> bool:
         tf_optimizer.OptimizeGraph = _without_plugins(tf_optimizer.OptimizeGraph)
     if is_on:
         BaseSession.partial_run_setup = _without_clusters(BaseSession.partial_run_setup)
+        _devices.attach(context.context())
     return is_on.value
 
 

@@ -12,8 +12,8 @@ tg_status tg_device_abi_load(void) {
 
     if (missing) {
         return tg_status_make(TG_UNAVAILABLE,
-                              "TensorFlow %s lacks the function %s; install TensorFlow 2.19, or "
-                              "2.22 or later",
+                              "this TensorFlow %s lacks the function %s; install TensorFlow 2.22 or later, "
+"or 2.19 from the package tensorflow, not tensorflow-cpu",
                               tg_tf.Version(), missing);
     }
     return NULL;

@@ -1,8 +1,8 @@
 // Which kernels the device has, and which of their tensors live in host memory.
 //
 // The rule, for every kernel of ours and for clusters: an int32 tensor is in host memory, as
-// TensorFlow's own kernels have it, and so is an integer argument that holds a shape, an axis or a
-// count. If an op's own type, `T`, is int32, so are all its tensors. The rest is on the device.
+// TensorFlow's own kernels have it, and so is an input that holds a shape, an axis or a count.
+// If an op's own type is int32, so are all its tensors. The rest is on the device.
 #ifndef TG_TENSORFLOW_DEVICE_REGISTRY_H
 #define TG_TENSORFLOW_DEVICE_REGISTRY_H
 
@@ -25,10 +25,13 @@ typedef struct tg_registry tg_registry;
 tg_registry *tg_registry_create(tg_arena *arena);
 
 // Registers kernels of `op`, by the rule, unless this TensorFlow has no such op. `dtypes` has a bit
-// for each tg_dtype that the attribute `dtype` may have, or for want of one `T`. Other attributes
+// for each tg_dtype that its own type may be: `dtype`, or for want of one `T`. Other attributes
 // may have any tg_dtype. These kernels take the place of those that TensorFlow has for all devices.
 void tg_registry_add(tg_registry *registry, const char *op, uint32_t dtypes,
                      const tg_kernel_functions *functions);
+
+// Those of the op's own type for which the device has a kernel so far, of ours or of TensorFlow's.
+uint32_t tg_registry_list_dtypes(const tg_registry *registry, const char *op);
 
 // Whether the device has a kernel for the node, of ours or of TensorFlow's. Inside a run of the
 // node's arena.

@@ -16,7 +16,7 @@ using TF_Bool = their_bool;
 
 namespace ours {
 #include "tensorflow/abi.h"
-#include "tensorflow/device/abi.h"
+#include "tensorflow/device/platform_abi.h"
 #include "tensorflow/eager_abi.h"
 } // namespace ours
 
@@ -80,3 +80,56 @@ SAME_FIELD(TP_OptimizerRegistrationParams, optimizer);
 
 SAME_SIZE(TF_AllocatorAttributes);
 SAME_FIELD(TF_AllocatorAttributes, on_host);
+
+SAME_SIZE(SE_EventStatus);
+SAME_VALUE(ours::SE_EVENT_COMPLETE, SE_EVENT_COMPLETE);
+
+SAME_SIZE(SP_DeviceMemoryBase);
+SAME_FIELD(SP_DeviceMemoryBase, opaque);
+SAME_FIELD(SP_DeviceMemoryBase, size);
+
+SAME_SIZE(SP_Device);
+SAME_FIELD(SP_Device, ordinal);
+SAME_FIELD(SP_Device, device_handle);
+SAME_FIELD(SP_Device, hardware_name);
+SAME_FIELD(SP_Device, device_vendor);
+SAME_FIELD(SP_Device, pci_bus_id);
+
+SAME_FIELD(SP_DeviceFns, struct_size);
+
+SAME_SIZE(SP_TimerFns);
+SAME_FIELD(SP_TimerFns, nanoseconds);
+
+SAME_SIZE(SE_CreateDeviceParams);
+SAME_FIELD(SE_CreateDeviceParams, ordinal);
+SAME_FIELD(SE_CreateDeviceParams, device);
+
+SAME_SIZE(SE_CreateDeviceFnsParams);
+SAME_FIELD(SE_CreateDeviceFnsParams, device_fns);
+
+SAME_SIZE(SE_CreateStreamExecutorParams);
+SAME_FIELD(SE_CreateStreamExecutorParams, stream_executor);
+
+SAME_SIZE(SP_Platform);
+SAME_FIELD(SP_Platform, name);
+SAME_FIELD(SP_Platform, type);
+SAME_FIELD(SP_Platform, supports_unified_memory);
+SAME_FIELD(SP_Platform, use_bfc_allocator);
+SAME_FIELD(SP_Platform, force_memory_growth);
+
+SAME_SIZE(SE_PlatformRegistrationParams);
+SAME_FIELD(SE_PlatformRegistrationParams, platform);
+SAME_FIELD(SE_PlatformRegistrationParams, platform_fns);
+SAME_FIELD(SE_PlatformRegistrationParams, destroy_platform);
+SAME_FIELD(SE_PlatformRegistrationParams, destroy_platform_fns);
+
+#undef X
+#define SAME_FUNCTION(type, name, result, parameters)                                              \
+    SAME_FIELD(type, name);                                                                        \
+    static_assert(std::is_same_v<decltype(type::name), result(*) parameters>, #name);
+#define X(name, result, parameters) SAME_FUNCTION(SP_StreamExecutor, name, result, parameters)
+TG_EXECUTOR_FUNCTIONS(X)
+#undef X
+#define X(name, result, parameters) SAME_FUNCTION(SP_PlatformFns, name, result, parameters)
+TG_PLATFORM_FUNCTIONS(X)
+SAME_SIZE(SP_PlatformFns);

@@ -1,0 +1,80 @@
+"""Device mode: offers TensorFlow the devices that TEGULA_DEVICES names."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tegula.tensorflow._library import check, plugin
+
+_TYPE = "TEGULA"
+
+
+def get_devices() -> list[tf.config.PhysicalDevice]:
+    """Return the physical devices behind `/device:TEGULA:N`. In host mode there are none."""
+    return tf.config.list_physical_devices(_TYPE) if plugin.tg_platform_count() else []
+
+
+def set_allow_growth(enabled: bool = True) -> None:
+    """Let each device's memory grow as it is needed, where TensorFlow would take nearly all.
+
+    TF_FORCE_GPU_ALLOW_GROWTH overrides this. Raises RuntimeError once the devices are in use.
+    """
+    if not isinstance(enabled, bool):
+        raise TypeError(f"enabled must be True or False, not {enabled!r}")
+    for device in get_devices():
+        if bool(tf.config.experimental.get_memory_growth(device)) == enabled:
+            continue
+        if plugin.tg_platform_is_in_use():
+            raise RuntimeError(
+                "set_allow_growth must be called before TensorFlow initializes its devices, "
+                "which it does for the first op, tensor or session"
+            )
+        tf.config.experimental.set_memory_growth(device, enabled)
+
+
+def attach(context: Any) -> None:
+    """`context` is TensorFlow's eager context."""
+    if not plugin.tg_plugin_wants_devices():
+        return
+    for device in tf.config.get_visible_devices():
+        if device.device_type != "CPU":
+            check(plugin.tg_runtime_leave_to_framework(_driver_of(device).encode()))
+    check(plugin.tg_plugin_attach_devices(context._context_handle is not None), RuntimeError)
+    if plugin.tg_platform_count():
+        _list_devices_again(context)
+        _keep_xla_away(context)
+
+
+def _driver_of(device: tf.config.PhysicalDevice) -> str:
+    """Return the driver of Tegula's that would see a card which TensorFlow drives."""
+    if device.device_type == "GPU" and tf.test.is_built_with_cuda():
+        return "cuda"
+    return "musa" if device.device_type == "MUSA" else "opencl"
+
+
+def _list_devices_again(context: Any) -> None:
+    """TensorFlow then forgets what the program has chosen for the devices that it knew."""
+    hidden = set(context.list_physical_devices()) - set(context.get_visible_devices())
+    growth = dict(context._memory_growth_map)
+    context.reinitialize_physical_devices()
+    context._memory_growth_map.update(growth)
+    context.set_visible_devices([d for d in context.list_physical_devices() if d not in hidden])
+
+
+def _keep_xla_away(context: Any) -> None:
+    """XLA cannot compile for Tegula's devices, so `jit_compile=True` gives a plain function.
+
+    That serves Keras too, which turns XLA on wherever there is a device. A function that is made
+    in the scope of another device keeps XLA, as Keras' grouped convolutions need on a CPU.
+    """
+
+    def read(function: Any) -> bool | None:
+        uses_xla: bool | None = vars(function).get("_uses_xla")
+        return uses_xla
+
+    def write(function: Any, is_wanted: bool | None) -> None:
+        is_elsewhere = context.device_spec.device_type not in (None, _TYPE)
+        vars(function)["_uses_xla"] = is_wanted if is_elsewhere or not is_wanted else None
+
+    # As a property it also reaches the functions that have been made, but not yet traced.
+    type(tf.function(lambda: None))._jit_compile = property(read, write)
