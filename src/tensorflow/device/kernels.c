@@ -93,5 +93,5 @@ tg_status tg_kernels_register(void) {
     tg_arena arena = {0};
     tg_status status = tg_arena_run(&arena, add_kernels, &arena);
     tg_arena_release(&arena);
-    return status;
+    return status ? status : tg_registry_finish();
 }

@@ -35,17 +35,21 @@ static const char *const own_types[] = {"dtype", "T", "SrcT", "Tparams"};
 
 // The inputs whose elements decide a shape or a loop, by the names that all ops give them.
 static const char *const host_inputs[] = {
-    "axis",        "begin",        "block_shape",  "crops",        "delta",
-    "depth",       "dimension",    "dims",         "end",          "filter_sizes",
-    "input_sizes", "k",            "limit",        "multiples",    "num_lower",
-    "num_segments", "num_upper",   "output_shape", "paddings",     "perm",
-    "reduction_indices", "shape",  "shift",        "size",         "size_splits",
-    "start",       "strides",
+    "axis",         "begin",       "block_shape",
+    "crops",        "delta",       "depth",
+    "dimension",    "dims",        "end",
+    "filter_sizes", "input_sizes", "k",
+    "limit",        "multiples",   "num_lower",
+    "num_segments", "num_upper",   "output_shape",
+    "paddings",     "perm",        "reduction_indices",
+    "shape",        "shift",       "size",
+    "size_splits",  "start",       "strides",
 };
 
 struct tg_registry {
     tg_arena *arena;
-    tg_map ops; // From a name to the bytes of its OpDef.
+    tg_map ops;     // From a name to the bytes of its OpDef.
+    tg_map kernels; // TensorFlow's own.
 };
 
 typedef struct argument {
@@ -84,16 +88,34 @@ static tg_bytes move_to_arena(tg_arena *arena, TF_Buffer *buffer) {
 
 // Reading TensorFlow's kernels.
 
-static tg_bytes list_kernels(tg_arena *arena, const char *op) {
-    TF_Status *status = tg_tf.NewStatus();
-    TF_Buffer *kernels = tg_tf_device.GetRegisteredKernelsForOp(op, status);
-    tg_tf.DeleteStatus(status);
-    return move_to_arena(arena, kernels);
-}
-
 static bool is_for(tg_arena *arena, tg_bytes kernel, const char *device) {
     return tg_bytes_are(tg_wire_find(arena, kernel, KERNEL_DEVICE).bytes, device) &&
            tg_wire_find(arena, kernel, KERNEL_LABEL).bytes.size == 0;
+}
+
+typedef TG_LIST(tg_bytes) kernel_list;
+
+// From the name of each op that has any kernel, to a kernel_list of those that the device can run.
+// Asking for one op's takes TensorFlow as long as this.
+static tg_map index_kernels(tg_arena *arena) {
+    TF_Status *status = tg_tf.NewStatus();
+    TF_Buffer *buffer = tg_tf_device.GetAllRegisteredKernels(status);
+    tg_tf.DeleteStatus(status);
+    tg_bytes all = move_to_arena(arena, buffer);
+
+    tg_map index = {0};
+    for (tg_wire_field field; tg_wire_next(arena, &all, &field);) {
+        tg_bytes op = tg_wire_find(arena, field.bytes, KERNEL_OP).bytes;
+        kernel_list *kernels = tg_map_get(&index, op.data, op.size);
+        if (!kernels) {
+            kernels = TG_NEW(arena, kernel_list, 1);
+            tg_map_put(arena, &index, op.data, op.size, kernels);
+        }
+        if (is_for(arena, field.bytes, TG_DEVICE_TYPE) || is_for(arena, field.bytes, "DEFAULT")) {
+            TG_PUSH(arena, kernels, field.bytes);
+        }
+    }
+    return index;
 }
 
 // Of an AttrValue that holds one type or a list of them.
@@ -133,19 +155,30 @@ static bool fits(const tg_node_def *node, tg_bytes kernel) {
     return true;
 }
 
-static bool has_kernel(const tg_node_def *node, tg_bytes kernels) {
-    for (tg_wire_field field; tg_wire_next(node->arena, &kernels, &field);) {
-        if ((is_for(node->arena, field.bytes, TG_DEVICE_TYPE) ||
-             is_for(node->arena, field.bytes, "DEFAULT")) &&
-            fits(node, field.bytes)) {
+static bool has_kernel(const tg_node_def *node, const kernel_list *kernels) {
+    TG_FOR_EACH (kernel, kernels) {
+        if (fits(node, *kernel)) {
             return true;
         }
     }
     return false;
 }
 
+static tg_arena lasting_arena;
+static tg_map all_kernels;
+
+static void index_all_kernels(void *context) {
+    (void)context;
+    all_kernels = index_kernels(&lasting_arena);
+}
+
+tg_status tg_registry_finish(void) {
+    return tg_arena_run(&lasting_arena, index_all_kernels, NULL);
+}
+
 bool tg_registry_has_kernel(const tg_node_def *node) {
-    return has_kernel(node, list_kernels(node->arena, node->op));
+    const kernel_list *kernels = tg_map_get(&all_kernels, node->op, strlen(node->op));
+    return !kernels || has_kernel(node, kernels);
 }
 
 // Reading TensorFlow's ops.
@@ -153,6 +186,7 @@ bool tg_registry_has_kernel(const tg_node_def *node) {
 tg_registry *tg_registry_create(tg_arena *arena) {
     tg_registry *registry = TG_NEW(arena, tg_registry, 1);
     registry->arena = arena;
+    registry->kernels = index_kernels(arena);
     tg_bytes ops = move_to_arena(arena, tg_tf_device.GetAllOpList());
     for (tg_wire_field field; tg_wire_next(arena, &ops, &field);) {
         tg_bytes name = tg_wire_find(arena, field.bytes, OP_NAME).bytes;
@@ -173,7 +207,8 @@ static int find_name(const char *const *names, int count, tg_bytes name) {
 
 static argument read_argument(tg_arena *arena, signature *op, tg_wire_field field) {
     tg_bytes attribute = tg_wire_find(arena, field.bytes, ARGUMENT_TYPE_ATTRIBUTE).bytes;
-    if (attribute.size > 0 && find_name(op->attributes.items, op->attributes.count, attribute) < 0) {
+    if (attribute.size > 0 &&
+        find_name(op->attributes.items, op->attributes.count, attribute) < 0) {
         TG_PUSH(arena, &op->attributes, tg_bytes_to_string(arena, attribute));
     }
     return (argument){
@@ -268,7 +303,10 @@ void tg_registry_add(tg_registry *registry, const char *op, uint32_t dtypes,
 uint32_t tg_registry_list_dtypes(const tg_registry *registry, const char *op) {
     tg_arena *arena = registry->arena;
     signature found;
-    tg_bytes kernels = find_signature(registry, op, &found) ? list_kernels(arena, op) : (tg_bytes){0};
+    const kernel_list *kernels = tg_map_get(&registry->kernels, op, strlen(op));
+    if (!kernels || !find_signature(registry, op, &found)) {
+        return 0;
+    }
     uint32_t dtypes = 0;
     for (int dtype = 0; dtype < TG_DTYPE_COUNT; dtype++) {
         tg_text encoded = tg_node_def_start(arena, op, op, "");

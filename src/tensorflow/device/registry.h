@@ -30,11 +30,14 @@ tg_registry *tg_registry_create(tg_arena *arena);
 void tg_registry_add(tg_registry *registry, const char *op, uint32_t dtypes,
                      const tg_kernel_functions *functions);
 
-// Those of the op's own type for which the device has a kernel so far, of ours or of TensorFlow's.
+// Those of the op's own type for which TensorFlow has a kernel for all devices.
 uint32_t tg_registry_list_dtypes(const tg_registry *registry, const char *op);
 
-// Whether the device has a kernel for the node, of ours or of TensorFlow's. Inside a run of the
-// node's arena.
+// Once the last kernel is registered.
+TG_MUST_USE tg_status tg_registry_finish(void);
+
+// Whether the device has a kernel for the node, of ours or of TensorFlow's. Also true of an op that
+// then had no kernel anywhere, such as a function. Inside a run of the node's arena.
 bool tg_registry_has_kernel(const tg_node_def *node);
 
 #endif
