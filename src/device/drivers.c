@@ -13,6 +13,7 @@
 #include "base/settings.h"
 #include "device/cpu/driver.h"
 #include "device/cpu/folder.h"
+#include "device/cuda/driver.h"
 
 // `get` must load no library: that is for `count_devices`.
 static const struct {
@@ -20,6 +21,8 @@ static const struct {
     bool is_native; // Otherwise it serves many vendors, and yields to the drivers on the path.
 } built_in[] = {
     {tg_cpu_driver, true},
+    {tg_cuda_driver, true},
+    {tg_musa_driver, true},
 };
 
 static const tg_driver_host host = {TG_DRIVER_VERSION, tg_status_make};

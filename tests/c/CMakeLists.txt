@@ -12,6 +12,13 @@ target_link_libraries(test_support PUBLIC tegula_archive)
 target_compile_definitions(test_support PUBLIC
     TEST_SOURCE_DIR="${CMAKE_CURRENT_SOURCE_DIR}" TEST_BUILD_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 
+set(stand_in_sources ${PROJECT_SOURCE_DIR}/tests/stand_in)
+file(GLOB stand_in_files CONFIGURE_DEPENDS ${stand_in_sources}/*.[ch] ${stand_in_sources}/build)
+add_custom_command(OUTPUT stand_in/old_musa/bin/mcc DEPENDS ${stand_in_files}
+    COMMAND ${CMAKE_COMMAND} -E env CC=${CMAKE_C_COMPILER} ${stand_in_sources}/build stand_in)
+add_custom_target(stand_in_sdks DEPENDS stand_in/old_musa/bin/mcc)
+add_dependencies(test_support stand_in_sdks)
+
 add_custom_target(c_tests)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
 foreach(source IN LISTS test_sources)
@@ -23,6 +30,11 @@ foreach(source IN LISTS test_sources)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 1800)
 endforeach()
+
+find_path(CUDA_HEADERS nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+if(CUDA_HEADERS)
+    target_include_directories(device_cuda_abi_test SYSTEM PRIVATE ${CUDA_HEADERS})
+endif()
 
 # The target `ops_page` writes the tables of docs/ops.md.
 set(ops_page ${PROJECT_SOURCE_DIR}/docs/ops.md)

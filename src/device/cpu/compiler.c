@@ -1,30 +1,21 @@
-// Spawns compilers and watches them.
-//
-// The host process may ignore SIGCHLD or reap every child itself, and then an exit status never
-// arrives. So processes are polled, and a compilation is judged by the file that it leaves.
 #include "device/cpu/compiler.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "device/cpu/target.h"
+#include "device/process.h"
 #include "trace/counters.h"
 
 enum {
-    MAX_ARGUMENTS = 40,
-    MAX_QUOTED_BYTES = 1500,
-    POLL_INTERVAL = TG_MILLISECOND,
+    MAX_ARGUMENTS = 40
 };
 
 static const char *const usual_programs[] = {"cc", "gcc", "clang"};
@@ -76,38 +67,9 @@ static int append(const char **arguments, int count, const char *const *more) {
     return count;
 }
 
-// The process leads a group of its own, so that its children can be killed with it, and has none
-// of the host's signal settings. Gives 0 or an error number.
-static int spawn(const char *const *arguments, int log, pid_t *out_process) {
-    sigset_t none;
-    sigset_t all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
-                                              POSIX_SPAWN_SETSIGDEF);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-
-    int error = ENOMEM;
-    if (posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO) == 0 &&
-        posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO) == 0 &&
-        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0) {
-        error = posix_spawnp(out_process, arguments[0], &actions, &attributes,
-                             (char *const *)arguments, environ);
-    }
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    return error;
-}
-
 typedef struct process {
     tg_compilation *compilation;
-    pid_t id;
-    int64_t deadline;
+    tg_process child;
 } process;
 
 // TG_NOT_FOUND means that there is no such program.
@@ -137,8 +99,8 @@ static tg_status start(const tg_compiler *compiler, tg_compilation *compilation,
     count = append(arguments, count, tg_cpu_isa_flags(compiler->isa));
     append(arguments, count, (const char *[]){paths.source, "-o", paths.object, "-lm", NULL});
 
-    *out_process = (process){compilation, .deadline = tg_clock_now() + compiler->time_limit};
-    int error = spawn(arguments, log, &out_process->id);
+    out_process->compilation = compilation;
+    int error = tg_process_start(arguments, log, compiler->time_limit, &out_process->child);
     close(log);
     if (error) {
         return tg_status_make(error == ENOENT ? TG_NOT_FOUND : TG_UNAVAILABLE,
@@ -158,19 +120,17 @@ static bool is_whole_object(int folder, const char *name) {
            header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize <= (uint64_t)info.st_size;
 }
 
-static tg_status judge(const tg_compiler *compiler, tg_compilation *compilation, int outcome) {
+static tg_status judge(const tg_compiler *compiler, tg_compilation *compilation, bool has_failed) {
     int folder = compiler->folder->descriptor;
-    compilation->is_done = outcome == 0 && is_whole_object(folder, compilation->name);
+    compilation->is_done = !has_failed && is_whole_object(folder, compilation->name);
     if (compilation->is_done) {
         return NULL;
     }
     files paths;
     name_files(compiler, compilation, &paths);
-    char said[MAX_QUOTED_BYTES + 1];
-    int64_t length = tg_file_read_start(folder, paths.log + paths.offset, said, MAX_QUOTED_BYTES);
-    said[length > 0 && said[length - 1] == '\n' ? length - 1 : length] = '\0';
+    tg_quotation said = tg_process_quote(folder, paths.log + paths.offset);
     return tg_status_make(TG_UNAVAILABLE, "the C compiler \"%s\" failed (%s)", compiler->program,
-                          said[0] ? said : "with no message");
+                          said.text);
 }
 
 // A compiler that hangs would cost its whole time limit again for every graph.
@@ -178,18 +138,15 @@ static atomic_bool has_timed_out;
 
 // Gives whether the process has ended, and then how it went.
 static bool has_ended(const tg_compiler *compiler, const process *running, tg_status *out_status) {
-    int outcome = 0;
-    if (waitpid(running->id, &outcome, WNOHANG) != 0) {
-        *out_status = judge(compiler, running->compilation, outcome);
-        return true;
-    }
-    if (tg_clock_now() < running->deadline) {
+    tg_process_state state = tg_process_poll(&running->child);
+    if (state == TG_PROCESS_RUNNING) {
         return false;
     }
-    has_timed_out = true;
-    kill(-running->id, SIGKILL);
-    while (waitpid(running->id, NULL, 0) < 0 && errno == EINTR) {
+    if (state != TG_PROCESS_TIMED_OUT) {
+        *out_status = judge(compiler, running->compilation, state == TG_PROCESS_FAILED);
+        return true;
     }
+    has_timed_out = true;
     *out_status = tg_status_make(TG_RESOURCE_EXHAUSTED,
                                  "the C compiler \"%s\" did not finish within %g seconds; set "
                                  "TEGULA_CC to another",
@@ -212,7 +169,7 @@ static tg_status run_program(const tg_compiler *compiler, tg_compilation *compil
         if (running_count == 0) {
             return status;
         }
-        tg_clock_sleep(POLL_INTERVAL);
+        tg_clock_sleep(TG_PROCESS_POLL_INTERVAL);
         for (int i = running_count - 1; i >= 0; i--) {
             tg_status ending = NULL;
             if (has_ended(compiler, &running[i], &ending)) {

@@ -4,13 +4,17 @@ Each function skips the test where the machine lacks what the device needs.
 """
 
 import ctypes.util
+import functools
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+STAND_IN = Path(__file__).parents[2] / "stand_in"
 
 
 def require(is_present, what):
@@ -43,3 +47,18 @@ def oclgrind(log):
         "OCLGRIND_LOG": str(log),
         "OCLGRIND_MAX_ERRORS": "10",
     }
+
+
+@functools.cache
+def build_stand_in():
+    folder = Path(os.environ["TEGULA_CACHE_DIR"]).with_name("stand_in")
+    subprocess.run([STAND_IN / "build", folder], check=True)
+    return folder
+
+
+def stand_in(sdk):
+    """The SDK "cuda" as cuda:0, or "musa" or "old_musa" as musa:0. tests/stand_in/README.md lists
+    more variables."""
+    require(shutil.which("c++"), "a C++ compiler")
+    driver = "musa" if "musa" in sdk else "cuda"
+    return {f"{driver.upper()}_HOME": str(build_stand_in() / sdk), "TEGULA_DEVICES": f"{driver}:0"}

@@ -1,0 +1,71 @@
+#include "device/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+// The process leads a group of its own, so that its children can be killed with it, and has none
+// of the host's signal settings.
+int tg_process_start(const char *const *arguments, int log, int64_t time_limit,
+                     tg_process *out_process) {
+    out_process->deadline = tg_clock_now() + time_limit;
+    sigset_t none;
+    sigset_t all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+                                              POSIX_SPAWN_SETSIGDEF);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+
+    int error = ENOMEM;
+    if (posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO) == 0 &&
+        posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO) == 0 &&
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0) {
+        error = posix_spawnp(&out_process->id, arguments[0], &actions, &attributes,
+                             (char *const *)arguments, environ);
+    }
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return error;
+}
+
+tg_process_state tg_process_poll(const tg_process *process) {
+    int outcome = 0;
+    if (waitpid(process->id, &outcome, WNOHANG) != 0) {
+        return outcome == 0 ? TG_PROCESS_ENDED : TG_PROCESS_FAILED;
+    }
+    if (tg_clock_now() < process->deadline) {
+        return TG_PROCESS_RUNNING;
+    }
+    kill(-process->id, SIGKILL);
+    while (waitpid(process->id, NULL, 0) < 0 && errno == EINTR) {
+    }
+    return TG_PROCESS_TIMED_OUT;
+}
+
+tg_process_state tg_process_wait(const tg_process *process) {
+    tg_process_state state = TG_PROCESS_RUNNING;
+    while (state == TG_PROCESS_RUNNING) {
+        tg_clock_sleep(TG_PROCESS_POLL_INTERVAL);
+        state = tg_process_poll(process);
+    }
+    return state;
+}
+
+tg_quotation tg_process_quote(int folder, const char *log_name) {
+    tg_quotation said;
+    int64_t length = tg_file_read_start(folder, log_name, said.text, sizeof said.text - 1);
+    length -= length > 0 && said.text[length - 1] == '\n';
+    said.text[length] = '\0';
+    return length > 0 ? said : (tg_quotation){"with no message"};
+}

@@ -1,0 +1,44 @@
+// Runs a compiler's process, with no shell and within a time limit.
+//
+// The host may ignore SIGCHLD or reap every child itself, and then an exit status never arrives.
+// So processes are polled, and a caller judges one that seems to have succeeded by what it leaves.
+#ifndef TG_DEVICE_PROCESS_H
+#define TG_DEVICE_PROCESS_H
+
+#include <sys/types.h>
+
+#include "base/clock.h"
+
+enum {
+    TG_PROCESS_POLL_INTERVAL = TG_MILLISECOND
+};
+
+typedef struct tg_process {
+    pid_t id;
+    int64_t deadline;
+} tg_process;
+
+typedef enum tg_process_state {
+    TG_PROCESS_RUNNING,
+    TG_PROCESS_ENDED, // With no sign of failure.
+    TG_PROCESS_FAILED,
+    TG_PROCESS_TIMED_OUT, // It has been killed, with its children.
+} tg_process_state;
+
+// `arguments` starts with a name or path and ends with NULL. All output goes to the file `log`.
+// Gives 0 or an error number.
+int tg_process_start(const char *const *arguments, int log, int64_t time_limit,
+                     tg_process *out_process);
+
+// Call these only until the process is no longer running.
+tg_process_state tg_process_poll(const tg_process *process);
+tg_process_state tg_process_wait(const tg_process *process);
+
+// The start of a log, for a message.
+typedef struct tg_quotation {
+    char text[1501];
+} tg_quotation;
+
+tg_quotation tg_process_quote(int folder, const char *log_name);
+
+#endif
