@@ -14,6 +14,7 @@
 #include "device/cpu/driver.h"
 #include "device/cpu/folder.h"
 #include "device/cuda/driver.h"
+#include "device/opencl/driver.h"
 
 // `get` must load no library: that is for `count_devices`.
 static const struct {
@@ -23,6 +24,7 @@ static const struct {
     {tg_cpu_driver, true},
     {tg_cuda_driver, true},
     {tg_musa_driver, true},
+    {tg_opencl_driver, false},
 };
 
 static const tg_driver_host host = {TG_DRIVER_VERSION, tg_status_make};

@@ -82,28 +82,35 @@ static tg_digest checksum(tg_digest key, const char *bytes, int64_t count) {
     return key;
 }
 
-static bool is_sound(tg_cache cache, tg_digest key) {
+static tg_binary read_entry(tg_cache cache, tg_digest key, const char *name) {
     struct stat info;
-    char *bytes = read_file(cache.folder, tg_cache_name_of(key).text, &info);
-    bool sound = bytes && tg_folder_trusts(&info) && info.st_size > (int64_t)sizeof(tg_digest);
-    if (sound) {
+    char *bytes = cache.folder < 0 ? NULL : read_file(cache.folder, name, &info);
+    if (bytes && tg_folder_trusts(&info) && info.st_size > (int64_t)sizeof(tg_digest)) {
         int64_t count = info.st_size - (int64_t)sizeof(tg_digest);
         tg_digest expected = checksum(key, bytes, count);
-        sound = memcmp(bytes + count, &expected, sizeof expected) == 0;
+        if (memcmp(bytes + count, &expected, sizeof expected) == 0) {
+            // Eviction goes by this time.
+            utimensat(cache.folder, name, NULL, 0);
+            return (tg_binary){bytes, count};
+        }
     }
     free(bytes);
-    return sound;
+    return (tg_binary){0};
 }
 
 tg_cpu_entry tg_cache_load(tg_cache cache, tg_digest key) {
+    tg_cache_name name = tg_cache_name_of(key);
+    tg_binary object = read_entry(cache, key, name.text);
     tg_cpu_entry entry = NULL;
-    if (cache.folder >= 0 && is_sound(cache, key)) {
-        tg_cache_name name = tg_cache_name_of(key);
+    if (object.bytes) {
+        free(object.bytes);
         pass_over(tg_folder_load(cache.folder, name.text, &entry));
-        // Eviction goes by this time.
-        utimensat(cache.folder, name.text, NULL, 0);
     }
     return entry;
+}
+
+tg_binary tg_cache_read(tg_cache cache, tg_digest key) {
+    return read_entry(cache, key, name_with(key, ".tegula.bin").text);
 }
 
 // Readers see the old file or the new one. A crash may leave a torn one, which its checksum shows.
@@ -120,21 +127,40 @@ static void publish(tg_cache cache, tg_digest key, const char *name, const char 
     }
 }
 
+// Frees `bytes`, which have room for the checksum.
+static void publish_entry(tg_cache cache, tg_digest key, const char *name, char *bytes,
+                          int64_t count) {
+    tg_digest sum = checksum(key, bytes, count);
+    memcpy(bytes + count, &sum, sizeof sum);
+    publish(cache, key, name, bytes, count + (int64_t)sizeof sum);
+    free(bytes);
+}
+
 void tg_cache_store(tg_cache cache, tg_digest key, int folder) {
     tg_cache_name name = tg_cache_name_of(key);
     struct stat info;
     char *bytes = cache.folder < 0 ? NULL : read_file(folder, name.text, &info);
     if (bytes) {
-        tg_digest sum = checksum(key, bytes, info.st_size);
-        memcpy(bytes + info.st_size, &sum, sizeof sum);
-        publish(cache, key, name.text, bytes, info.st_size + (int64_t)sizeof sum);
-        free(bytes);
+        publish_entry(cache, key, name.text, bytes, info.st_size);
     }
 }
 
-void tg_cache_store_source(tg_cache cache, tg_digest key, const char *source) {
+void tg_cache_write(tg_cache cache, tg_digest key, tg_binary binary) {
+    char *bytes = cache.folder < 0 ? NULL : malloc((size_t)binary.count + sizeof(tg_digest));
+    if (bytes) {
+        memcpy(bytes, binary.bytes, (size_t)binary.count);
+        publish_entry(cache, key, name_with(key, ".tegula.bin").text, bytes, binary.count);
+    }
+}
+
+void tg_cache_log_source(tg_cache cache, tg_digest key, const char *name, const char *source) {
+    if (!tg_log_enabled(TG_LOG_DEBUG)) {
+        return;
+    }
+    tg_cache_name file = name_with(key, ".tegula.c");
+    tg_log_write(TG_LOG_DEBUG, "kernel %s is %s", name, file.text);
     if (cache.folder >= 0) {
-        publish(cache, key, name_with(key, ".tegula.c").text, source, (int64_t)strlen(source));
+        publish(cache, key, file.text, source, (int64_t)strlen(source));
     }
 }
 

@@ -1,6 +1,6 @@
 // Compiled kernels on disk, shared by any number of processes.
 //
-// An entry is a shared object with a checksum after it, named by the digest of its source and
+// An entry is a shared object or a device's binary, with a checksum after it, named by the digest of its source and
 // flags. The cache only saves time, so it never fails: what cannot be read is a miss, and what
 // cannot be written is dropped.
 #ifndef TG_RUNTIME_CACHE_H
@@ -33,8 +33,17 @@ tg_cpu_entry tg_cache_load(tg_cache cache, tg_digest key);
 // Makes an entry of the shared object that has the key's name in `folder`.
 void tg_cache_store(tg_cache cache, tg_digest key, int folder);
 
-// Puts the source beside its entry, for people to read.
-void tg_cache_store_source(tg_cache cache, tg_digest key, const char *source);
+typedef struct tg_binary {
+    void *bytes; // On the heap.
+    int64_t count;
+} tg_binary;
+
+// These keep what a driver compiled. `bytes` is NULL on a miss.
+tg_binary tg_cache_read(tg_cache cache, tg_digest key);
+void tg_cache_write(tg_cache cache, tg_digest key, tg_binary binary);
+
+// With TEGULA_LOG=debug, puts the source beside its entry for people to read, and says where.
+void tg_cache_log_source(tg_cache cache, tg_digest key, const char *name, const char *source);
 
 // If the entries take more than `max_bytes`, removes those that have gone unused the longest.
 void tg_cache_trim(tg_cache cache, int64_t max_bytes);

@@ -36,12 +36,9 @@ typedef struct batch {
 static void look_up(batch *work, tg_code_request *request) {
     tg_digest key = tg_compiler_digest(work->target->isa, request->source);
     tg_cache_name name = tg_cache_name_of(key);
-    if (tg_log_enabled(TG_LOG_DEBUG)) {
-        tg_log_write(TG_LOG_DEBUG, "kernel %s is %s", request->name, name.text);
-        tg_cache_store_source(work->cache, key, request->source);
-    }
-    request->entry = tg_cache_load(work->cache, key);
-    if (request->entry) {
+    tg_cache_log_source(work->cache, key, request->name, request->source);
+    request->code.entry = tg_cache_load(work->cache, key);
+    if (request->code.entry) {
         tg_counter_add(TG_COUNTER_CACHE_HITS, 1);
     } else {
         work->misses[work->miss_count++] =
@@ -90,11 +87,11 @@ static tg_status create_work_folder(const batch *work, tg_temporary_folder *out_
 // The cache comes first, because it is often the temporary folder that forbids running code.
 static tg_status load_compiled(const batch *work, const miss *missed, int folder) {
     tg_cache_store(work->cache, missed->key, folder);
-    missed->request->entry = tg_cache_load(work->cache, missed->key);
-    if (missed->request->entry) {
+    missed->request->code.entry = tg_cache_load(work->cache, missed->key);
+    if (missed->request->code.entry) {
         return NULL;
     }
-    return tg_status_annotate(tg_folder_load(folder, missed->name.text, &missed->request->entry),
+    return tg_status_annotate(tg_folder_load(folder, missed->name.text, &missed->request->code.entry),
                               "cannot load compiled code; set TEGULA_CACHE_DIR to a private "
                               "folder that may hold programs");
 }
@@ -132,7 +129,11 @@ static tg_status obtain(batch *work, tg_code_request *requests, int count) {
     for (int i = 0; i < count; i++) {
         look_up(work, &requests[i]);
     }
-    return work->miss_count > 0 ? compile_misses(work) : NULL;
+    tg_status status = work->miss_count > 0 ? compile_misses(work) : NULL;
+    for (int i = 0; i < count; i++) {
+        requests[i].is_done = requests[i].code.entry;
+    }
+    return status;
 }
 
 tg_status tg_code_obtain(const tg_target *target, tg_code_request *requests, int count) {

@@ -7,6 +7,7 @@
 #include "device/cpu/pool.h"
 #include "device/cpu/target.h"
 #include "emit/cpu.h"
+#include "emit/gpu.h"
 #include "runtime/code.h"
 #include "runtime/loaded.h"
 #include "tile/passes.h"
@@ -18,9 +19,12 @@ static struct {
 } table;
 
 // One load compiles at a time, since it takes every core. The next finds its results in the table.
+// This is the host's lock for that, and each device has its own.
 static tg_lock loading;
 
-// The pool's threads fill this on behalf of whoever holds `loading`, which keeps forks away.
+static tg_lock translating;
+
+// The pool's threads fill this on behalf of whoever holds `translating`, which keeps forks away.
 static struct {
     pthread_mutex_t mutex;
     tg_arena arena;
@@ -38,9 +42,22 @@ static void find_or_add(void *context) {
     int64_t key[] = {
         (int64_t)wanted->digest.low,
         (int64_t)wanted->digest.high,
+        (intptr_t)target->device,
+        target->group.dialect,
+        target->group.size,
+        target->group.multiple,
+        target->group.item_registers,
+        target->group.compute_units,
+        target->group.local_bytes,
+        target->group.parameter_bytes,
+        target->group.has_f64,
+        target->group.has_wide_atomics,
+        target->group.matrix_dtypes,
+        target->group.allows_tf32,
         target->isa,
         target->vector_bytes,
         target->vector_registers,
+        target->converts_f16,
         target->near_cache_bytes,
         target->core_cache_bytes,
         target->threads,
@@ -49,6 +66,7 @@ static void find_or_add(void *context) {
     if (!wanted->found) {
         wanted->found = TG_NEW(&table.arena, tg_loaded_kernel, 1);
         wanted->found->digest = wanted->digest;
+        wanted->found->device = target->device;
         tg_map_put(&table.arena, &table.kernels, key, sizeof key, wanted->found);
     }
 }
@@ -60,7 +78,8 @@ typedef struct translation {
     tg_loaded_kernel *loaded;
     tg_arena arena;
     const tg_kernel *lowered; // These two live in the arena.
-    tg_cpu_source emitted;
+    tg_op_list sites;
+    tg_launch_facts facts; // But for its lists.
     char *source; // On the heap.
     tg_status status;
 } translation;
@@ -83,18 +102,38 @@ static tg_report_site keep_site(const tg_op *op) {
 
 static void keep_facts(void *context) {
     const translation *done = context;
-    tg_launch_facts facts = {
-        .cycles = tg_tile_work(done->lowered) * sizeof(float) / done->target->vector_bytes,
-        .workspace_bytes = done->emitted.workspace_bytes,
-    };
+    tg_launch_facts facts = done->facts;
     TG_FOR_EACH (axis, &done->lowered->grid) {
         TG_PUSH(&kept.arena, &facts.grid, *axis);
     }
-    TG_FOR_EACH (op, &done->emitted.sites) {
+    TG_FOR_EACH (op, &done->sites) {
         TG_PUSH(&kept.arena, &facts.sites, keep_site(*op));
     }
     done->loaded->facts = facts;
     done->loaded->has_facts = true;
+}
+
+static const char *emit_for_host(translation *work) {
+    tg_cpu_source emitted = tg_emit_cpu(&work->arena, work->lowered, work->target);
+    work->sites = (tg_op_list){.items = emitted.sites.items, .count = emitted.sites.count};
+    work->facts = (tg_launch_facts){
+        .cycles = tg_tile_work(work->lowered) * sizeof(float) / work->target->vector_bytes,
+        .workspace_bytes = emitted.workspace_bytes,
+    };
+    return emitted.text;
+}
+
+static const char *emit_for_groups(translation *work) {
+    tg_gpu_source emitted = tg_emit_gpu(&work->arena, work->lowered, work->target);
+    work->sites = (tg_op_list){.items = emitted.sites.items, .count = emitted.sites.count};
+    work->facts = (tg_launch_facts){
+        .workspace_bytes = emitted.spill_bytes,
+        .buffer_count = work->lowered->buffers.count,
+        .argument_count = work->lowered->argument_count,
+        .group_size = emitted.group_size,
+        .has_arguments_in_memory = emitted.has_arguments_in_memory,
+    };
+    return emitted.text;
 }
 
 static void translate(void *context) {
@@ -103,7 +142,7 @@ static void translate(void *context) {
         tg_tile_verify(&work->arena, work->kernel);
     }
     work->lowered = tg_tile_lower(&work->arena, work->kernel, work->target, TG_VERIFY_PASSES);
-    work->emitted = tg_emit_cpu(&work->arena, work->lowered, work->target);
+    const char *source = work->target->device ? emit_for_groups(work) : emit_for_host(work);
     // A load that failed to compile has left them already.
     if (!work->loaded->has_facts) {
         pthread_mutex_lock(&kept.mutex);
@@ -111,7 +150,7 @@ static void translate(void *context) {
         pthread_mutex_unlock(&kept.mutex);
         tg_arena_check(&work->arena, status);
     }
-    work->source = strdup(work->emitted.text);
+    work->source = strdup(source);
     if (!work->source) {
         tg_arena_check(&work->arena, tg_status_out_of_memory());
     }
@@ -128,22 +167,40 @@ static void translate_range(void *translations, int64_t begin, int64_t end) {
 
 static tg_status build(const tg_target *target, translation *translations,
                        tg_code_request *requests, int count) {
+    tg_lock_acquire(&translating);
     tg_pool_run(count, target->threads, translate_range, translations);
+    tg_lock_release(&translating);
     tg_status status = NULL;
     for (int i = 0; i < count; i++) {
         status = tg_status_first(status, translations[i].status);
-        requests[i] = (tg_code_request){translations[i].kernel->name, translations[i].source, NULL};
+        requests[i] = (tg_code_request){.name = translations[i].kernel->name, .source = translations[i].source};
     }
     if (!status && count > 0) {
-        status = tg_code_obtain(target, requests, count);
+        status = target->device ? tg_code_obtain_binaries(target, requests, count) : tg_code_obtain(target, requests, count);
     }
     for (int i = 0; i < count; i++) {
         translations[i].loaded->is_loading = false;
-        translations[i].loaded->code.entry = requests[i].entry;
-        translations[i].loaded->is_loaded = requests[i].entry;
+        translations[i].loaded->code = requests[i].code;
+        translations[i].loaded->is_loaded = requests[i].is_done;
         free(translations[i].source);
     }
     return status;
+}
+
+static void begin_loading(tg_device *device) {
+    if (device) {
+        pthread_mutex_lock(&device->loading);
+    } else {
+        tg_lock_acquire(&loading);
+    }
+}
+
+static void end_loading(tg_device *device) {
+    if (device) {
+        pthread_mutex_unlock(&device->loading);
+    } else {
+        tg_lock_release(&loading);
+    }
 }
 
 static tg_status load_missing(const tg_target *target, const tg_kernel *const *kernels, int count,
@@ -152,7 +209,7 @@ static tg_status load_missing(const tg_target *target, const tg_kernel *const *k
     tg_code_request *requests = calloc((size_t)count, sizeof *requests);
     tg_status status = NULL;
     if (translations && requests) {
-        tg_lock_acquire(&loading);
+        begin_loading(target->device);
         int missing = 0;
         for (int i = 0; i < count; i++) {
             tg_loaded_kernel *loaded = (tg_loaded_kernel *)records[i];
@@ -163,7 +220,7 @@ static tg_status load_missing(const tg_target *target, const tg_kernel *const *k
             }
         }
         status = build(target, translations, requests, missing);
-        tg_lock_release(&loading);
+        end_loading(target->device);
     } else {
         status = tg_status_out_of_memory();
     }
@@ -172,14 +229,25 @@ static tg_status load_missing(const tg_target *target, const tg_kernel *const *k
     return status;
 }
 
-tg_status tg_runtime_load(const tg_target *target, const tg_kernel *const *kernels, int count,
-                          const tg_loaded_kernel **out_loaded) {
+static tg_status check_target(const tg_target *target) {
+    if (target->device) {
+        return tg_device_check(target->device);
+    }
+    if (tg_target_has_groups(target)) {
+        return tg_status_make(TG_FAILED_PRECONDITION, "the target has groups but names no device");
+    }
     const tg_host *host = NULL;
     TG_TRY(tg_host_get(&host));
     if (!tg_cpu_supports(host, target->isa)) {
         return tg_status_make(TG_FAILED_PRECONDITION,
                               "this processor lacks the instruction set of the target");
     }
+    return NULL;
+}
+
+tg_status tg_runtime_load(const tg_target *target, const tg_kernel *const *kernels, int count,
+                          const tg_loaded_kernel **out_loaded) {
+    TG_TRY(check_target(target));
     bool is_complete = true;
     for (int i = 0; i < count; i++) {
         lookup wanted = {.target = target, .digest = tg_tile_digest(kernels[i])};

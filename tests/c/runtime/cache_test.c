@@ -29,13 +29,13 @@ static const char *entry_path(tg_arena *arena, int answer) {
 }
 
 static int call(const tg_code_request *request) {
-    return request->entry(NULL, NULL, 0, 0, NULL, NULL);
+    return request->code.entry(NULL, NULL, 0, 0, NULL, NULL);
 }
 
 // Gives the number of compiles that it took.
 static int64_t obtain(tg_arena *arena, int answer) {
     int64_t before = tg_counter_read(TG_COUNTER_COMPILES);
-    tg_code_request request = {"test", source_of(arena, answer), NULL};
+    tg_code_request request = {.name = "test", .source = source_of(arena, answer)};
     CHECK_OK(tg_code_obtain(&target, &request, 1));
     CHECK_EQUAL(call(&request), answer);
     return tg_counter_read(TG_COUNTER_COMPILES) - before;
@@ -67,9 +67,9 @@ TEST(equal_sources_compile_once_and_a_failure_spares_the_rest) {
     use_cache(arena, "cache");
     setenv("TEGULA_CC", "cc", true);
     tg_code_request requests[] = {
-        {"a", source_of(arena, 7), NULL}, {"b", "not C", NULL}, {"c", source_of(arena, 7), NULL}};
+        {.name = "a", .source = source_of(arena, 7)}, {.name = "b", .source = "not C"}, {.name = "c", .source = source_of(arena, 7)}};
     CHECK_FAILS(tg_code_obtain(&target, requests, 3), TG_UNAVAILABLE, "failed");
-    CHECK(call(&requests[0]) == 7 && !requests[1].entry && call(&requests[2]) == 7);
+    CHECK(call(&requests[0]) == 7 && !requests[1].is_done && call(&requests[2]) == 7);
     CHECK_EQUAL(tg_counter_read(TG_COUNTER_COMPILES), 2);
     CHECK_EQUAL(test_count_files(arena, "cache"), 1);
 }

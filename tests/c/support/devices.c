@@ -56,3 +56,8 @@ tg_stream *test_stream(tg_device *device) {
     pthread_mutex_unlock(&mutex);
     return streams[i];
 }
+
+// What OpenCL's platforms and their compilers keep is not ours to free.
+const char *__lsan_default_suppressions(void) { // NOLINT(bugprone-reserved-identifier)
+    return "leak:libpocl\nleak:libLLVM\nleak:libclang\nleak:liboclgrind\nleak:libhwloc\n";
+}

@@ -1,0 +1,145 @@
+// Builds programs, and launches their one kernel.
+#include <stdlib.h>
+
+#include "device/opencl/parts.h"
+#include "device/opencl/signals.h"
+
+enum {
+    MAX_LOG_LETTERS = 4000
+};
+
+typedef struct opencl_kernel {
+    // A kernel holds its arguments until it is enqueued, so one thread launches it at a time.
+    pthread_mutex_t mutex;
+    tg_cl_kernel id;
+} opencl_kernel;
+
+static tg_status build(const tg_opencl_device *device, tg_cl_program program) {
+    int32_t error = tg_cl.BuildProgram(program, 1, &device->id, device->options, NULL, NULL);
+    if (error != TG_CL_BUILD_PROGRAM_FAILURE) {
+        return tg_opencl_check(error, "the build");
+    }
+    size_t size = 0;
+    tg_cl.GetProgramBuildInfo(program, device->id, TG_CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    char *log = calloc(size + 1, 1);
+    if (!log) {
+        return tg_status_out_of_memory();
+    }
+    tg_cl.GetProgramBuildInfo(program, device->id, TG_CL_PROGRAM_BUILD_LOG, size, log, NULL);
+    tg_status status = tg_status_make(TG_INTERNAL, "the build failed: %.*s", MAX_LOG_LETTERS, log);
+    free(log);
+    return status;
+}
+
+static tg_status read_binary(tg_cl_program program, void **out_binary, int64_t *out_bytes) {
+    size_t size = 0;
+    int32_t error =
+        tg_cl.GetProgramInfo(program, TG_CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
+    TG_TRY(tg_opencl_check(error, "measuring a binary"));
+    if (size == 0) {
+        return tg_status_make(TG_INTERNAL, "the build gave no binary");
+    }
+    void *binary = malloc(size);
+    if (!binary) {
+        return tg_status_out_of_memory();
+    }
+    error = tg_cl.GetProgramInfo(program, TG_CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL);
+    if (error) {
+        free(binary);
+        return tg_opencl_check(error, "reading a binary");
+    }
+    *out_binary = binary;
+    *out_bytes = (int64_t)size;
+    return NULL;
+}
+
+tg_status tg_opencl_compile(tg_driver_device *handle, const char *source, void **out_binary,
+                            int64_t *out_bytes) {
+    const tg_opencl_device *device = (tg_opencl_device *)handle;
+    TG_OPENCL_TAKE_TURN(device);
+    const char *pieces[] = {"#pragma OPENCL FP_CONTRACT OFF\n#line 1\n", source};
+    int32_t error = 0;
+    tg_cl_program program =
+        tg_cl.CreateProgramWithSource(device->context, TG_COUNT_OF(pieces), pieces, NULL, &error);
+    TG_TRY(tg_opencl_check(error, "creating a program"));
+    tg_signal_handlers handlers;
+    tg_signals_save(&handlers);
+    tg_status status = build(device, program);
+    status = status ? status : read_binary(program, out_binary, out_bytes);
+    tg_signals_restore(&handlers);
+    tg_cl.ReleaseProgram(program);
+    return status;
+}
+
+static tg_status create_kernel(tg_cl_program program, tg_driver_kernel **out_kernel) {
+    opencl_kernel *kernel = malloc(sizeof *kernel);
+    if (!kernel) {
+        return tg_status_out_of_memory();
+    }
+    int32_t error = 0;
+    *kernel = (opencl_kernel){PTHREAD_MUTEX_INITIALIZER,
+                              tg_cl.CreateKernel(program, TG_KERNEL_NAME, &error)};
+    if (error) {
+        free(kernel);
+        return tg_opencl_check(error, "creating a kernel");
+    }
+    *out_kernel = (tg_driver_kernel *)kernel;
+    return NULL;
+}
+
+tg_status tg_opencl_load(tg_driver_device *handle, const void *binary, int64_t bytes,
+                         tg_driver_kernel **out_kernel) {
+    const tg_opencl_device *device = (tg_opencl_device *)handle;
+    TG_OPENCL_TAKE_TURN(device);
+    const unsigned char *start = binary;
+    int32_t error = 0;
+    tg_cl_program program = tg_cl.CreateProgramWithBinary(
+        device->context, 1, &device->id, &(size_t){(size_t)bytes}, &start, NULL, &error);
+    TG_TRY(tg_opencl_check(error, "loading a binary"));
+    tg_signal_handlers handlers;
+    tg_signals_save(&handlers);
+    tg_status status = build(device, program);
+    status = status ? status : create_kernel(program, out_kernel);
+    tg_signals_restore(&handlers);
+    // The kernel keeps it.
+    tg_cl.ReleaseProgram(program);
+    return status;
+}
+
+static tg_status set_parameter(tg_cl_kernel kernel, uint32_t *number, const void *value,
+                               size_t size) {
+    return tg_opencl_check(tg_cl.SetKernelArg(kernel, (*number)++, size, value),
+                           "setting a kernel's parameter");
+}
+
+static tg_status enqueue(tg_opencl_stream *stream, tg_cl_kernel kernel,
+                         const tg_driver_launch *launch) {
+    uint32_t number = 0;
+    for (int i = 0; i < launch->buffer_count; i++) {
+        tg_opencl_place place = {0};
+        if (launch->buffers[i]) {
+            TG_TRY(tg_opencl_locate(stream->device, launch->buffers[i], 0, &place));
+        }
+        TG_TRY(set_parameter(kernel, &number, &place.memory, sizeof(tg_cl_memory)));
+        TG_TRY(set_parameter(kernel, &number, &place.offset, sizeof place.offset));
+    }
+    for (int i = 0; i < launch->argument_count; i++) {
+        TG_TRY(set_parameter(kernel, &number, &launch->arguments[i], sizeof(int64_t)));
+    }
+    size_t group_size = (size_t)launch->group_size;
+    size_t items = (size_t)launch->groups * group_size;
+    int32_t error = tg_cl.EnqueueNDRangeKernel(stream->queue, kernel, 1, NULL, &items, &group_size,
+                                               0, NULL, NULL);
+    return tg_opencl_submit(stream, error, "a launch");
+}
+
+tg_status tg_opencl_launch(tg_driver_stream *stream_handle, tg_driver_kernel *kernel_handle,
+                           const tg_driver_launch *launch) {
+    tg_opencl_stream *stream = (tg_opencl_stream *)stream_handle;
+    opencl_kernel *kernel = (opencl_kernel *)kernel_handle;
+    TG_OPENCL_TAKE_TURN(stream->device);
+    pthread_mutex_lock(&kernel->mutex);
+    tg_status status = enqueue(stream, kernel->id, launch);
+    pthread_mutex_unlock(&kernel->mutex);
+    return status;
+}

@@ -1,0 +1,136 @@
+// What is the OpenCL driver's own: addresses, builds, parameters, and its manners in a process.
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/devices.h"
+#include "support/devices.h"
+#include "test.h"
+
+static const char storing[] =
+    "kernel void tegula_kernel(global char *unused, long ignored, global char *out, long offset,\n"
+    "                          long value) {\n"
+    "    ((global long *)(out + offset))[get_global_id(0)] = value + get_group_id(0);\n"
+    "}\n";
+
+static tg_driver_kernel *build(tg_device *device, const char *source) {
+    void *binary = NULL;
+    int64_t bytes = 0;
+    static tg_driver_kernel *kernel;
+    CHECK_OK(device->driver->compile(device->handle, source, &binary, &bytes));
+    CHECK_OK(device->driver->load(device->handle, binary, bytes, &kernel));
+    free(binary);
+    return kernel;
+}
+
+typedef struct shared_kernel {
+    tg_stream *stream;
+    tg_driver_kernel *kernel;
+    int64_t *address;
+} shared_kernel;
+
+enum {
+    THREADS = 4,
+    ROUNDS = 100,
+    ITEMS = 6,
+};
+
+static void launch_rounds(void *context, int thread) {
+    const shared_kernel *shared = context;
+    for (int64_t number = thread; number < THREADS * ROUNDS; number += THREADS) {
+        void *buffers[] = {NULL, shared->address + number * ITEMS};
+        tg_driver_launch launch = {ITEMS / 2, 2, 2, 1, buffers, &(int64_t){number * 10}};
+        CHECK_OK(tg_stream_launch(shared->stream, shared->kernel, &launch));
+    }
+}
+
+static void check_launches(tg_device *device) {
+    int64_t results[THREADS * ROUNDS * ITEMS];
+    void *address = NULL;
+    CHECK_OK(tg_device_allocate(device, sizeof results, &address));
+    shared_kernel shared = {test_stream(device), build(device, storing), address};
+    test_on_threads(THREADS, launch_rounds, &shared);
+    CHECK_OK(tg_stream_download(shared.stream, results, address, sizeof results));
+    for (int i = 0; i < TG_COUNT_OF(results); i++) {
+        CHECK_EQUAL(results[i], i / ITEMS * 10 + i % ITEMS / 2);
+    }
+    tg_device_release(device, address);
+}
+
+static void ignore_signal(int number) {
+    (void)number;
+}
+
+TEST(threads_share_a_kernel_and_signal_handlers_stay) {
+    struct sigaction before[32];
+    signal(SIGINT, ignore_signal);
+    for (int number = 1; number < TG_COUNT_OF(before); number++) {
+        CHECK(sigaction(number, NULL, &before[number]) == 0);
+    }
+    check_launches(test_require_device("opencl"));
+    for (int number = 1; number < TG_COUNT_OF(before); number++) {
+        struct sigaction after;
+        CHECK(sigaction(number, NULL, &after) == 0);
+        CHECK_THAT(after.sa_handler == before[number].sa_handler, "signal %d changed", number);
+    }
+}
+
+TEST(threads_share_a_kernel_under_oclgrind) {
+    setenv("OCL_ICD_VENDORS", "/usr/lib/oclgrind/liboclgrind-rt-icd.so", true);
+    tg_device *device = test_require_device("opencl");
+    CHECK_CONTAINS(device->description.name, "Oclgrind");
+    CHECK(!(device->description.features & TG_FEATURE_DISCRETE));
+    check_launches(device);
+}
+
+static void use_after_fork(tg_arena *arena) {
+    (void)arena;
+    tg_device *device = NULL;
+    CHECK_FAILS(tg_runtime_find_device("opencl", &device), TG_FAILED_PRECONDITION, "forked");
+}
+
+TEST(mistakes_are_errors) {
+    tg_device *device = test_require_device("opencl");
+    tg_stream *stream = test_stream(device);
+    char bytes[16];
+    void *address = NULL;
+    CHECK_OK(tg_device_allocate(device, sizeof bytes, &address));
+
+    // The system finds nothing of the host's there.
+    int ends[2];
+    CHECK(pipe(ends) == 0 && write(ends[1], address, 1) < 0);
+
+    CHECK_FAILS(tg_stream_download(stream, bytes, (char *)address + 1, sizeof bytes),
+                TG_INVALID_ARGUMENT, "16 bytes at offset 1 overrun a block of 16");
+    CHECK_FAILS(tg_stream_fill(stream, bytes, 0, 1), TG_INVALID_ARGUMENT, "not an address on");
+    tg_device_release(device, address);
+    CHECK_FAILS(tg_stream_fill(stream, address, 0, 1), TG_INVALID_ARGUMENT, "not an address on");
+
+    void *binary = NULL;
+    int64_t count = 0;
+    CHECK_FAILS(device->driver->compile(device->handle, "kernel void f(void) { mistake; }", &binary,
+                                        &count),
+                TG_INTERNAL, "mistake");
+    test_in_child(use_after_fork);
+}
+
+TEST(memory_runs_out_and_comes_back) {
+    // This platform's memory is small, and it would not refuse by itself.
+    setenv("OCL_ICD_VENDORS", "/usr/lib/oclgrind/liboclgrind-rt-icd.so", true);
+    setenv("OCLGRIND_GLOBAL_MEM_SIZE", "16000000", true);
+    tg_device *device = test_require_device("opencl");
+    void *first = NULL;
+    void *second = NULL;
+    CHECK_OK(tg_device_allocate(device, 10000000, &first));
+    CHECK_FAILS(tg_device_allocate(device, 7000000, &second), TG_RESOURCE_EXHAUSTED,
+                "cannot allocate 7000000 bytes; it has 16000000, of which 6000000 are free");
+    tg_device_release(device, first);
+    CHECK_OK(tg_device_allocate(device, 7000000, &second));
+}
+
+TEST(a_machine_without_platforms_says_so) {
+    setenv("OCL_ICD_VENDORS", test_folder(), true);
+    tg_device *device = NULL;
+    CHECK_FAILS(tg_runtime_find_device("opencl", &device), TG_UNAVAILABLE, "install");
+}
