@@ -63,6 +63,11 @@ target_link_libraries(tegula PRIVATE ${system_libraries})
 tegula_limit_exports(tegula)
 install(TARGETS tegula DESTINATION tegula)
 
+# The headers that a driver is built against.
+install(DIRECTORY include DESTINATION tegula)
+file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/include SYMBOLIC)
+
 set(tensorflow_device_sources ${PROJECT_SOURCE_DIR}/src/tensorflow/device/library.c)
 list(REMOVE_ITEM tensorflow_sources ${tensorflow_device_sources})
 add_library(tegula_tensorflow_objects OBJECT ${tensorflow_sources})

@@ -3,6 +3,8 @@
 
 #include "base/settings.h"
 #include "discover/host.h"
+#include "graph/conformance.h"
+#include "runtime/devices.h"
 #include "trace/counters.h"
 #include "xla/call.h"
 #include "xla/handler.h"
@@ -91,8 +93,29 @@ static PyObject *describe_handler(PyObject *Py_UNUSED(module), PyObject *Py_UNUS
                          PyCapsule_New((void *)&tg_xla_state_info, NULL, NULL));
 }
 
+static PyObject *run_conformance(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *name = NULL;
+    const char *filter = NULL;
+    unsigned long long seed = 0;
+    int is_quick = 0;
+    int as_json = 0;
+    if (!PyArg_ParseTuple(arguments, "sKzpp", &name, &seed, &filter, &is_quick, &as_json)) {
+        return NULL;
+    }
+    tg_conformance_options options = {seed, filter, is_quick, as_json};
+    tg_device *device = NULL;
+    bool has_passed = false;
+    PyThreadState *thread = PyEval_SaveThread();
+    tg_status status = tg_runtime_open_device(name, &device);
+    status = status ? status : tg_conformance_run(device, &options, stdout, &has_passed);
+    PyEval_RestoreThread(thread);
+    return status ? raise_status(status) : PyBool_FromLong(has_passed);
+}
+
 static PyMethodDef functions[] = {
     {"compile", compile_kernel, METH_O, "Loads the kernel of a custom call into the process."},
+    {"conformance", run_conformance, METH_VARARGS,
+     "Runs the suite on a device, reports to standard output, and tells whether it passed."},
     {"devices", list_devices, METH_NOARGS, "The id, name, driver and memory of each device."},
     {"fall_back", fall_back, METH_O, "Counts a fallback, and warns of the first."},
     {"settings", read_settings, METH_NOARGS, "The switches that the environment sets."},
