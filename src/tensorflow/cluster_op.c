@@ -1,4 +1,4 @@
-// Passes TensorFlow's tensors to a cluster's executable, and its failures back.
+// Passes TensorFlow's tensors to a cluster's executables, and its failures back.
 #include "tensorflow/cluster_op.h"
 
 #include <limits.h>
@@ -6,17 +6,23 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
-#include "base/pages.h"
-#include "tensorflow/abi.h"
+#include "tensorflow/context.h"
 #include "tensorflow/controls.h"
+#include "tensorflow/device/platform.h"
 #include "tensorflow/variants.h"
 #include "trace/counters.h"
+
+typedef struct kernel_side {
+    tg_variants *variants; // NULL if the cluster has no such side.
+    tg_device *device;
+    int first_output;
+} kernel_side;
 
 typedef struct cluster_kernel {
     tg_arena arena;
     TF_Buffer *node_def; // The cluster points into it.
     tg_cluster cluster;
-    tg_variants *variants;
+    kernel_side sides[TG_SIDE_COUNT];
     // From the session's config, which only a call can see.
     atomic_bool knows_session;
     atomic_int threads;
@@ -24,9 +30,9 @@ typedef struct cluster_kernel {
 } cluster_kernel;
 
 typedef struct kernel_call {
+    tg_context context; // First, since the executable's callbacks take a pointer to it.
     const cluster_kernel *kernel;
-    TF_OpKernelContext *context;
-    TF_Status *status;
+    const kernel_side *side;
 } kernel_call;
 
 static void check_types(const tg_node_def *node, const char *name, const tg_cluster_ports *ports) {
@@ -40,6 +46,20 @@ static void check_types(const tg_node_def *node, const char *name, const tg_clus
     }
 }
 
+static void prepare_side(cluster_kernel *kernel, const tg_node_def *node, tg_side side) {
+    kernel_side *own = &kernel->sides[side];
+    own->device = side == TG_SIDE_DEVICE ? tg_platform_find(node->device) : NULL;
+    if (side == TG_SIDE_DEVICE && !own->device) {
+        tg_arena_fail(node->arena, TG_INVALID_ARGUMENT, "the cluster was not made for '%s'",
+                      node->device);
+    }
+    TG_FOR_EACH (output, &kernel->cluster.outputs) {
+        own->first_output += output->side < side;
+    }
+    own->variants = tg_variants_create(node->arena, &kernel->cluster, side, own->device,
+                                       tg_controls_options_on(own->device));
+}
+
 static void read_cluster(void *context) {
     cluster_kernel *kernel = context;
     tg_bytes encoded = {kernel->node_def->data, kernel->node_def->length};
@@ -47,7 +67,11 @@ static void read_cluster(void *context) {
     kernel->cluster = tg_cluster_parse(node.arena, tg_attribute_bytes(&node, TG_CLUSTER_ATTRIBUTE));
     check_types(&node, TG_CLUSTER_INPUT_TYPES, &kernel->cluster.inputs);
     check_types(&node, TG_CLUSTER_OUTPUT_TYPES, &kernel->cluster.outputs);
-    kernel->variants = tg_variants_create(node.arena, &kernel->cluster, tg_controls_options());
+    for (tg_side side = 0; side < TG_SIDE_COUNT; side++) {
+        if (kernel->cluster.has_side[side]) {
+            prepare_side(kernel, &node, side);
+        }
+    }
 }
 
 static tg_status initialize_kernel(cluster_kernel *kernel, TF_OpKernelConstruction *construction,
@@ -76,8 +100,10 @@ static void destroy_kernel(void *state) {
     if (!kernel) {
         return;
     }
-    if (kernel->variants) {
-        tg_variants_destroy(kernel->variants);
+    for (tg_side side = 0; side < TG_SIDE_COUNT; side++) {
+        if (kernel->sides[side].variants) {
+            tg_variants_destroy(kernel->sides[side].variants);
+        }
     }
     tg_tf.DeleteBuffer(kernel->node_def);
     tg_arena_release(&kernel->arena);
@@ -93,11 +119,11 @@ static int choose_thread_limit(int64_t threads) {
     return (int)tg_min(tg_max(threads, 0), INT_MAX);
 }
 
-static tg_status read_session(cluster_kernel *kernel, const kernel_call *call) {
+static tg_status read_session(cluster_kernel *kernel, const tg_context *context) {
     TF_Buffer *config = tg_tf.NewBuffer();
     // A session with no config leaves the buffer empty, and that is no failure of the call.
-    tg_tf.GetSerializedConfigProto(call->context, config, call->status);
-    tg_tf.SetStatus(call->status, TF_OK, "");
+    tg_tf.GetSerializedConfigProto(context->handle, config, context->status);
+    tg_tf.SetStatus(context->status, TF_OK, "");
     tg_session_controls session;
     tg_status status = tg_controls_read_config(config->data, config->length, &session);
     tg_tf.DeleteBuffer(config);
@@ -109,19 +135,8 @@ static tg_status read_session(cluster_kernel *kernel, const kernel_call *call) {
     return NULL;
 }
 
-// The context keeps its own reference to each input until the call is over.
-static tg_status read_input(const kernel_call *call, int input, tg_tensor *out_tensor) {
-    TF_Tensor *tensor = NULL;
-    tg_tf.GetInput(call->context, input, &tensor, call->status);
-    TG_TRY(tg_abi_get_status(call->status));
-
-    out_tensor->data = tg_tf.TensorData(tensor);
-    out_tensor->rank = tg_tf.NumDims(tensor);
-    for (int axis = 0; axis < tg_min(out_tensor->rank, TG_MAX_RANK); axis++) {
-        out_tensor->extents[axis] = tg_tf.Dim(tensor, axis);
-    }
-    tg_tf.DeleteTensor(tensor);
-
+static tg_status read_input(kernel_call *call, int input, tg_tensor *out_tensor) {
+    TG_TRY(tg_context_read_input(&call->context, input, out_tensor, NULL));
     if (out_tensor->rank > TG_MAX_RANK) {
         const tg_cluster_port *port = &call->kernel->cluster.inputs.items[input];
         return tg_status_make(TG_INVALID_ARGUMENT, "'%s' has rank %d, not %d", port->tensor,
@@ -133,69 +148,49 @@ static tg_status read_input(const kernel_call *call, int input, tg_tensor *out_t
 static tg_status allocate_output(void *context, int output, int rank, const int64_t *extents,
                                  void **out_data) {
     const kernel_call *call = context;
-    const tg_cluster_port *port = &call->kernel->cluster.outputs.items[output];
-    // TensorFlow aborts on a shape that overflows, even if a later extent is 0.
-    int64_t bytes = tg_dtype_bytes(port->dtype);
-    for (int axis = 0; axis < rank; axis++) {
-        if (__builtin_mul_overflow(bytes, extents[axis], &bytes)) {
-            return tg_status_make(TG_INVALID_ARGUMENT, "the shape of '%s' overflows", port->tensor);
-        }
-    }
-
-    TF_Tensor *tensor =
-        tg_tf.AllocateOutput(call->context, output, tg_dtype_to_tensorflow(port->dtype), extents,
-                             rank, (size_t)bytes, call->status);
-    TG_TRY(tg_status_annotate(tg_abi_get_status(call->status), "%s", port->tensor));
-    *out_data = tg_tf.TensorData(tensor);
-    tg_pages_prefer_huge(*out_data, bytes);
-    tg_tf.DeleteTensor(tensor);
-    return NULL;
+    int port = call->side->first_output + output;
+    return tg_status_annotate(tg_context_allocate_output(context, port, rank, extents, out_data),
+                              "%s", call->kernel->cluster.outputs.items[port].tensor);
 }
 
-// While a variable's buffer has another reference, TensorFlow updates a copy of it.
-static void *hold_weight(void *context, int input) {
-    const kernel_call *call = context;
-    TF_Tensor *tensor = NULL;
-    tg_tf.GetInput(call->context, input, &tensor, call->status);
-    return tensor;
-}
-
-static void release_weight(void *token) {
-    tg_tf.DeleteTensor(token);
-}
-
-static tg_status run_cluster(cluster_kernel *kernel, kernel_call *call, tg_tensor *inputs) {
+static tg_status run_side(cluster_kernel *kernel, kernel_call *call, tg_tensor *inputs) {
     if (!kernel->knows_session) {
-        TG_TRY(read_session(kernel, call));
+        TG_TRY(read_session(kernel, &call->context));
     }
     for (int i = 0; i < kernel->cluster.inputs.count; i++) {
         TG_TRY(read_input(call, i, &inputs[i]));
     }
-    tg_call request = {
-        .inputs = inputs,
-        .threads = kernel->threads,
-        .context = call,
-        .allocate_output = allocate_output,
-        .hold_weight = hold_weight,
-        .release = release_weight,
-    };
-    tg_graph_options options = tg_controls_options();
+    tg_call request = tg_context_call(&call->context, inputs);
+    request.threads = kernel->threads;
+    request.allocate_output = allocate_output;
+    tg_graph_options options = tg_controls_options_on(call->side->device);
     options.disabled_patterns |= kernel->disabled_patterns;
-    tg_counter_add(TG_COUNTER_CLUSTERS, 1);
-    return tg_variants_run(kernel->variants, options, &request);
+    return tg_variants_run(call->side->variants, options, &request);
 }
 
-static void compute(void *state, TF_OpKernelContext *context) {
-    cluster_kernel *kernel = state;
-    kernel_call call = {kernel, context, tg_tf.NewStatus()};
+// False if it has failed, which TensorFlow has then been told.
+static bool compute_side(cluster_kernel *kernel, const kernel_side *side,
+                         TF_OpKernelContext *handle) {
+    kernel_call call = {.kernel = kernel, .side = side};
     tg_tensor *inputs = malloc((size_t)tg_max(kernel->cluster.inputs.count, 1) * sizeof *inputs);
-    tg_status failure = inputs ? run_cluster(kernel, &call, inputs) : tg_status_out_of_memory();
-    if (failure) {
-        tg_abi_set_status(call.status, failure);
-        tg_tf.OpKernelContext_Failure(context, call.status);
+    tg_status failure = tg_context_begin(handle, side->device != NULL, &call.context);
+    if (!failure) {
+        failure = inputs ? run_side(kernel, &call, inputs) : tg_status_out_of_memory();
     }
+    bool has_passed = !failure;
+    tg_context_end(&call.context, failure);
     free(inputs);
-    tg_tf.DeleteStatus(call.status);
+    return has_passed;
+}
+
+static void compute(void *state, TF_OpKernelContext *handle) {
+    cluster_kernel *kernel = state;
+    tg_counter_add(TG_COUNTER_CLUSTERS, 1);
+    for (tg_side side = 0; side < TG_SIDE_COUNT; side++) {
+        if (kernel->sides[side].variants && !compute_side(kernel, &kernel->sides[side], handle)) {
+            return;
+        }
+    }
 }
 
 static void define_op(TF_Status *status) {
@@ -213,15 +208,20 @@ static void define_op(TF_Status *status) {
     tg_tf.RegisterOpDefinition(op, status);
 }
 
-tg_status tg_cluster_op_register(void) {
+tg_status tg_cluster_op_register_on(const char *device_type) {
     TF_Status *status = tg_tf.NewStatus();
-    define_op(status);
-    if (tg_tf.GetCode(status) == TF_OK) {
-        TF_KernelBuilder *builder =
-            tg_tf.NewKernelBuilder(TG_CLUSTER_OP, "CPU", create_kernel, compute, destroy_kernel);
-        tg_tf.RegisterKernelBuilder(TG_CLUSTER_OP, builder, status);
-    }
+    TF_KernelBuilder *builder =
+        tg_tf.NewKernelBuilder(TG_CLUSTER_OP, device_type, create_kernel, compute, destroy_kernel);
+    tg_tf.RegisterKernelBuilder(TG_CLUSTER_OP, builder, status);
     tg_status failure = tg_abi_get_status(status);
     tg_tf.DeleteStatus(status);
     return failure;
+}
+
+tg_status tg_cluster_op_register(void) {
+    TF_Status *status = tg_tf.NewStatus();
+    define_op(status);
+    tg_status failure = tg_abi_get_status(status);
+    tg_tf.DeleteStatus(status);
+    return failure ? failure : tg_cluster_op_register_on("CPU");
 }

@@ -2,10 +2,12 @@
 #include "tensorflow/controls.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "base/integer.h"
 #include "base/settings.h"
+#include "tensorflow/abi.h"
 #include "tensorflow/wire.h"
 
 // A session's patterns are a parameter of a custom optimizer. None has this name, and TensorFlow
@@ -47,6 +49,23 @@ tg_graph_options tg_controls_options(void) {
     if (precision != TG_PRECISION_NONE) {
         options.lowers_products = true;
         options.lowered_dtype = precision == TG_PRECISION_BFLOAT16 ? TG_BF16 : TG_F16;
+    }
+    return options;
+}
+
+static bool (*is_tf32_enabled)(void);
+
+// TensorFlow has this switch only in C++. Without it, products stay exact.
+static void find_tf32_switch(void) {
+    is_tf32_enabled = (bool (*)(void))tg_abi_find("_ZN3tsl33tensor_float_32_execution_enabledEv");
+}
+
+tg_graph_options tg_controls_options_on(const tg_device *device) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    tg_graph_options options = tg_controls_options();
+    if (device && device->target.group.matrix_dtypes >> TG_F32 & 1) {
+        pthread_once(&once, find_tf32_switch);
+        options.allows_tf32 = is_tf32_enabled && is_tf32_enabled();
     }
     return options;
 }

@@ -5,10 +5,14 @@
 #include <stddef.h>
 
 #include "base/status.h"
+#include "device/device.h"
 #include "graph/options.h"
 
 // The process's choices at this moment.
 tg_graph_options tg_controls_options(void);
+
+// The same for work on a device, or with NULL on the host. It has TensorFlow's choice of TF32.
+tg_graph_options tg_controls_options_on(const tg_device *device);
 
 // What a ConfigProto holds for Tegula's kernels.
 typedef struct tg_session_controls {

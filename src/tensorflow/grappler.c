@@ -7,6 +7,8 @@
 #include "base/settings.h"
 #include "graph/executable.h"
 #include "tensorflow/controls.h"
+#include "tensorflow/device/platform.h"
+#include "tensorflow/device/registry.h"
 #include "tensorflow/functions.h"
 #include "tensorflow/optimizer/passes.h"
 #include "trace/counters.h"
@@ -27,6 +29,7 @@ typedef struct rewriting {
     const tg_settings *settings;
     tg_bytes graph;
     const TF_GrapplerItem *item;
+    bool may_cluster;
     TF_Status *status;
     TF_GraphProperties *properties;
     TG_LIST(TF_Buffer *) buffers;
@@ -118,20 +121,53 @@ static void fall_back(tg_status cause) {
     tg_status_free(cause);
 }
 
-static void build_graph(tg_graph *graph, void *group) {
-    graph->options = tg_controls_options();
-    tg_cluster_build(graph, &((const tg_flow_group *)group)->cluster);
+// One side of a cluster.
+typedef struct part {
+    const tg_cluster *cluster;
+    tg_side side;
+    tg_device *device;
+} part;
+
+typedef TG_LIST(void *) parts;
+
+static void build_graph(tg_graph *graph, void *context) {
+    const part *wanted = context;
+    graph->options = tg_controls_options_on(wanted->device);
+    tg_cluster_build(graph, wanted->cluster, wanted->side);
+}
+
+static parts list_parts(tg_arena *arena, tg_flow_group *const *groups, int count,
+                        tg_device *device) {
+    parts found = {0};
+    tg_side side = device ? TG_SIDE_DEVICE : TG_SIDE_HOST;
+    for (int i = 0; i < count; i++) {
+        const tg_cluster *cluster = &groups[i]->cluster;
+        if (cluster->has_side[side] &&
+            (!device || device == tg_platform_find(groups[i]->members.items[0]->def->device))) {
+            TG_PUSH(arena, &found, tg_arena_copy(arena, &(part){cluster, side, device}, 1, sizeof(part)));
+        }
+    }
+    return found;
 }
 
 // Only the code is kept, in the runtime's cache. An op's kernel builds its own executable around
 // it, so a graph that is never run, or is dropped, leaves none behind.
-static tg_status compile(tg_arena *arena, tg_flow_group *const *groups, int count) {
-    tg_executable **executables = TG_NEW(arena, tg_executable *, count);
-    TG_TRY(tg_executable_create_all(NULL, count, build_graph, (void *const *)groups, executables));
-    for (int i = 0; i < count; i++) {
+static tg_status compile_for(tg_arena *arena, tg_flow_group *const *groups, int count,
+                             tg_device *device) {
+    parts wanted = list_parts(arena, groups, count, device);
+    tg_executable **executables = TG_NEW(arena, tg_executable *, wanted.count);
+    TG_TRY(tg_executable_create_all(device, wanted.count, build_graph, wanted.items, executables));
+    for (int i = 0; i < wanted.count; i++) {
         tg_executable_destroy(executables[i]);
     }
     return NULL;
+}
+
+static tg_status compile(tg_arena *arena, tg_flow_group *const *groups, int count) {
+    for (int ordinal = 0; ordinal < tg_platform_count(); ordinal++) {
+        TG_TRY(compile_for(arena, groups, count, tg_platform_device(ordinal)));
+    }
+    return compile_for(arena, groups, count, NULL);
 }
 
 // Under TEGULA_STRICT a group that fails stays, and fails again when it is run.
@@ -201,29 +237,49 @@ static bool find_clusters(rewriting *job, tg_flow *flow, bool opens_calls) {
     return tg_flow_check_calls(flow, closed);
 }
 
+static tg_flow *cluster(rewriting *job) {
+    for (int attempt = 0;; attempt++) {
+        tg_flow *flow = read_flow(job);
+        if (!tg_flow_screen(flow)) {
+            return flow;
+        }
+        if (find_clusters(job, flow, attempt < MAX_ATTEMPTS_WITH_CALLS)) {
+            tg_flow_report(flow);
+            // The passes have changed a flow in ways that serve only clusters.
+            return flow->groups.count > 0 || tg_platform_count() == 0 ? flow : read_flow(job);
+        }
+    }
+}
+
+// A call in a v1 graph has a function's name for its op, and needs no kernel.
+static bool lacks_kernel(const tg_node_def *node) {
+    if (tg_registry_has_kernel(node)) {
+        return false;
+    }
+    TF_Status *status = tg_tf.NewStatus();
+    TF_Buffer *kernels = tg_tf_device.GetRegisteredKernelsForOp(node->op, status);
+    bool has_one_elsewhere = kernels && kernels->length > 0;
+    tg_tf.DeleteBuffer(kernels);
+    tg_tf.DeleteStatus(status);
+    return has_one_elsewhere;
+}
+
 static void rewrite(void *context) {
     rewriting *job = context;
-    tg_flow *flow = NULL;
-    for (int attempt = 0; !flow; attempt++) {
-        flow = read_flow(job);
-        if (!tg_flow_screen(flow)) {
-            return;
-        }
-        flow = find_clusters(job, flow, attempt < MAX_ATTEMPTS_WITH_CALLS) ? flow : NULL;
-    }
-
-    tg_flow_report(flow);
-    if (flow->groups.count > 0) {
+    tg_flow *flow = job->may_cluster ? cluster(job) : read_flow(job);
+    bool has_moved = tg_platform_count() > 0 && tg_flow_evict(flow, lacks_kernel);
+    if (has_moved || flow->groups.count > 0) {
         tg_pieces pieces = tg_flow_rewrite(flow);
         job->result = join(&job->arena, &pieces);
     }
 }
 
-bool tg_grappler_rewrite(const TF_Buffer *graph, const TF_GrapplerItem *item,
+bool tg_grappler_rewrite(const TF_Buffer *graph, const TF_GrapplerItem *item, bool may_cluster,
                          TF_Buffer *out_graph) {
     rewriting job = {
         .graph = {graph->data, graph->length},
         .item = item,
+        .may_cluster = may_cluster,
         .status = tg_tf.NewStatus(),
     };
     tg_status_free(tg_settings_get(&job.settings)); // The plugin is off unless they are good.

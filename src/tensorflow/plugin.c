@@ -63,7 +63,8 @@ void TF_InitKernel(void) {
 }
 
 // TensorFlow makes an optimizer for each graph, and runs it after each of two rounds of its own
-// passes. The state is whether it has run: the second time there is nothing new to find.
+// passes. The state is whether it has run: the second time there are no new clusters to find,
+// but there may be new nodes that a device has no kernel for.
 static void *create_optimizer(void) {
     return calloc(1, sizeof(bool));
 }
@@ -72,7 +73,8 @@ static void optimize(void *state, const TF_Buffer *graph, const TF_GrapplerItem 
                      TF_Buffer *out_graph, TF_Status *status) {
     bool *has_run = state;
     bool is_wanted = has_run && !*has_run && is_on && !is_paused;
-    if (!is_wanted || !tg_grappler_rewrite(graph, item, out_graph)) {
+    bool has_work = is_wanted || tg_platform_count() > 0;
+    if (!has_work || !tg_grappler_rewrite(graph, item, is_wanted, out_graph)) {
         tg_tf.SetStatus(status, TF_ABORTED, "nothing to do"); // Grappler keeps the graph, silently.
     }
     if (has_run) {

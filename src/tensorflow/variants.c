@@ -25,6 +25,8 @@ typedef struct position {
 
 struct tg_variants {
     const tg_cluster *cluster;
+    tg_side side;
+    tg_device *device;
     TG_LIST(position) symbols; // Where each first appears.
     tg_graph_options compiled;
     pthread_rwlock_t in_use; // Calls read, and a change of `requested` writes.
@@ -49,10 +51,12 @@ typedef struct recipe {
     variant_kind kind;
 } recipe;
 
-tg_variants *tg_variants_create(tg_arena *arena, const tg_cluster *cluster,
+tg_variants *tg_variants_create(tg_arena *arena, const tg_cluster *cluster, tg_side side, tg_device *device,
                                 tg_graph_options compiled) {
     tg_variants *variants = TG_NEW(arena, tg_variants, 1);
     variants->cluster = cluster;
+    variants->side = side;
+    variants->device = device;
     variants->compiled = variants->requested = variants->options = compiled;
     variants->in_use = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
     variants->building = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -175,12 +179,12 @@ static void build_graph(tg_graph *graph, void *context) {
         }
     }
     graph->options = wanted->variants->options;
-    tg_cluster_build(graph, &cluster);
+    tg_cluster_build(graph, &cluster, wanted->variants->side);
 }
 
 static tg_status build(const tg_variants *variants, const tg_tensor *inputs, variant_kind kind,
                        tg_executable **out_executable) {
-    return tg_executable_create(NULL, build_graph, &(recipe){variants, inputs, kind},
+    return tg_executable_create(variants->device, build_graph, &(recipe){variants, inputs, kind},
                                 out_executable);
 }
 

@@ -1,4 +1,4 @@
-// The executables of one cluster, each built when a call first needs it.
+// The executables of one side of a cluster, each built when a call first needs it.
 //
 // The general one takes the shapes that TensorFlow inferred. Two things call for others: inputs
 // that contradict those shapes, which stock TensorFlow would run all the same, and unknown extents
@@ -11,10 +11,11 @@
 
 typedef struct tg_variants tg_variants;
 
-// The result lives in the arena, and the cluster must outlive it. `compiled` are the options with
-// which the optimizer has compiled it; they serve where others fail.
-tg_variants *tg_variants_create(tg_arena *arena, const tg_cluster *cluster,
-                                tg_graph_options compiled);
+// The result lives in the arena, and the cluster must outlive it. `device` is NULL for the host's
+// side. `compiled` are the options with which the optimizer has compiled it; they serve where
+// others fail.
+tg_variants *tg_variants_create(tg_arena *arena, const tg_cluster *cluster, tg_side side,
+                                tg_device *device, tg_graph_options compiled);
 
 // Destroys the executables. Call it before the arena is released.
 void tg_variants_destroy(tg_variants *variants);

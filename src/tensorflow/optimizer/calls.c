@@ -289,7 +289,7 @@ static bool is_compiled_call(const tg_flow_node *node) {
     const char *op = node->def->op;
     return (strcmp(op, "PartitionedCall") == 0 || strcmp(op, "StatefulPartitionedCall") == 0) &&
            tg_attribute_bool(node->def, "_XlaMustCompile", false) && node->is_needed &&
-           tg_flow_is_on_local_cpu(node);
+           tg_flow_is_local(node);
 }
 
 static bool is_of_keras(const char *name) {

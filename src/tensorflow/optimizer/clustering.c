@@ -23,8 +23,8 @@ static const char *find_refusal(const tg_flow_node *node) {
     if (!node->is_needed) {
         return "it is fed, or leads only to what is fed";
     }
-    if (!tg_flow_is_on_local_cpu(node)) {
-        return "it is not on this process's CPU";
+    if (!tg_flow_is_local(node)) {
+        return "it is not on this process's CPU or on a device of Tegula's";
     }
     for (int i = 0; i < TG_COUNT_OF(claims); i++) {
         if (tg_attribute_exists(node->def, claims[i])) {
@@ -133,10 +133,12 @@ void tg_flow_cluster(tg_flow *flow, tg_cluster_mode mode) {
     tg_flow_narrow_reads(flow);
     tg_flow_follow_lists(flow);
     tg_flow_defer_updates(flow);
+    tg_flow_attract(flow);
     tg_flow_find_sites(flow);
     find_changing_variables(flow);
     refuse_views_of_references(flow);
     form_groups(flow, mode);
+    tg_flow_find_sides(flow);
     tg_flow_outline(flow);
     TG_FOR_EACH (group, &flow->groups) {
         if (mode == TG_CLUSTER_AUTO && !tg_flow_group_pays(flow->arena, *group)) {

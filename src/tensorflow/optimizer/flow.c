@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "tensorflow/device/platform.h"
+
 enum {
     MAX_COPIED_ELEMENTS = 128,
     MAX_COPIED_BYTES = 4096, // Of the NodeDef of a larger constant that repeats one value.
@@ -37,9 +39,24 @@ bool tg_flow_is_weight(const tg_flow_tensor *tensor) {
     return source->gives_weight && !source->is_changing;
 }
 
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 bool tg_flow_is_on_local_cpu(const tg_flow_node *node) {
-    static const char prefix[] = "/job:localhost/replica:0/task:0/device:CPU:";
-    return strncmp(node->def->device, prefix, sizeof prefix - 1) == 0;
+    return starts_with(node->def->device, TG_LOCAL_DEVICES "CPU:");
+}
+
+bool tg_flow_is_on_device(const tg_flow_node *node) {
+    return starts_with(node->def->device, TG_LOCAL_DEVICES TG_DEVICE_TYPE ":");
+}
+
+bool tg_flow_is_local(const tg_flow_node *node) {
+    return tg_flow_is_on_local_cpu(node) || tg_flow_is_on_device(node);
+}
+
+bool tg_flow_share_device(const tg_flow_node *a, const tg_flow_node *b) {
+    return strcmp(a->def->device, b->def->device) == 0;
 }
 
 bool tg_flow_is_transparent(const tg_flow_node *node) {
@@ -386,14 +403,25 @@ static bool has_its_defined_inputs(const tg_flow_node *node) {
     return agree;
 }
 
-static void redefine_inputs(tg_arena *arena, tg_flow_node *node) {
+static tg_text copy_without(tg_arena *arena, const tg_node_def *def, int number) {
     tg_text message = {0};
-    tg_bytes rest = node->def->encoded;
+    tg_bytes rest = def->encoded;
     for (tg_wire_field field; tg_wire_next(arena, &rest, &field);) {
-        if (field.number != TG_NODE_DEF_INPUT) {
+        if (field.number != number) {
             tg_text_append(arena, &message, field.encoded.data, (int64_t)field.encoded.size);
         }
     }
+    return message;
+}
+
+void tg_flow_move_to_device(tg_flow *flow, tg_flow_node *node, const char *device) {
+    tg_text message = copy_without(flow->arena, node->def, TG_NODE_DEF_DEVICE);
+    tg_wire_put_string(flow->arena, &message, TG_NODE_DEF_DEVICE, device);
+    node->def = define(flow->arena, &message);
+}
+
+static void redefine_inputs(tg_arena *arena, tg_flow_node *node) {
+    tg_text message = copy_without(arena, node->def, TG_NODE_DEF_INPUT);
     TG_FOR_EACH (input, &node->inputs) {
         tg_node_def_put_input(arena, &message,
                               (tg_input_def){(*input)->node->def->name, (*input)->port});

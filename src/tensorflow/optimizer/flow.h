@@ -7,6 +7,8 @@
 #include "tensorflow/import.h"
 #include "tensorflow/optimizer/role.h"
 
+#define TG_LOCAL_DEVICES "/job:localhost/replica:0/task:0/device:"
+
 typedef struct tg_flow_node tg_flow_node;
 typedef TG_LIST(tg_flow_node *) tg_flow_nodes;
 
@@ -28,6 +30,7 @@ typedef struct tg_flow_tensor {
     // The tensor whose buffer this one passes on, through identities, branches and loops.
     struct tg_flow_tensor *origin;
     tg_condition condition;
+    tg_side side; // Where a cluster on a device takes it from, or gives it.
     bool is_output; // Of its node's cluster.
     int output;
 } tg_flow_tensor;
@@ -87,6 +90,7 @@ struct tg_flow_node {
     bool is_copied;      // A small constant, which goes into each cluster that reads it.
     bool follows_shapes; // It gives integers that depend only on shapes and constants.
     bool follows_input;  // It depends on more than constants and random numbers.
+    bool follows_host;   // A member on a device that needs nothing in the device's memory.
     const tg_flow_tensor *pushed; // For a pop from a list: what it takes off, if that is known.
     tg_frame *frame;              // Of its outputs. NULL outside all loops.
     tg_flow_site site;
@@ -135,6 +139,8 @@ void tg_flow_run_after(tg_arena *arena, tg_flow_node *node, tg_flow_node *earlie
 // Gives the node another op, under its old name and with its old edges.
 void tg_flow_redefine(tg_flow *flow, tg_flow_node *node, const char *op, tg_bytes attributes);
 
+void tg_flow_move_to_device(tg_flow *flow, tg_flow_node *node, const char *device);
+
 // Keeps the node's name and its control inputs. Its outputs must get no more use.
 void tg_flow_make_no_op(tg_flow *flow, tg_flow_node *node);
 
@@ -152,9 +158,13 @@ bool tg_flow_is_back_edge(const tg_flow_tensor *input, const tg_flow_node *user)
 // In a session, a resource variable adopts the buffer of either when it is assigned one.
 bool tg_flow_is_weight(const tg_flow_tensor *tensor);
 
-// A graph does not say which task of a distributed job is this process, and another may lack
-// Tegula.
+// On the CPU or on a device of Tegula's, in this process. A graph does not say which task of a
+// distributed job that is, and another may lack Tegula.
+bool tg_flow_is_local(const tg_flow_node *node);
 bool tg_flow_is_on_local_cpu(const tg_flow_node *node);
+bool tg_flow_is_on_device(const tg_flow_node *node);
+
+bool tg_flow_share_device(const tg_flow_node *a, const tg_flow_node *b);
 
 // Whether the node only passes on the order of its control inputs.
 bool tg_flow_is_transparent(const tg_flow_node *node);

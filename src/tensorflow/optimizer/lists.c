@@ -176,7 +176,7 @@ void tg_flow_follow_lists(tg_flow *flow) {
     int count = flow->nodes.count;
     for (int i = 0; i < count; i++) {
         tg_flow_node *node = flow->nodes.items[i];
-        if (node->may_be_fed || !node->is_needed || !tg_flow_is_on_local_cpu(node)) {
+        if (node->may_be_fed || !node->is_needed || !tg_flow_is_local(node)) {
             continue;
         }
         if (tg_flow_is_op(node, "TensorListPopBack", 2) && node->outputs.count == 2) {

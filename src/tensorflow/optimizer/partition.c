@@ -3,8 +3,6 @@
 // Each node gets the earliest stage that its inputs allow, and the stage goes up along every edge
 // that leaves a group. The nodes of one stage and site are a group. No path can come back to a
 // group that it has left, so there is no cycle, and one sweep does it.
-#include <string.h>
-
 #include "tensorflow/optimizer/passes.h"
 
 // For a reader that is not in the cluster which makes the value.
@@ -94,7 +92,7 @@ static void sink(tg_flow_node *node) {
             return;
         }
     }
-    if (first->group && strcmp(first->def->device, node->def->device) == 0) {
+    if (first->group && tg_flow_share_device(first, node)) {
         node->group = first->group;
     }
 }
@@ -143,7 +141,7 @@ static void share_out(tg_flow *flow, tg_flow_node *node) {
     TG_FOR_EACH (user, &node->users) {
         tg_flow_group *group = (*user)->group;
         if (!group || group == keeper || group == node->group ||
-            strcmp((*user)->def->device, node->def->device) != 0) {
+            !tg_flow_share_device(*user, node)) {
             node->users.items[count++] = *user;
             continue;
         }

@@ -32,6 +32,12 @@ void tg_flow_drop_empty_groups(tg_flow *flow);
 // cannot run as it is.
 bool tg_flow_check_calls(const tg_flow *flow, tg_map *closed);
 
+typedef bool tg_kernel_test(const tg_node_def *node);
+
+// Moves to the CPU each node that is left on a device which has no kernel for it. Grappler makes
+// such nodes after placement. Needs no shapes, and returns whether there was one.
+bool tg_flow_evict(tg_flow *flow, tg_kernel_test *lacks_kernel);
+
 // Logs the clusters, and what was left and why.
 void tg_flow_report(const tg_flow *flow);
 
@@ -58,6 +64,9 @@ void tg_flow_follow_lists(tg_flow *flow);
 // Lets computation go ahead of the updates of variables that it follows.
 void tg_flow_defer_updates(tg_flow *flow);
 
+// Moves to a device the nodes that serve it and are on the CPU by nobody's choice.
+void tg_flow_attract(tg_flow *flow);
+
 // Gives each node its frame and its site.
 void tg_flow_find_sites(tg_flow *flow);
 
@@ -74,6 +83,9 @@ bool tg_flow_try_import(tg_flow *flow);
 
 // A tensor's value in the group's trial, or NULL.
 tg_node *tg_flow_group_value(const tg_flow_group *group, const tg_flow_tensor *tensor);
+
+// Decides which tensors the clusters on devices take and give in host memory.
+void tg_flow_find_sides(tg_flow *flow);
 
 // Fills in each group's cluster, inputs and name.
 void tg_flow_outline(tg_flow *flow);

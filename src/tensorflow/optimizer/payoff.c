@@ -104,6 +104,10 @@ static double estimate_saving(tg_arena *arena, const int64_t *sizes, const tg_fl
 }
 
 bool tg_flow_group_pays(tg_arena *arena, const tg_flow_group *group) {
+    // There the ops would be compiled and launched one by one.
+    if (tg_flow_is_on_device(group->members.items[0])) {
+        return true;
+    }
     const int64_t *sizes = evaluate_sizes(arena, group->trial->sizes);
     double flops = count_product_flops(sizes, group->trial);
     double saving = estimate_saving(arena, sizes, group) - estimate_loss(sizes, group->trial);

@@ -84,6 +84,18 @@ static void put_types(tg_arena *arena, tg_text *node, const char *name,
     tg_attribute_put_bytes(arena, node, name, TG_ATTRIBUTE_LIST, tg_bytes_of_text(&list));
 }
 
+// TensorFlow reads these attributes on any node, and copies a tensor that is elsewhere.
+static void put_host_memory(tg_arena *arena, tg_text *node, const char *name,
+                            const tg_cluster_ports *ports) {
+    tg_text list = {0};
+    for (int i = 0; i < ports->count; i++) {
+        if (ports->items[i].side == TG_SIDE_HOST) {
+            tg_wire_put_integer(arena, &list, TG_ATTRIBUTE_INTEGER, i);
+        }
+    }
+    tg_attribute_put_bytes(arena, node, name, TG_ATTRIBUTE_LIST, tg_bytes_of_text(&list));
+}
+
 static void add_cluster(tg_arena *arena, tg_pieces *graph, const tg_flow_group *group) {
     tg_text node =
         tg_node_def_start(arena, group->name, TG_CLUSTER_OP, group->members.items[0]->def->device);
@@ -91,6 +103,10 @@ static void add_cluster(tg_arena *arena, tg_pieces *graph, const tg_flow_group *
     put_inputs(arena, &node, &group->control_inputs);
     put_types(arena, &node, TG_CLUSTER_INPUT_TYPES, &group->cluster.inputs);
     put_types(arena, &node, TG_CLUSTER_OUTPUT_TYPES, &group->cluster.outputs);
+    if (tg_flow_is_on_device(group->members.items[0])) {
+        put_host_memory(arena, &node, "_input_hostmem", &group->cluster.inputs);
+        put_host_memory(arena, &node, "_output_hostmem", &group->cluster.outputs);
+    }
     tg_attribute_put_bytes(arena, &node, TG_CLUSTER_ATTRIBUTE, TG_ATTRIBUTE_STRING, group->encoded);
     add_node(arena, graph, tg_bytes_of_text(&node));
 }

@@ -84,7 +84,7 @@ void tg_flow_restore_sums(tg_flow *flow) {
     TG_FOR_EACH (item, &flow->nodes) {
         tg_flow_node *node = *item;
         accumulation sum;
-        if (tg_flow_is_op(node, "DestroyTemporaryVariable", 1) && tg_flow_is_on_local_cpu(node) &&
+        if (tg_flow_is_op(node, "DestroyTemporaryVariable", 1) && tg_flow_is_local(node) &&
             node->outputs.count == 1 && node->outputs.items[0]->has_dtype &&
             find_accumulation(flow->arena, node, &sum)) {
             restore(flow, node, &sum);

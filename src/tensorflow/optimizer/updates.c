@@ -70,7 +70,7 @@ static const tg_flow_tensor *find_accessed_value(const tg_flow_node *node) {
         value = node->outputs.items[0];
     }
     bool is_ours = value && value->has_dtype && tg_import_accepts(value->dtype) &&
-                   node->is_needed && tg_flow_is_on_local_cpu(node);
+                   node->is_needed && tg_flow_is_local(node);
     return is_ours ? value : NULL;
 }
 

@@ -1,5 +1,5 @@
-// The optimizer, on graphs written out here. Tensors are float vectors, and "Opaque" stands for
-// any op that is not supported.
+// The optimizer, on graphs written out here. Tensors are float vectors, but for the int32 scalars
+// of nodes whose names start with "int". "Opaque" stands for any op that is not supported.
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +8,7 @@
 #include "test.h"
 
 #define CPU "/job:localhost/replica:0/task:0/device:CPU:0"
+#define DEVICE "/job:localhost/replica:0/task:0/device:TEGULA:0"
 
 enum {
     LENGTH = 1000
@@ -49,7 +50,7 @@ TG_PRINTF(2) static void add(sketch *s, const char *format, ...) {
     while (words) {
         tg_wire_put_string(s->arena, &node, TG_NODE_DEF_INPUT, strsep(&words, " "));
     }
-    tg_wire_put_string(s->arena, &node, TG_NODE_DEF_DEVICE, s->device ? s->device : CPU);
+    tg_wire_put_string(s->arena, &node, TG_NODE_DEF_DEVICE, s->device);
     if (strcmp(op, "Const") == 0) {
         put_value(s->arena, &node, strncmp(name, "big", 3) != 0);
     } else if (strcmp(op, "Enter") == 0) {
@@ -64,12 +65,17 @@ TG_PRINTF(2) static void add(sketch *s, const char *format, ...) {
 }
 
 // Nodes, separated by "; ".
+static void add_on(sketch *s, const char *device, const char *nodes) {
+    s->device = device;
+    for (char *rest = tg_arena_format(s->arena, "%s", nodes); rest;) {
+        const char *node = strsep(&rest, ";");
+        add(s, "%s", node + (node[0] == ' '));
+    }
+}
+
 static sketch draw(tg_arena *arena, const char *nodes) {
     sketch s = {.arena = arena};
-    for (char *rest = tg_arena_format(arena, "%s", nodes); rest;) {
-        const char *node = strsep(&rest, ";");
-        add(&s, "%s", node + (node[0] == ' '));
-    }
+    add_on(&s, CPU, nodes);
     return s;
 }
 
@@ -87,10 +93,11 @@ static outcome optimize_in(const sketch *s, tg_cluster_mode mode) {
     outcome result = {.flow = load(s, &s->graph)};
     CHECK(tg_flow_screen(result.flow));
     TG_FOR_EACH (node, &result.flow->nodes) {
+        bool is_integer = strncmp((*node)->def->name, "int", 3) == 0;
         TG_FOR_EACH (output, &(*node)->outputs) {
             (*output)->has_dtype = true;
-            (*output)->dtype = TG_F32;
-            (*output)->shape = (tg_shape_def){1, {LENGTH}};
+            (*output)->dtype = is_integer ? TG_I32 : TG_F32;
+            (*output)->shape = (tg_shape_def){is_integer ? 0 : 1, {LENGTH}};
         }
     }
     tg_flow_cluster(result.flow, mode);
@@ -233,6 +240,93 @@ TEST(devices_stay_apart) {
     add(&s, "d Neg c");
     add(&s, "r _Retval d");
     CHECK_STRING(groups_of(optimize(&s).flow, "a b c d"), "AB--");
+}
+
+// With an "@" after each one that is in host memory.
+static const char *sides_of(tg_arena *arena, const tg_cluster_ports *ports) {
+    tg_text text = {0};
+    TG_FOR_EACH (port, ports) {
+        tg_text_format(arena, &text, "%s%s ", port->tensor, port->side == TG_SIDE_HOST ? "@" : "");
+    }
+    return tg_text_string(&text);
+}
+
+static tg_graph *build_side(tg_arena *arena, const tg_flow_group *group, tg_side side) {
+    tg_cluster cluster = tg_cluster_parse(arena, group->encoded);
+    CHECK(cluster.has_side[side]);
+    tg_graph *graph = tg_graph_create(arena);
+    tg_cluster_build(graph, &cluster, side);
+    return graph;
+}
+
+TEST(a_device_takes_even_what_would_not_pay) {
+    sketch s = draw(arena, "x _Arg; a Tanh x");
+    add_on(&s, DEVICE, "b Neg a; r _Retval b");
+    CHECK_STRING(groups_of(optimize_in(&s, TG_CLUSTER_AUTO).flow, "a b"), "-A");
+}
+
+TEST(the_host_gives_what_follows_from_its_integers_and_from_shapes) {
+    sketch s = {.arena = arena};
+    add_on(&s, DEVICE, "x _Arg; int _Arg; int_read ReadVariableOp x; a Tanh x; int_size Size a; "
+                       "int_next AddV2 int int_size; go Less int_next int; "
+                       "int_sum AddV2 int_read int; "
+                       "r1 _Retval a; r2 _Retval int_next; r3 _Retval go; r4 _Retval int_sum");
+    outcome result = optimize(&s);
+    CHECK_STRING(groups_of(result.flow, "a int_next go int_sum"), "AAAA");
+    const tg_flow_group *group = find(result.flow, "a")->group;
+    const char *inputs = sides_of(arena, &group->cluster.inputs);
+    const char *outputs = sides_of(arena, &group->cluster.outputs);
+    const char *const ports[] = {"x ", "int@ ", "int_read ", "a ", "int_next@ ", "go@ ", "int_sum "};
+    for (int i = 0; i < TG_COUNT_OF(ports); i++) {
+        CHECK_CONTAINS(i < 3 ? inputs : outputs, ports[i]);
+    }
+    CHECK_EQUAL(build_side(arena, group, TG_SIDE_HOST)->outputs.count, 2);
+    CHECK_EQUAL(build_side(arena, group, TG_SIDE_DEVICE)->outputs.count, 2);
+
+    tg_integers on_host =
+        tg_attribute_integers(find(result.rewritten, group->name)->def, "_output_hostmem");
+    CHECK(on_host.count == 2 && on_host.items[0] == 0 && on_host.items[1] == 1);
+}
+
+TEST(an_index_is_checked_where_it_is) {
+    sketch s = {.arena = arena};
+    add_on(&s, DEVICE, "x _Arg; int _Arg; int_read ReadVariableOp x; a Gather x int; "
+                       "b Gather x int_read; r1 _Retval a; r2 _Retval b");
+    const tg_flow_group *group = find(optimize(&s).flow, "a")->group;
+    for (tg_side side = 0; side < TG_SIDE_COUNT; side++) {
+        const tg_graph *graph = build_side(arena, group, side);
+        CHECK_EQUAL(graph->checks.count, 1);
+        CHECK_STRING(graph->checks.items[0]->origin, side == TG_SIDE_HOST ? "a" : "b");
+    }
+}
+
+TEST(a_weight_that_is_copied_to_its_cluster_is_none) {
+    sketch s = draw(arena, "h _Arg; far ReadVariableOp h");
+    add_on(&s, DEVICE, "g _Arg; near ReadVariableOp g; a Mul far near");
+    add_on(&s, CPU, "b AddN a far near; r _Retval b");
+    tg_flow *flow = optimize(&s).flow;
+    CHECK_STRING(inputs_of(flow, "a"), "far near* ");
+    CHECK_STRING(inputs_of(flow, "b"), "a far* near ");
+}
+
+TEST(a_shape_follows_its_tensor_to_the_device_but_does_not_bring_it) {
+    sketch s = draw(arena, "x _Arg; y _Arg; size Shape x; other Shape y");
+    add_on(&s, DEVICE, "a Reshape x size; b Reshape a other; r _Retval b");
+    CHECK_STRING(groups_of(optimize(&s).flow, "size a b other"), "AAAB");
+}
+
+static bool is_opaque(const tg_node_def *node) {
+    return strcmp(node->op, "Opaque") == 0;
+}
+
+TEST(what_has_no_kernel_leaves_the_device) {
+    sketch s = {.arena = arena};
+    add_on(&s, DEVICE, "x _Arg; o Opaque x; a Tanh o; r _Retval a");
+    tg_flow *flow = load(&s, &s.graph);
+    CHECK(tg_flow_evict(flow, is_opaque));
+    CHECK_STRING(find(flow, "o")->def->device, CPU);
+    CHECK_STRING(find(flow, "a")->def->device, DEVICE);
+    CHECK(!tg_flow_evict(flow, is_opaque));
 }
 
 TEST(sessions_keep_their_feeds_and_fetches) {
@@ -440,7 +534,7 @@ TEST(random_graphs_keep_their_order_and_get_no_cycle) {
         TG_FOR_EACH (group, &result.flow->groups) {
             tg_cluster cluster = tg_cluster_parse(arena, (*group)->encoded);
             tg_graph *graph = tg_graph_create(arena);
-            tg_cluster_build(graph, &cluster);
+            tg_cluster_build(graph, &cluster, TG_SIDE_HOST);
             CHECK_EQUAL(graph->outputs.count, (*group)->cluster.outputs.count);
         }
     }
