@@ -144,7 +144,8 @@ static parts list_parts(tg_arena *arena, tg_flow_group *const *groups, int count
         const tg_cluster *cluster = &groups[i]->cluster;
         if (cluster->has_side[side] &&
             (!device || device == tg_platform_find(groups[i]->members.items[0]->def->device))) {
-            TG_PUSH(arena, &found, tg_arena_copy(arena, &(part){cluster, side, device}, 1, sizeof(part)));
+            TG_PUSH(arena, &found,
+                    tg_arena_copy(arena, &(part){cluster, side, device}, 1, sizeof(part)));
         }
     }
     return found;
@@ -251,23 +252,10 @@ static tg_flow *cluster(rewriting *job) {
     }
 }
 
-// A call in a v1 graph has a function's name for its op, and needs no kernel.
-static bool lacks_kernel(const tg_node_def *node) {
-    if (tg_registry_has_kernel(node)) {
-        return false;
-    }
-    TF_Status *status = tg_tf.NewStatus();
-    TF_Buffer *kernels = tg_tf_device.GetRegisteredKernelsForOp(node->op, status);
-    bool has_one_elsewhere = kernels && kernels->length > 0;
-    tg_tf.DeleteBuffer(kernels);
-    tg_tf.DeleteStatus(status);
-    return has_one_elsewhere;
-}
-
 static void rewrite(void *context) {
     rewriting *job = context;
     tg_flow *flow = job->may_cluster ? cluster(job) : read_flow(job);
-    bool has_moved = tg_platform_count() > 0 && tg_flow_evict(flow, lacks_kernel);
+    bool has_moved = tg_platform_count() > 0 && tg_flow_evict(flow, tg_registry_has_kernel);
     if (has_moved || flow->groups.count > 0) {
         tg_pieces pieces = tg_flow_rewrite(flow);
         job->result = join(&job->arena, &pieces);

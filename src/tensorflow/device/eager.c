@@ -222,7 +222,7 @@ static tg_digest make_key(const tg_eager *eager, const request *wanted) {
 tg_status tg_eager_run(tg_eager *eager, int count, const tg_dtype *dtypes, const tg_call *call) {
     tg_device *device = tg_stream_device(call->stream);
     // One op has nothing to fuse, and mixed precision leaves it alone.
-    tg_graph_options options = {.allows_tf32 = tg_controls_options().allows_tf32};
+    tg_graph_options options = {.allows_tf32 = tg_controls_options_on(device).allows_tf32};
     request wanted = {
         {eager->node_def, eager->import, options}, device, count, dtypes, call->inputs, NULL};
     tg_digest key = make_key(eager, &wanted);

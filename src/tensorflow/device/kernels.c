@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
+#include "tensorflow/cluster_op.h"
 #include "tensorflow/context.h"
 #include "tensorflow/device/eager.h"
 #include "tensorflow/device/platform.h"
@@ -93,5 +94,7 @@ tg_status tg_kernels_register(void) {
     tg_arena arena = {0};
     tg_status status = tg_arena_run(&arena, add_kernels, &arena);
     tg_arena_release(&arena);
-    return status ? status : tg_registry_finish();
+    TG_TRY(status);
+    TG_TRY(tg_cluster_op_register_on(TG_DEVICE_TYPE));
+    return tg_registry_finish();
 }

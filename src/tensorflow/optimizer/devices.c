@@ -62,15 +62,15 @@ void tg_flow_attract(tg_flow *flow) {
 }
 
 // The ops that write a temporary variable have no kernels, and must be where it is.
-static bool must_leave(const tg_flow_node *node, tg_kernel_test *lacks_kernel) {
+static bool must_leave(const tg_flow_node *node, tg_kernel_test *has_kernel) {
     return !node->group && tg_flow_is_on_device(node) &&
-           (strstr(node->def->op, "TemporaryVariable") || lacks_kernel(node->def));
+           (strstr(node->def->op, "TemporaryVariable") || !has_kernel(node->def));
 }
 
-bool tg_flow_evict(tg_flow *flow, tg_kernel_test *lacks_kernel) {
+bool tg_flow_evict(tg_flow *flow, tg_kernel_test *has_kernel) {
     bool has_moved = false;
     TG_FOR_EACH (node, &flow->nodes) {
-        if (must_leave(*node, lacks_kernel)) {
+        if (must_leave(*node, has_kernel)) {
             tg_log_write(TG_LOG_INFO, "moved to the CPU: %s %s: the device has no kernel for it",
                          (*node)->def->op, (*node)->def->name);
             tg_flow_move_to_device(flow, *node, TG_LOCAL_DEVICES "CPU:0");

@@ -36,7 +36,7 @@ typedef bool tg_kernel_test(const tg_node_def *node);
 
 // Moves to the CPU each node that is left on a device which has no kernel for it. Grappler makes
 // such nodes after placement. Needs no shapes, and returns whether there was one.
-bool tg_flow_evict(tg_flow *flow, tg_kernel_test *lacks_kernel);
+bool tg_flow_evict(tg_flow *flow, tg_kernel_test *has_kernel);
 
 // Logs the clusters, and what was left and why.
 void tg_flow_report(const tg_flow *flow);

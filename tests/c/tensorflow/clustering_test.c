@@ -267,16 +267,18 @@ TEST(a_device_takes_even_what_would_not_pay) {
 
 TEST(the_host_gives_what_follows_from_its_integers_and_from_shapes) {
     sketch s = {.arena = arena};
-    add_on(&s, DEVICE, "x _Arg; int _Arg; int_read ReadVariableOp x; a Tanh x; int_size Size a; "
-                       "int_next AddV2 int int_size; go Less int_next int; "
-                       "int_sum AddV2 int_read int; "
-                       "r1 _Retval a; r2 _Retval int_next; r3 _Retval go; r4 _Retval int_sum");
+    add_on(&s, DEVICE,
+           "x _Arg; int _Arg; int_read ReadVariableOp x; a Tanh x; int_size Size a; "
+           "int_next AddV2 int int_size; go Less int_next int; "
+           "int_sum AddV2 int_read int; "
+           "r1 _Retval a; r2 _Retval int_next; r3 _Retval go; r4 _Retval int_sum");
     outcome result = optimize(&s);
     CHECK_STRING(groups_of(result.flow, "a int_next go int_sum"), "AAAA");
     const tg_flow_group *group = find(result.flow, "a")->group;
     const char *inputs = sides_of(arena, &group->cluster.inputs);
     const char *outputs = sides_of(arena, &group->cluster.outputs);
-    const char *const ports[] = {"x ", "int@ ", "int_read ", "a ", "int_next@ ", "go@ ", "int_sum "};
+    const char *const ports[] = {"x ",         "int@ ", "int_read ", "a ",
+                                 "int_next@ ", "go@ ",  "int_sum "};
     for (int i = 0; i < TG_COUNT_OF(ports); i++) {
         CHECK_CONTAINS(i < 3 ? inputs : outputs, ports[i]);
     }
@@ -290,8 +292,9 @@ TEST(the_host_gives_what_follows_from_its_integers_and_from_shapes) {
 
 TEST(an_index_is_checked_where_it_is) {
     sketch s = {.arena = arena};
-    add_on(&s, DEVICE, "x _Arg; int _Arg; int_read ReadVariableOp x; a Gather x int; "
-                       "b Gather x int_read; r1 _Retval a; r2 _Retval b");
+    add_on(&s, DEVICE,
+           "x _Arg; int _Arg; int_read ReadVariableOp x; a Gather x int; "
+           "b Gather x int_read; r1 _Retval a; r2 _Retval b");
     const tg_flow_group *group = find(optimize(&s).flow, "a")->group;
     for (tg_side side = 0; side < TG_SIDE_COUNT; side++) {
         const tg_graph *graph = build_side(arena, group, side);
@@ -315,18 +318,18 @@ TEST(a_shape_follows_its_tensor_to_the_device_but_does_not_bring_it) {
     CHECK_STRING(groups_of(optimize(&s).flow, "size a b other"), "AAAB");
 }
 
-static bool is_opaque(const tg_node_def *node) {
-    return strcmp(node->op, "Opaque") == 0;
+static bool is_not_opaque(const tg_node_def *node) {
+    return strcmp(node->op, "Opaque") != 0;
 }
 
 TEST(what_has_no_kernel_leaves_the_device) {
     sketch s = {.arena = arena};
     add_on(&s, DEVICE, "x _Arg; o Opaque x; a Tanh o; r _Retval a");
     tg_flow *flow = load(&s, &s.graph);
-    CHECK(tg_flow_evict(flow, is_opaque));
+    CHECK(tg_flow_evict(flow, is_not_opaque));
     CHECK_STRING(find(flow, "o")->def->device, CPU);
     CHECK_STRING(find(flow, "a")->def->device, DEVICE);
-    CHECK(!tg_flow_evict(flow, is_opaque));
+    CHECK(!tg_flow_evict(flow, is_not_opaque));
 }
 
 TEST(sessions_keep_their_feeds_and_fetches) {

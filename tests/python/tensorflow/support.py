@@ -26,6 +26,9 @@ import tegula.tensorflow
 
 CLUSTER_OP = "TegulaCluster"
 
+# The tests in device/ run some of these in a process whose default device is Tegula's.
+IN_DEVICE_MODE = bool(tegula.tensorflow.get_devices())
+
 # Ops that compute nothing.
 PLUMBING = frozenset(
     {
@@ -67,6 +70,8 @@ class Run:
         """`left`, if given, lists all the ops that may be left to TensorFlow."""
         assert self.stats["fallbacks"] == 0, "Tegula fell back"
         assert self.stats["clusters"] > 0, f"no cluster ran; TensorFlow ran {dict(self.left)}"
+        if IN_DEVICE_MODE and self.clusters:
+            assert any("TEGULA" in node.device for node in self.clusters), "all ran on the CPU"
         if left is not None:
             assert self.clusters, "no graph was seen"
             assert set(self.left) <= set(left), f"TensorFlow ran {dict(self.left)}"
@@ -110,10 +115,11 @@ def _is_eager_op(function):
 
 @contextlib.contextmanager
 def stock():
-    """Runs the block on stock TensorFlow, and checks that it did."""
+    """Runs the block on stock TensorFlow's CPU, and checks that it did."""
+    scope = tf.device("/CPU:0") if IN_DEVICE_MODE else contextlib.nullcontext()
     tegula.tensorflow.disable()
     try:
-        with counting() as run:
+        with scope, counting() as run:
             yield
     finally:
         tegula.tensorflow.enable()
