@@ -37,7 +37,8 @@ typedef struct tg_call {
     const tg_tensor *inputs;
     int threads; // The most to use, or 0 for all of the target's.
     void *context;
-    // Called once for each output, in order, before any kernel runs.
+    // Called once for each output, in order, before any kernel runs. A graph's only output may be
+    // given the memory of an input, if it is an elementwise function of that, or a scatter into it.
     tg_status (*allocate_output)(void *context, int output, int rank, const int64_t *extents,
                                  void **out_data);
     // Gives a token that keeps a weight's data alive and unchanged, or NULL if it cannot. While

@@ -15,6 +15,7 @@
     X(BYTES_TO_DEVICE, "bytes_to_device")       /* Of tensors, copied from the host. */            \
     X(BYTES_TO_HOST, "bytes_to_host")           /* Likewise, copied to it. */                      \
     X(DEVICE_LAUNCHES, "device_launches")       /* Those of `launches` not run by the host. */     \
+    X(CPU_OPS, "cpu_ops")                       /* Of a device, run by the framework's CPU. */     \
     X(WEIGHT_REFRESHES, "weight_refreshes")     /* Times that weight-only work was done. */        \
     X(WEIGHT_CACHE_BYTES, "weight_cache_bytes") /* Held now, so it also goes down. */
 

@@ -3,10 +3,22 @@
 #ifndef TG_TENSORFLOW_DEVICE_ABI_H
 #define TG_TENSORFLOW_DEVICE_ABI_H
 
-#include "tensorflow/abi.h"
+#include "tensorflow/eager_abi.h"
 
 typedef struct SP_Stream_st *SP_Stream;
 typedef struct TF_VariableInputLockHolder TF_VariableInputLockHolder;
+typedef struct TFE_ContextOptions TFE_ContextOptions;
+typedef struct TFE_Op TFE_Op;
+typedef struct TFE_TensorHandle TFE_TensorHandle;
+
+// The values of TF_DataType that matter here and are no dtype of ours.
+enum {
+    TG_TYPE_STRING = 7,
+    TG_TYPE_COMPLEX64 = 8,
+    TG_TYPE_COMPLEX128 = 18,
+    TG_TYPE_RESOURCE = 20,
+    TG_TYPE_VARIANT = 21,
+};
 
 typedef struct TF_AllocatorAttributes {
     size_t struct_size;
@@ -30,13 +42,14 @@ typedef struct TF_AllocatorAttributes {
       (TF_OpKernelContext *, TF_DataType, const int64_t *, int, TF_AllocatorAttributes *,          \
        TF_Status *))                                                                               \
                                                                                                    \
-    X(AssignVariable, void,                                                                        \
-      (TF_OpKernelContext *, int, int, bool,                                                       \
-       void (*)(TF_OpKernelContext *, TF_Tensor *, TF_Tensor *), TF_Status *))                     \
-    X(AssignUpdateVariable, void,                                                                  \
-      (TF_OpKernelContext *, int, int, int, int,                                                   \
-       void (*)(TF_OpKernelContext *, TF_Tensor *, TF_Tensor *),                                   \
-       void (*)(TF_OpKernelContext *, TF_Tensor *, TF_Tensor *, int), TF_Status *))                \
+    X(InputDatatype, TF_DataType, (TF_OpKernelContext *, int))                                     \
+    X(AllocateTensor, TF_Tensor *, (TF_DataType, const int64_t *, int, size_t))                    \
+    X(AddNVariant, void,                                                                           \
+      (TF_OpKernelContext *,                                                                       \
+       void (*)(TF_OpKernelContext *, TF_Tensor *, TF_Tensor *, TF_Tensor *), TF_Status *))        \
+    X(ZerosLikeVariant, void,                                                                      \
+      (TF_OpKernelContext *, void (*)(TF_OpKernelContext *, TF_Tensor *, TF_Tensor *),             \
+       TF_Status *))                                                                               \
     X(MaybeLockVariableInputMutexesInOrder, void,                                                  \
       (TF_OpKernelContext *, bool, bool, const int *, size_t,                                      \
        void (*)(TF_OpKernelContext *, TF_Tensor *, TF_Tensor *), TF_VariableInputLockHolder **,    \
@@ -45,11 +58,27 @@ typedef struct TF_AllocatorAttributes {
     X(GetInputTensorFromVariable, void,                                                            \
       (TF_OpKernelContext *, int, bool, bool, bool,                                                \
        void (*)(TF_OpKernelContext *, TF_Tensor *, TF_Tensor *), TF_Tensor **, TF_Status *))
+
+// Those that run an op on the CPU. Name without its "TFE_", result, parameters.
+#define TG_DEVICE_EAGER_FUNCTIONS(X)                                                               \
+    X(NewContextOptions, TFE_ContextOptions *, (void))                                             \
+    X(ContextOptionsSetConfig, void, (TFE_ContextOptions *, const void *, size_t, TF_Status *))    \
+    X(DeleteContextOptions, void, (TFE_ContextOptions *))                                          \
+    X(NewContext, TFE_Context *, (const TFE_ContextOptions *, TF_Status *))                        \
+    X(NewOp, TFE_Op *, (TFE_Context *, const char *, TF_Status *))                                 \
+    X(OpSetAttrValueProto, void, (const TFE_Op *, const char *, const void *, size_t, TF_Status *))\
+    X(OpAddInput, void, (TFE_Op *, TFE_TensorHandle *, TF_Status *))                               \
+    X(Execute, void, (TFE_Op *, TFE_TensorHandle **, int *, TF_Status *))                          \
+    X(DeleteOp, void, (TFE_Op *))                                                                  \
+    X(NewTensorHandle, TFE_TensorHandle *, (const TF_Tensor *, TF_Status *))                       \
+    X(TensorHandleResolve, TF_Tensor *, (TFE_TensorHandle *, TF_Status *))                         \
+    X(DeleteTensorHandle, void, (TFE_TensorHandle *))
 // clang-format on
 
 typedef struct tg_device_abi {
 #define X(name, result, parameters) result(*name) parameters; // NOLINT(bugprone-macro-parentheses)
     TG_DEVICE_FUNCTIONS(X)
+    TG_DEVICE_EAGER_FUNCTIONS(X)
 #undef X
 } tg_device_abi;
 

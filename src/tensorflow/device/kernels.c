@@ -8,6 +8,7 @@
 #include "tensorflow/device/eager.h"
 #include "tensorflow/device/platform.h"
 #include "tensorflow/device/registry.h"
+#include "tensorflow/device/variables.h"
 #include "tensorflow/import/op.h"
 
 typedef struct op_kernel {
@@ -80,6 +81,7 @@ static void compute(void *kernel, TF_OpKernelContext *handle) {
 static void add_kernels(void *arena) {
     static const tg_kernel_functions functions = {create_kernel, compute, destroy_kernel};
     tg_registry *registry = tg_registry_create(arena);
+    tg_variables_register(registry);
     for (const tg_import_table *const *table = tg_import_tables; *table; table++) {
         for (const tg_import_row *row = (*table)->rows; row < (*table)->rows + (*table)->count;
              row++) {

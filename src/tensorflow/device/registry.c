@@ -50,6 +50,7 @@ struct tg_registry {
     tg_arena *arena;
     tg_map ops;     // From a name to the bytes of its OpDef.
     tg_map kernels; // TensorFlow's own.
+    tg_strings names;
 };
 
 typedef struct argument {
@@ -64,6 +65,7 @@ typedef struct signature {
     TG_LIST(argument) arguments;
     tg_strings attributes; // Those that give an argument its type.
     int own;               // The place of the op's own type among them, or -1.
+    bool takes_resource;
 } signature;
 
 typedef struct copying {
@@ -192,6 +194,7 @@ tg_registry *tg_registry_create(tg_arena *arena) {
         tg_bytes name = tg_wire_find(arena, field.bytes, OP_NAME).bytes;
         tg_map_put(arena, &registry->ops, name.data, name.size,
                    tg_arena_copy(arena, &field.bytes, 1, sizeof field.bytes));
+        TG_PUSH(arena, &registry->names, tg_bytes_to_string(arena, name));
     }
     return registry;
 }
@@ -229,11 +232,25 @@ static bool find_signature(const tg_registry *registry, const char *name, signat
             TG_PUSH(arena, &out_op->arguments, read_argument(arena, out_op, field));
         }
     }
+    TG_FOR_EACH (each, &out_op->arguments) {
+        out_op->takes_resource |= each->is_input && each->type == TG_TYPE_RESOURCE;
+    }
     for (int i = 0; i < TG_COUNT_OF(own_types) && out_op->own < 0; i++) {
         out_op->own = find_name(out_op->attributes.items, out_op->attributes.count,
                                 (tg_bytes){own_types[i], strlen(own_types[i])});
     }
     return found;
+}
+
+tg_strings tg_registry_list_resource_ops(const tg_registry *registry) {
+    tg_strings ops = {0};
+    TG_FOR_EACH (name, &registry->names) {
+        signature op;
+        if (find_signature(registry, *name, &op) && op.takes_resource) {
+            TG_PUSH(registry->arena, &ops, *name);
+        }
+    }
+    return ops;
 }
 
 // Registering. An op has a kernel for each `variant`, the set of its attributes that are int32.
@@ -242,14 +259,24 @@ static bool is_on_host(const signature *op, const argument *each, uint32_t varia
     return (op->own >= 0 && variant >> op->own & 1) ||
            (each->attribute >= 0 ? variant >> each->attribute & 1
                                  : each->type == tg_dtype_to_tensorflow(TG_I32)) ||
-           (each->is_input && find_name(host_inputs, TG_COUNT_OF(host_inputs), each->name) >= 0);
+           // The `delta` of an update is a gradient.
+           (each->is_input && !op->takes_resource &&
+            find_name(host_inputs, TG_COUNT_OF(host_inputs), each->name) >= 0);
 }
 
-static void put_constraint(tg_arena *arena, tg_text *kernel, const char *name, uint32_t dtypes) {
-    tg_text list = {0};
+uint32_t tg_registry_types_of(uint32_t dtypes) {
+    uint32_t types = 0;
     for (int dtype = 0; dtype < TG_DTYPE_COUNT; dtype++) {
-        if (dtypes >> dtype & 1) {
-            tg_wire_put_integer(arena, &list, TG_ATTRIBUTE_TYPE, tg_dtype_to_tensorflow(dtype));
+        types |= (dtypes >> dtype & 1) << tg_dtype_to_tensorflow(dtype);
+    }
+    return types;
+}
+
+static void put_constraint(tg_arena *arena, tg_text *kernel, const char *name, uint32_t types) {
+    tg_text list = {0};
+    for (int type = 0; type < 32; type++) {
+        if (types >> type & 1) {
+            tg_wire_put_integer(arena, &list, TG_ATTRIBUTE_TYPE, type);
         }
     }
     tg_text value = {0};
@@ -260,33 +287,42 @@ static void put_constraint(tg_arena *arena, tg_text *kernel, const char *name, u
     tg_wire_put_bytes(arena, kernel, KERNEL_CONSTRAINT, tg_bytes_of_text(&constraint));
 }
 
-static void add_variant(tg_arena *arena, const signature *op, uint32_t own_dtypes, uint32_t variant,
-                        const tg_kernel_functions *functions) {
+static tg_text start_kernel(tg_arena *arena, const signature *op) {
     // TensorFlow reads this up to its first zero, and with no empty field it has none.
     tg_text kernel = {0};
     tg_wire_put_string(arena, &kernel, KERNEL_OP, op->op);
     tg_wire_put_string(arena, &kernel, KERNEL_DEVICE, TG_DEVICE_TYPE);
+    return kernel;
+}
+
+static void submit_kernel(tg_arena *arena, const signature *op, const tg_text *kernel,
+                          const tg_kernel_functions *functions) {
+    TF_Status *status = tg_tf.NewStatus();
+    TF_KernelBuilder *builder = tg_tf.NewKernelBuilder(op->op, TG_DEVICE_TYPE, functions->create,
+                                                       functions->compute, functions->destroy);
+    tg_tf_device.RegisterKernelBuilderWithKernelDef(kernel->items, op->op, builder, status);
+    tg_status failure = tg_abi_get_status(status);
+    tg_tf.DeleteStatus(status);
+    tg_arena_check(arena, failure);
+}
+
+static void add_variant(tg_arena *arena, const signature *op, uint32_t own_dtypes, uint32_t variant,
+                        const tg_kernel_functions *functions) {
+    tg_text kernel = start_kernel(arena, op);
     for (int i = 0; i < op->attributes.count; i++) {
         uint32_t dtypes = (i == op->own ? own_dtypes : ALL_DTYPES) &
                           (variant >> i & 1 ? HOST_DTYPES : ALL_DTYPES & ~HOST_DTYPES);
         if (!dtypes) {
             return;
         }
-        put_constraint(arena, &kernel, op->attributes.items[i], dtypes);
+        put_constraint(arena, &kernel, op->attributes.items[i], tg_registry_types_of(dtypes));
     }
     TG_FOR_EACH (each, &op->arguments) {
         if (is_on_host(op, each, variant)) {
             tg_wire_put_bytes(arena, &kernel, KERNEL_HOST_ARGUMENT, each->name);
         }
     }
-
-    TF_Status *status = tg_tf.NewStatus();
-    TF_KernelBuilder *builder = tg_tf.NewKernelBuilder(op->op, TG_DEVICE_TYPE, functions->create,
-                                                       functions->compute, functions->destroy);
-    tg_tf_device.RegisterKernelBuilderWithKernelDef(kernel.items, op->op, builder, status);
-    tg_status failure = tg_abi_get_status(status);
-    tg_tf.DeleteStatus(status);
-    tg_arena_check(arena, failure);
+    submit_kernel(arena, op, &kernel, functions);
 }
 
 void tg_registry_add(tg_registry *registry, const char *op, uint32_t dtypes,
@@ -298,6 +334,24 @@ void tg_registry_add(tg_registry *registry, const char *op, uint32_t dtypes,
     for (uint32_t variant = 0; variant < 1U << found.attributes.count; variant++) {
         add_variant(registry->arena, &found, dtypes, variant, functions);
     }
+}
+
+void tg_registry_add_plain(tg_registry *registry, const tg_plain_kernel *plain) {
+    tg_arena *arena = registry->arena;
+    signature op;
+    if (!find_signature(registry, plain->op, &op)) {
+        return;
+    }
+    tg_text kernel = start_kernel(arena, &op);
+    if (plain->attribute || op.own >= 0) {
+        put_constraint(arena, &kernel,
+                       plain->attribute ? plain->attribute : op.attributes.items[op.own],
+                       plain->types);
+    }
+    for (int i = 0; plain->is_on_host && i < op.arguments.count; i++) {
+        tg_wire_put_bytes(arena, &kernel, KERNEL_HOST_ARGUMENT, op.arguments.items[i].name);
+    }
+    submit_kernel(arena, &op, &kernel, plain->functions);
 }
 
 uint32_t tg_registry_list_dtypes(const tg_registry *registry, const char *op) {

@@ -30,6 +30,23 @@ tg_registry *tg_registry_create(tg_arena *arena);
 void tg_registry_add(tg_registry *registry, const char *op, uint32_t dtypes,
                      const tg_kernel_functions *functions);
 
+// A kernel outside the rule, for types that need not be dtypes of ours.
+typedef struct tg_plain_kernel {
+    const char *op;
+    const char *attribute; // NULL for the op's own type, if it has one.
+    uint32_t types;        // A bit for each TF_DataType that it may be.
+    bool is_on_host;       // All its tensors are, or else none.
+    const tg_kernel_functions *functions;
+} tg_plain_kernel;
+
+void tg_registry_add_plain(tg_registry *registry, const tg_plain_kernel *plain);
+
+// From a set of tg_dtype to a set of TF_DataType.
+uint32_t tg_registry_types_of(uint32_t dtypes);
+
+// The ops that have an input whose type is always a resource.
+tg_strings tg_registry_list_resource_ops(const tg_registry *registry);
+
 // Those of the op's own type for which TensorFlow has a kernel for all devices.
 uint32_t tg_registry_list_dtypes(const tg_registry *registry, const char *op);
 

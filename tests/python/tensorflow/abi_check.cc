@@ -27,6 +27,10 @@ TG_TENSORFLOW_FUNCTIONS(X)
 TG_DEVICE_FUNCTIONS(X)
 #undef X
 #define X(name, result, parameters)                                                                \
+    static_assert(std::is_same_v<decltype(TFE_##name), result parameters>, #name);
+TG_DEVICE_EAGER_FUNCTIONS(X)
+#undef X
+#define X(name, result, parameters)                                                                \
     static_assert(std::is_same_v<decltype(name), result parameters>, #name);
 TG_EAGER_FUNCTIONS(X)
 
@@ -50,6 +54,11 @@ SAME_VALUE(TG_FAILED_PRECONDITION, TF_FAILED_PRECONDITION);
 SAME_VALUE(TG_UNIMPLEMENTED, TF_UNIMPLEMENTED);
 SAME_VALUE(TG_INTERNAL, TF_INTERNAL);
 SAME_VALUE(TG_UNAVAILABLE, TF_UNAVAILABLE);
+SAME_VALUE(ours::TG_TYPE_STRING, TF_STRING);
+SAME_VALUE(ours::TG_TYPE_COMPLEX64, TF_COMPLEX64);
+SAME_VALUE(ours::TG_TYPE_COMPLEX128, TF_COMPLEX128);
+SAME_VALUE(ours::TG_TYPE_RESOURCE, TF_RESOURCE);
+SAME_VALUE(ours::TG_TYPE_VARIANT, TF_VARIANT);
 SAME_VALUE(ours::TF_TriState_Default, TF_TriState_Default);
 SAME_VALUE(ours::TF_TriState_Off, TF_TriState_Off);
 
