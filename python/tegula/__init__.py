@@ -24,7 +24,7 @@ class Device:
 
 
 def devices() -> list[Device]:
-    """Return the devices that can run kernels."""
+    """Return the devices that can run kernels. The first call opens and tests each."""
     return [Device(*fields) for fields in _native.devices()]
 
 

@@ -1,6 +1,8 @@
 """Gives XLA the handler of src/xla/. This much is cheap, and is all that exported programs need."""
 
 import functools
+import importlib.util
+import pkgutil
 import re
 from pathlib import Path
 
@@ -23,6 +25,18 @@ def register() -> None:
         raise ImportError("its FFI has version {}.{}".format(*theirs))
     jax.ffi.register_ffi_type(f"{TARGET}_state", {"type_id": type_id, "type_info": type_info})
     jax.ffi.register_ffi_target(TARGET, {"instantiate": handler, "execute": handler})
+    if _drives_cuda():
+        _native.leave_to_framework("cuda")
+
+
+def _drives_cuda() -> bool:
+    """Whether JAX will take NVIDIA's cards itself. Asking its back ends would start them."""
+    platforms = set((jax.config.values["jax_platforms"] or "gpu").split(","))
+    plugins = importlib.util.find_spec("jax_plugins")
+    if not platforms & {"cuda", "gpu"} or not plugins:
+        return False
+    modules = pkgutil.iter_modules(plugins.submodule_search_locations or [])
+    return any(module.name.startswith("xla_cuda") for module in modules)
 
 
 def _api_version() -> tuple[int, ...]:

@@ -2,7 +2,6 @@
 #include <Python.h>
 
 #include "base/settings.h"
-#include "discover/host.h"
 #include "graph/conformance.h"
 #include "runtime/devices.h"
 #include "trace/counters.h"
@@ -18,15 +17,55 @@ static PyObject *raise_status(tg_status status) {
     return NULL;
 }
 
+// Raises ValueError unless the variables are understood.
+static const tg_settings *get_settings(void) {
+    const tg_settings *settings = NULL;
+    tg_status status = tg_status_first(tg_settings_get(&settings), tg_runtime_check_settings());
+    if (status) {
+        PyErr_Format(PyExc_ValueError, "%s", tg_status_message(status));
+        tg_status_free(status);
+        return NULL;
+    }
+    return settings;
+}
+
+static PyObject *describe_device(const tg_device *device) {
+    // The format replaces bytes that are not UTF-8, where a plain conversion would raise.
+    return Py_BuildValue("(sNsL)", device->id, PyUnicode_FromFormat("%s", device->description.name),
+                         device->driver->name, (long long)device->description.memory_bytes);
+}
+
 static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
-    const tg_host *host = NULL;
-    tg_status status = tg_host_get(&host);
+    if (!get_settings()) {
+        return NULL;
+    }
+    tg_devices devices;
+    PyThreadState *thread = PyEval_SaveThread();
+    tg_status status = tg_runtime_all_devices(&devices);
+    PyEval_RestoreThread(thread);
     if (status) {
         return raise_status(status);
     }
-    // The format replaces bytes that are not UTF-8, where a plain conversion would raise.
-    return Py_BuildValue("[(sNsL)]", "cpu:0", PyUnicode_FromFormat("%s", host->name), "cpu",
-                         (long long)host->memory_bytes);
+    PyObject *list = PyList_New(devices.count);
+    for (int i = 0; list && i < devices.count; i++) {
+        PyObject *fields = describe_device(devices.items[i]);
+        if (!fields || PyList_SetItem(list, i, fields) < 0) {
+            Py_CLEAR(list);
+        }
+    }
+    return list;
+}
+
+static PyObject *leave_to_framework(PyObject *Py_UNUSED(module), PyObject *string) {
+    const char *name = PyUnicode_AsUTF8AndSize(string, NULL);
+    if (!name) {
+        return NULL;
+    }
+    tg_status status = tg_runtime_leave_to_framework(name);
+    if (status) {
+        return raise_status(status);
+    }
+    Py_RETURN_NONE;
 }
 
 static PyObject *read_counters(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
@@ -46,11 +85,8 @@ static PyObject *get_version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
 }
 
 static PyObject *read_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
-    const tg_settings *settings = NULL;
-    tg_status status = tg_settings_get(&settings);
-    if (status) {
-        PyErr_Format(PyExc_ValueError, "%s", tg_status_message(status));
-        tg_status_free(status);
+    const tg_settings *settings = get_settings();
+    if (!settings) {
         return NULL;
     }
     return Py_BuildValue("{sNsN}", "disable", PyBool_FromLong(settings->disable), "strict",
@@ -76,9 +112,7 @@ static PyObject *compile_kernel(PyObject *Py_UNUSED(module), PyObject *string) {
         return NULL;
     }
     PyThreadState *thread = PyEval_SaveThread();
-    tg_xla_call *call = NULL;
-    tg_status status = tg_xla_call_create(text, (size_t)size, &call);
-    tg_xla_call_destroy(call);
+    tg_status status = tg_xla_call_prepare(text, (size_t)size);
     PyEval_RestoreThread(thread);
     if (status) {
         return raise_status(status);
@@ -118,6 +152,7 @@ static PyMethodDef functions[] = {
      "Runs the suite on a device, reports to standard output, and tells whether it passed."},
     {"devices", list_devices, METH_NOARGS, "The id, name, driver and memory of each device."},
     {"fall_back", fall_back, METH_O, "Counts a fallback, and warns of the first."},
+    {"leave_to_framework", leave_to_framework, METH_O, "Keeps `gpu` off a driver's cards."},
     {"settings", read_settings, METH_NOARGS, "The switches that the environment sets."},
     {"stats", read_counters, METH_NOARGS, "The process's counters, by name."},
     {"version", get_version, METH_NOARGS, "The version of the library."},

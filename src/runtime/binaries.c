@@ -76,7 +76,9 @@ static void take_jobs(void *context, int64_t begin, int64_t end) {
         if (each->original == each) {
             load_cached(work, each);
             each->status = each->request->is_done ? NULL : compile(work, each);
-            if (each->status) { work->has_failed = true; }
+            if (each->status) {
+                work->has_failed = true;
+            }
         }
     }
 }
@@ -100,7 +102,7 @@ static tg_status collect_results(const batch *work) {
         status = tg_status_first(
             status, tg_status_annotate(each->status, "kernel %s", each->request->name));
     }
-    return tg_device_blame(work->device, status);
+    return status;
 }
 
 tg_status tg_code_obtain_binaries(const tg_target *target, tg_code_request *requests, int count) {

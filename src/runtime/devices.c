@@ -72,6 +72,26 @@ static tg_status list_named(tg_device_name name, tg_candidates *out_candidates) 
     return NULL;
 }
 
+tg_status tg_runtime_check_settings(void) {
+    const tg_settings *settings = NULL;
+    TG_TRY(tg_settings_get(&settings));
+    for (int i = 0; i < settings->devices.count && !settings->disable; i++) {
+        const char *name = settings->devices.names[i].driver;
+        const tg_drivers *drivers = drivers_for(name);
+        // The name may be that of a driver that did not load, which is a matter for a warning.
+        if (!tg_drivers_find(drivers, name) && !drivers->failure) {
+            tg_status cause = refuse_driver(name);
+            tg_status status =
+                tg_status_make(TG_INVALID_ARGUMENT,
+                               "TEGULA_DEVICES is not understood: %s; use " TG_DEVICE_CHOICE_FORMS,
+                               tg_status_message(cause));
+            tg_status_free(cause);
+            return status;
+        }
+    }
+    return NULL;
+}
+
 static tg_status find_device(const char *name, bool must_pass, tg_device **out_device) {
     *out_device = NULL;
     const tg_settings *settings = NULL;
@@ -209,8 +229,10 @@ static void grant_wishes(selection *chosen) {
 }
 
 static void wish_for_all(selection *chosen, bool only_gpus) {
-    chosen->drivers = tg_drivers_all();
-    for (int i = 0; i < chosen->drivers->count; i++) {
+    // With everything off, that leaves the host.
+    bool is_off = chosen->settings->disable;
+    chosen->drivers = is_off ? tg_drivers_built_in() : tg_drivers_all();
+    for (int i = 0; i < (is_off ? 1 : chosen->drivers->count); i++) {
         tg_candidates seen;
         note_trouble(chosen, tg_census_list(chosen->drivers->items[i], &seen));
         for (tg_candidate *each = seen.items; each && each < seen.items + seen.count; each++) {
@@ -257,14 +279,7 @@ static void select_names(selection *chosen) {
             chosen->drivers = tg_drivers_all();
         }
         tg_candidates named;
-        tg_status status = list_named(*name, &named);
-        if (!tg_drivers_find(chosen->drivers, name->driver) && !chosen->drivers->failure) {
-            note_trouble(chosen, status);
-            tg_arena_fail(&chosen->arena, TG_INVALID_ARGUMENT,
-                          "TEGULA_DEVICES is not understood: %s; use " TG_DEVICE_CHOICE_FORMS,
-                          tg_text_string(&chosen->troubles));
-        }
-        note_trouble(chosen, status);
+        note_trouble(chosen, list_named(*name, &named));
         for (int i = 0; i < named.count; i++) {
             wish_for(chosen, &named.items[i]);
         }
@@ -277,6 +292,7 @@ static void select_chosen(void *context) {
     if (chosen->settings->disable) {
         return;
     }
+    tg_arena_check(&chosen->arena, tg_runtime_check_settings());
     if (chosen->settings->devices.is_gpu) {
         select_gpus(chosen);
     } else {

@@ -40,27 +40,13 @@ static void find_or_add(void *context) {
     lookup *wanted = context;
     const tg_target *target = wanted->target;
     int64_t key[] = {
-        (int64_t)wanted->digest.low,
-        (int64_t)wanted->digest.high,
-        (intptr_t)target->device,
-        target->group.dialect,
-        target->group.size,
-        target->group.multiple,
-        target->group.item_registers,
-        target->group.compute_units,
-        target->group.local_bytes,
-        target->group.parameter_bytes,
-        target->group.has_f64,
-        target->group.has_wide_atomics,
-        target->group.matrix_dtypes,
-        target->group.allows_tf32,
-        target->isa,
-        target->vector_bytes,
-        target->vector_registers,
-        target->converts_f16,
-        target->near_cache_bytes,
-        target->core_cache_bytes,
-        target->threads,
+        (int64_t)wanted->digest.low,   (int64_t)wanted->digest.high, (intptr_t)target->device,
+        target->group.dialect,         target->group.size,           target->group.multiple,
+        target->group.item_registers,  target->group.compute_units,  target->group.local_bytes,
+        target->group.parameter_bytes, target->group.has_f64,        target->group.has_wide_atomics,
+        target->group.matrix_dtypes,   target->group.allows_tf32,    target->isa,
+        target->vector_bytes,          target->vector_registers,     target->converts_f16,
+        target->near_cache_bytes,      target->core_cache_bytes,     target->threads,
     };
     wanted->found = tg_map_get(&table.kernels, key, sizeof key);
     if (!wanted->found) {
@@ -80,7 +66,7 @@ typedef struct translation {
     const tg_kernel *lowered; // These two live in the arena.
     tg_op_list sites;
     tg_launch_facts facts; // But for its lists.
-    char *source; // On the heap.
+    char *source;          // On the heap.
     tg_status status;
 } translation;
 
@@ -173,10 +159,12 @@ static tg_status build(const tg_target *target, translation *translations,
     tg_status status = NULL;
     for (int i = 0; i < count; i++) {
         status = tg_status_first(status, translations[i].status);
-        requests[i] = (tg_code_request){.name = translations[i].kernel->name, .source = translations[i].source};
+        requests[i] = (tg_code_request){.name = translations[i].kernel->name,
+                                        .source = translations[i].source};
     }
     if (!status && count > 0) {
-        status = target->device ? tg_code_obtain_binaries(target, requests, count) : tg_code_obtain(target, requests, count);
+        status = target->device ? tg_code_obtain_binaries(target, requests, count)
+                                : tg_code_obtain(target, requests, count);
     }
     for (int i = 0; i < count; i++) {
         translations[i].loaded->is_loading = false;
@@ -258,7 +246,8 @@ tg_status tg_runtime_load(const tg_target *target, const tg_kernel *const *kerne
         out_loaded[i] = wanted.found;
         is_complete = is_complete && wanted.found->is_loaded;
     }
-    return is_complete ? NULL : load_missing(target, kernels, count, out_loaded);
+    tg_status status = is_complete ? NULL : load_missing(target, kernels, count, out_loaded);
+    return target->device ? tg_device_blame(target->device, status) : status;
 }
 
 tg_status tg_runtime_host_target(tg_target *out_target) {

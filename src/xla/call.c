@@ -1,11 +1,13 @@
 #include "xla/call.h"
-#include "base/pages.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "runtime/runtime.h"
+#include "base/pages.h"
+#include "base/settings.h"
 #include "tile/text.h"
+#include "trace/counters.h"
+#include "xla/on_device.h"
 
 // What one `buffer` op takes for granted: `bytes`, times each of these arguments.
 typedef struct expectation {
@@ -19,6 +21,7 @@ struct tg_xla_call {
     tg_arena arena; // Of the name and the lists.
     const char *name;
     const tg_loaded_kernel *loaded;
+    tg_stream *stream; // NULL on the host.
     int threads;
     int argument_count;
     int buffer_count;
@@ -34,6 +37,7 @@ typedef struct creation {
     tg_arena arena; // Of the kernel, which is large and not needed once it is loaded.
     const tg_kernel *kernel;
     tg_xla_call *call;
+    tg_status refusal; // Why the chosen device does not run it.
 } creation;
 
 static void parse(void *context) {
@@ -91,26 +95,67 @@ static void describe(void *context) {
     expect_buffers(call, &kernel->body);
 }
 
+static tg_status load_on_device(creation *work) {
+    const tg_settings *settings = NULL;
+    tg_stream *stream = NULL;
+    TG_TRY(tg_settings_get(&settings));
+    TG_TRY(tg_xla_find_stream(&stream));
+    if (!stream) {
+        return NULL;
+    }
+    const tg_device *device = tg_stream_device(stream);
+    TG_TRY(tg_device_check(device));
+    tg_status status = tg_runtime_load(&device->target, &work->kernel, 1, &work->call->loaded);
+    if (settings->strict) {
+        TG_TRY(status);
+    }
+    work->call->stream = status ? NULL : stream;
+    work->refusal = status;
+    return NULL;
+}
+
 static tg_status initialize(creation *work) {
     TG_TRY(tg_status_annotate(tg_arena_run(&work->arena, parse, work),
                               "Tegula cannot read this kernel's tile IR"));
     TG_TRY(tg_status_annotate(tg_arena_run(&work->call->arena, describe, work), "kernel %s",
                               work->kernel->name));
+    TG_TRY(load_on_device(work));
+    if (work->call->stream) {
+        return NULL;
+    }
     tg_target target;
     TG_TRY(tg_runtime_host_target(&target));
     work->call->threads = target.threads;
     return tg_runtime_load(&target, &work->kernel, 1, &work->call->loaded);
 }
 
-tg_status tg_xla_call_create(const char *text, size_t size, tg_xla_call **out_call) {
+static tg_status create(const char *text, size_t size, bool reports, tg_xla_call **out_call) {
+    static atomic_bool has_warned;
     creation work = {.text = text, .size = size, .call = calloc(1, sizeof(tg_xla_call))};
     tg_status status = work.call ? initialize(&work) : tg_status_out_of_memory();
     tg_arena_release(&work.arena);
+    if (!status && work.refusal && reports) {
+        tg_log_warn_once(&has_warned, "a kernel runs on the host: %s",
+                         tg_status_message(work.refusal));
+        tg_counter_add(TG_COUNTER_FALLBACKS, 1);
+    }
+    tg_status_free(work.refusal);
     if (status) {
         tg_xla_call_destroy(work.call);
         return status;
     }
     *out_call = work.call;
+    return NULL;
+}
+
+tg_status tg_xla_call_create(const char *text, size_t size, tg_xla_call **out_call) {
+    return create(text, size, true, out_call);
+}
+
+tg_status tg_xla_call_prepare(const char *text, size_t size) {
+    tg_xla_call *call = NULL;
+    TG_TRY(create(text, size, false, &call));
+    tg_xla_call_destroy(call);
     return NULL;
 }
 
@@ -249,6 +294,33 @@ static tg_status bind(const binding *bound, int64_t *out_arguments, void **out_b
     return NULL;
 }
 
+static tg_status run_on_device(const binding *bound, const int64_t *arguments) {
+    const tg_xla_call *call = bound->call;
+    tg_host_array *arrays = calloc((size_t)call->buffer_count + 1, sizeof *arrays);
+    if (!arrays) {
+        return tg_status_out_of_memory();
+    }
+    // The others stay empty: the kernel never refers to them.
+    TG_FOR_EACH (expected, &call->expectations) {
+        const XLA_FFI_Buffer *array = find_array(bound, expected->buffer);
+        arrays[expected->buffer] =
+            (tg_host_array){.data = array->data, .bytes = count_bytes(array)};
+    }
+    TG_FOR_EACH (buffer, &call->written_buffers) {
+        arrays[*buffer].is_written = true;
+    }
+    // A result has a value to start from only if it is in an operand's memory.
+    for (int i = 0; i < call->buffer_count; i++) {
+        for (int input = 0; input < count_inputs(bound) && !arrays[i].is_read; input++) {
+            arrays[i].is_read = find_array(bound, input)->data == arrays[i].data;
+        }
+    }
+    tg_status status =
+        tg_xla_run_on_device(call->stream, call->loaded, arrays, call->buffer_count, arguments);
+    free(arrays);
+    return status;
+}
+
 tg_status tg_xla_call_run(const tg_xla_call *call, const XLA_FFI_Args *operands,
                           const XLA_FFI_Rets *results) {
     // The parser's limits keep each of these within 32 KiB of stack. Neither may be empty.
@@ -262,6 +334,9 @@ tg_status tg_xla_call_run(const tg_xla_call *call, const XLA_FFI_Args *operands,
     // XLA allocates results anew for each call, and malloc often maps large ones afresh.
     TG_FOR_EACH (buffer, &call->written_buffers) {
         tg_pages_prefer_huge(buffers[*buffer], count_bytes(find_array(&bound, *buffer)));
+    }
+    if (call->stream) {
+        return run_on_device(&bound, arguments);
     }
     int threads = tg_runtime_threads(call->loaded, arguments, call->threads);
     return tg_runtime_launch(call->loaded, buffers, arguments, threads);

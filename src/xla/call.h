@@ -11,9 +11,13 @@
 // It never changes, so any number of threads may run it at once.
 typedef struct tg_xla_call tg_xla_call;
 
-// Parses tile IR and loads the kernel, compiling it if no cache has it.
+// Parses tile IR and loads the kernel, compiling it if no cache has it. One that the chosen device
+// cannot run falls back to the host, unless TEGULA_STRICT is set.
 TG_MUST_USE tg_status tg_xla_call_create(const char *text, size_t size, tg_xla_call **out_call);
 void tg_xla_call_destroy(tg_xla_call *call);
+
+// Loads the kernel ahead of `tg_xla_call_create`, and fails if that would. It reports no fallback.
+TG_MUST_USE tg_status tg_xla_call_prepare(const char *text, size_t size);
 
 // Launches the kernel, unless the arrays are not the ones that it declares.
 TG_MUST_USE tg_status tg_xla_call_run(const tg_xla_call *call, const XLA_FFI_Args *operands,

@@ -1,6 +1,5 @@
 """The package itself, with no framework."""
 
-import dataclasses
 import importlib.resources
 import json
 import re
@@ -24,7 +23,6 @@ def test_import_is_inert(tmp_path, monkeypatch):
     monkeypatch.setenv("TEGULA_CACHE_DIR", str(tmp_path / "cache"))
     program = """
 import os, sys, tegula
-tegula.devices()
 assert set(tegula.stats().values()) == {0}
 assert not {"tensorflow", "keras", "jax", "torch"} & set(sys.modules)
 print(len(os.listdir("/proc/self/task")))
@@ -43,13 +41,14 @@ def test_is_typed():
     assert importlib.resources.files(tegula).joinpath("py.typed").is_file()
 
 
-def test_devices():
-    (host,) = tegula.devices()
+def test_devices(tmp_path, monkeypatch):
+    # Listing starts every driver, so it has a process of its own, in which OpenCL finds nothing.
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    command = (sys.executable, "-m", "tegula", "devices")
+    host = tegula.Device(**json.loads(output_of(*command, "--json"))[0])
     assert (host.id, host.driver) == ("cpu:0", "cpu")
     assert host.name
     assert host.memory_bytes > 2**20
-    command = (sys.executable, "-m", "tegula", "devices")
-    assert json.loads(output_of(*command, "--json")) == [dataclasses.asdict(host)]
     assert re.search(rf"^cpu:0 +cpu .* GiB +{re.escape(host.name)}$", output_of(*command), re.M)
 
 

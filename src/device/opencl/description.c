@@ -93,6 +93,7 @@ static bool find_pci_address(const tg_opencl_device *device, tg_cl_pci_bus_info 
             (tg_cl_pci_bus_info){ask_word(device, DEVICE_PCI_DOMAIN_ID_NV), 0, slot >> 3, slot & 7};
         return ask(device, DEVICE_PCI_BUS_ID_NV, &out_address->pci_bus, sizeof(uint32_t));
     }
+
     struct {
         uint32_t is_pci;
         uint8_t unused[17];
@@ -100,6 +101,7 @@ static bool find_pci_address(const tg_opencl_device *device, tg_cl_pci_bus_info 
         uint8_t device;
         uint8_t function;
     } topology = {0};
+
     if (has_extension(device, "cl_amd_device_attribute_query") &&
         ask(device, TG_CL_DEVICE_TOPOLOGY_AMD, &topology, sizeof topology)) {
         *out_address = (tg_cl_pci_bus_info){0, topology.bus, topology.device, topology.function};
@@ -129,11 +131,13 @@ static void describe_identity(tg_opencl_device *device) {
     tg_digest digest = {0};
     tg_hash_string(&digest, ask_platform(device, TG_CL_PLATFORM_VERSION).letters);
     tg_hash_string(&digest, ask_text(device, TG_CL_DEVICE_VERSION).letters);
+    tg_hash_integer(&digest, device->caches_sources);
     tg_hash_string(&digest, name.letters);
     tg_hash_string(&digest, version.letters);
     snprintf(description->compiler, sizeof description->compiler,
-             "%.60s %.60s (%016" PRIx64 ") %.100s", ask_platform(device, TG_CL_PLATFORM_NAME).letters,
-             version.letters, digest.low, device->options);
+             "%.60s %.60s (%016" PRIx64 ") %.100s",
+             ask_platform(device, TG_CL_PLATFORM_NAME).letters, version.letters, digest.low,
+             device->options);
 }
 
 static int32_t find_group_multiple(const tg_opencl_device *device) {
@@ -197,12 +201,14 @@ static uint32_t find_features(const tg_opencl_device *device, bool is_gpu) {
 void tg_opencl_examine(tg_opencl_device *device) {
     // Some compilers print their warnings.
 #define OPTIONS "-cl-std=CL1.2 -w"
-    bool rounds = ask_long(device, TG_CL_DEVICE_SINGLE_FP_CONFIG) &
-                  TG_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    bool rounds =
+        ask_long(device, TG_CL_DEVICE_SINGLE_FP_CONFIG) & TG_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     device->options = rounds ? OPTIONS " -cl-fp32-correctly-rounded-divide-sqrt" : OPTIONS;
 #undef OPTIONS
     device->unfitness = find_unfitness(device);
-    device->takes_turns = strcmp(ask_platform(device, TG_CL_PLATFORM_NAME).letters, "Oclgrind") == 0;
+    text platform = ask_platform(device, TG_CL_PLATFORM_NAME);
+    device->takes_turns = strcmp(platform.letters, "Oclgrind") == 0;
+    device->caches_sources = strcmp(platform.letters, "Portable Computing Language") == 0;
 
     // A simulator claims to be both.
     int64_t type =

@@ -1,5 +1,6 @@
 // Builds programs, and launches their one kernel.
 #include <stdlib.h>
+#include <string.h>
 
 #include "device/opencl/parts.h"
 #include "device/opencl/signals.h"
@@ -53,19 +54,43 @@ static tg_status read_binary(tg_cl_program program, void **out_binary, int64_t *
     return NULL;
 }
 
+// For a platform that caches sources, the source itself is the binary.
+static tg_status copy_source(const char *source, void **out_binary, int64_t *out_bytes) {
+    *out_binary = strdup(source);
+    *out_bytes = (int64_t)strlen(source);
+    return *out_binary ? NULL : tg_status_out_of_memory();
+}
+
+static tg_cl_program from_source(const tg_opencl_device *device, const char *source, size_t length,
+                                 int32_t *out_error) {
+    static const char preface[] = "#pragma OPENCL FP_CONTRACT OFF\n#line 1\n";
+    return tg_cl.CreateProgramWithSource(device->context, 2, (const char *[]){preface, source},
+                                         (size_t[]){strlen(preface), length}, out_error);
+}
+
+static tg_cl_program from_binary(const tg_opencl_device *device, const unsigned char *binary,
+                                 size_t size, int32_t *out_error) {
+    if (device->caches_sources) {
+        return from_source(device, (const char *)binary, size, out_error);
+    }
+    return tg_cl.CreateProgramWithBinary(device->context, 1, &device->id, &size, &binary, NULL,
+                                         out_error);
+}
+
 tg_status tg_opencl_compile(tg_driver_device *handle, const char *source, void **out_binary,
                             int64_t *out_bytes) {
     const tg_opencl_device *device = (tg_opencl_device *)handle;
     TG_OPENCL_TAKE_TURN(device);
-    const char *pieces[] = {"#pragma OPENCL FP_CONTRACT OFF\n#line 1\n", source};
     int32_t error = 0;
-    tg_cl_program program =
-        tg_cl.CreateProgramWithSource(device->context, TG_COUNT_OF(pieces), pieces, NULL, &error);
+    tg_cl_program program = from_source(device, source, strlen(source), &error);
     TG_TRY(tg_opencl_check(error, "creating a program"));
     tg_signal_handlers handlers;
     tg_signals_save(&handlers);
     tg_status status = build(device, program);
-    status = status ? status : read_binary(program, out_binary, out_bytes);
+    if (!status) {
+        status = device->caches_sources ? copy_source(source, out_binary, out_bytes)
+                                        : read_binary(program, out_binary, out_bytes);
+    }
     tg_signals_restore(&handlers);
     tg_cl.ReleaseProgram(program);
     return status;
@@ -91,10 +116,8 @@ tg_status tg_opencl_load(tg_driver_device *handle, const void *binary, int64_t b
                          tg_driver_kernel **out_kernel) {
     const tg_opencl_device *device = (tg_opencl_device *)handle;
     TG_OPENCL_TAKE_TURN(device);
-    const unsigned char *start = binary;
     int32_t error = 0;
-    tg_cl_program program = tg_cl.CreateProgramWithBinary(
-        device->context, 1, &device->id, &(size_t){(size_t)bytes}, &start, NULL, &error);
+    tg_cl_program program = from_binary(device, binary, (size_t)bytes, &error);
     TG_TRY(tg_opencl_check(error, "loading a binary"));
     tg_signal_handlers handlers;
     tg_signals_save(&handlers);

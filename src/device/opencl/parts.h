@@ -19,6 +19,7 @@ typedef struct tg_opencl_device {
     const char *unfitness; // Why it cannot run kernels, or NULL.
     const char *options;   // For its compiler.
     bool takes_turns;      // Its library is not safe for threads.
+    bool caches_sources;   // It keeps what it builds, and its binaries cost a second build.
     // These are set once it is open.
     tg_cl_context context;
     tg_cl_queue service; // For allocating and pinning.
@@ -38,7 +39,7 @@ typedef struct tg_opencl_stream {
 bool tg_opencl_begin_turn(const tg_opencl_device *device);
 void tg_opencl_end_turn(const bool *has_turn);
 
-// Fills in what follows from `platform` and `id`, up to `takes_turns`.
+// Fills in what follows from `platform` and `id`, without opening the device.
 void tg_opencl_examine(tg_opencl_device *device);
 
 // Memory.
