@@ -66,6 +66,7 @@ def test_stats_are_a_snapshot_and_documented():
     [
         ("libtegula.so", r"tg_\w+|TEGULA_\w+"),
         ("libtegula_tensorflow.so", r"tg_\w+|TF_Init\w+"),
+        ("libtegula_tensorflow_device.so", "SE_InitPlugin|TF_InitGraph"),
         ("_native.abi3.so", "PyInit__native"),
     ],
 )
@@ -77,5 +78,5 @@ def test_libraries_keep_to_themselves(name, exports):
     assert [name for name in names if not re.fullmatch(exports, name)] == []
 
     needed = re.findall(r"\(NEEDED\).*\[(.*?)\.so", output_of("readelf", "--dynamic", library))
-    allowed = r"lib(c|m|dl|pthread|tegula)|ld-linux.*"
+    allowed = r"lib(c|m|dl|pthread|tegula|tegula_tensorflow)|ld-linux.*"
     assert [name for name in needed if not re.fullmatch(allowed, name)] == []
