@@ -1,0 +1,183 @@
+"""Device mode: runs the folder `device` in one process, and the ways in which it stays off or
+fails in processes of their own."""
+
+import ctypes
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import devices
+import pytest
+from support import run_script, tegula, tf
+
+FRAMEWORK = ctypes.CDLL(str(Path(tf.sysconfig.get_lib(), "libtensorflow_framework.so.2")))
+HAS_DEVICE_MODE = hasattr(FRAMEWORK, "TF_AssignUpdateVariable")
+needs_device_mode = pytest.mark.skipif(not HAS_DEVICE_MODE, reason="this TensorFlow has none")
+
+PRELUDE = """
+import os
+import numpy as np
+import pytest
+import tensorflow as tf
+import tegula
+"""
+
+STAYS_IN_HOST_MODE = """
+import tegula.tensorflow
+tegula.tensorflow.enable()
+tegula.tensorflow.set_allow_growth()
+assert tegula.tensorflow.get_devices() == tf.config.list_physical_devices("TEGULA") == []
+x = np.ones((64, 64), np.float32)
+assert np.all(tf.function(lambda x: tf.nn.relu(x @ x) + 1)(x) == 65)
+assert (tegula.stats()["clusters"], tegula.stats()["fallbacks"]) == (1, 1)
+"""
+
+
+def run_case(source, **variables):
+    """Gives the lines that Tegula printed."""
+    process = run_script(PRELUDE + textwrap.dedent(source), **variables)
+    return [line for line in process.stderr.splitlines() if line.startswith("tegula:")]
+
+
+def assert_one_warning(lines, *words):
+    assert len(lines) == 1, lines
+    for word in ("warning", *words):
+        assert word in lines[0]
+
+
+@pytest.mark.compat
+@needs_device_mode
+def test_folder_passes_on_opencl(request, full, seed):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--seed={seed}"]
+    command += ["-m", request.config.getoption("-m"), *["--full"] * full]
+    variables = {**os.environ, **devices.opencl(), "TEGULA_DEVICES": "opencl:0,cpu"}
+    folder = Path(__file__).with_name("device")
+    process = subprocess.run(
+        [*command, folder], env=variables, capture_output=True, text=True, check=False
+    )
+    assert process.returncode == 0, process.stdout + process.stderr
+
+
+@pytest.mark.compat
+def test_there_is_no_device_unasked():
+    assert tegula.tensorflow.get_devices() == []
+    assert "libtegula_tensorflow_device" not in Path("/proc/self/maps").read_text()
+
+
+@pytest.mark.compat
+@pytest.mark.skipif(HAS_DEVICE_MODE, reason="this TensorFlow has all the functions")
+def test_tensorflow_without_the_functions_gets_host_mode():
+    lines = run_case(STAYS_IN_HOST_MODE, TEGULA_DEVICES="cpu")
+    assert_one_warning(lines, "lacks the function", "install TensorFlow 2.22")
+
+
+@needs_device_mode
+def test_late_import_gets_host_mode():
+    lines = run_case("tf.add(1, 2)" + STAYS_IN_HOST_MODE, TEGULA_DEVICES="cpu")
+    assert_one_warning(lines, "import tegula.tensorflow before")
+
+
+@pytest.mark.full
+@needs_device_mode
+def test_late_import_raises_if_strict():
+    source = """
+        tf.add(1, 2)
+        with pytest.raises(RuntimeError, match="import tegula.tensorflow before"):
+            import tegula.tensorflow
+    """
+    assert run_case(source, TEGULA_DEVICES="cpu", TEGULA_STRICT=1) == []
+
+
+@pytest.mark.full
+@needs_device_mode
+def test_missing_library_gets_host_mode(tmp_path):
+    lines = run_case(STAYS_IN_HOST_MODE, TEGULA_DEVICES="musa", MUSA_HOME=tmp_path)
+    assert_one_warning(lines, "libmusa")
+
+
+@pytest.mark.full
+@needs_device_mode
+def test_device_that_fails_its_self_test_is_not_listed():
+    lines = run_case(STAYS_IN_HOST_MODE, **devices.stand_in("cuda"), STAND_IN_FAULT="wrong_plain")
+    assert_one_warning(lines, "cuda:0", "self-test")
+
+
+@needs_device_mode
+def test_failed_build_and_lost_device_name_their_causes():
+    source = """
+        import tegula.tensorflow
+        x = tf.constant([1.0, -2.0])
+        assert (-x).numpy().tolist() == [-1, 2]
+        assert tegula.stats()["device_launches"] == 1
+
+        os.environ["STAND_IN_FAULT"] = "failed_build"
+        for _ in range(2):
+            assert tf.math.ceil(x / 4).numpy().tolist() == [1, 0]
+        assert (tegula.stats()["fallbacks"], tegula.stats()["cpu_ops"]) == (2, 4)
+
+        os.environ["STAND_IN_FAULT"] = "lost_device"
+        for use in [lambda: (-x).numpy(), x.numpy, tf.function(lambda: -x)] * 2:
+            with pytest.raises(Exception, match="cuda:0.*the device is lost"):
+                np.asarray(use())
+        with tf.device("/device:CPU:0"):
+            assert tf.add(1.0, 2.0).numpy() == 3
+    """
+    lines = run_case(source, **devices.stand_in("cuda"))
+    assert_one_warning(lines, "runs on the CPU", "cuda:0")
+
+
+@pytest.mark.full
+@needs_device_mode
+@pytest.mark.parametrize(
+    ("setting", "variable", "grows"),
+    [(None, None, False), (True, None, True), (True, "false", False), (False, "true", True)],
+)
+def test_growth(setting, variable, grows):
+    source = f"""
+        import ctypes
+        import tegula.tensorflow
+        if {setting} is not None:
+            tegula.tensorflow.set_allow_growth({setting})
+        tf.negative(1.0).numpy()
+
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+        context = ctypes.c_void_p()
+        assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+        assert driver.cuCtxPushCurrent_v2(context) == 0
+        assert driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
+        assert (free.value > total.value / 2) == {grows}
+    """
+    variables = {"TF_FORCE_GPU_ALLOW_GROWTH": variable} if variable else {}
+    assert run_case(source, **devices.stand_in("cuda"), **variables) == []
+
+
+@pytest.mark.full
+@needs_device_mode
+def test_process_goes_on_after_the_memory_fills_up():
+    source = """
+        import tegula.tensorflow
+        held = []
+        with pytest.raises(tf.errors.ResourceExhaustedError, match=f"{16 << 20} bytes were req"):
+            for _ in range(5):
+                held.append(tf.fill([4 << 20], 1.0))
+        held.clear()
+        assert tf.fill([4 << 20], 2.0).numpy()[-1] == 2
+    """
+    run_case(source, **devices.stand_in("cuda"), STAND_IN_MEMORY=64 << 20)
+
+
+@pytest.mark.full
+@needs_device_mode
+def test_hidden_device_is_skipped_in_the_numbering():
+    source = """
+        import tegula.tensorflow
+        tf.config.set_visible_devices(tegula.tensorflow.get_devices()[1], "TEGULA")
+        x = np.ones((64, 64), np.float32)
+        result = tf.function(lambda x: tf.nn.relu(x @ x) + 1)(x)
+        assert result.device.endswith("TEGULA:0") and np.all(result == 65)
+        assert tegula.stats()["launches"] > tegula.stats()["device_launches"] == 0
+    """
+    assert run_case(source, **devices.opencl() | {"TEGULA_DEVICES": "opencl:0,cpu"}) == []
