@@ -155,9 +155,10 @@ tg_status tg_context_allocate_output(void *context, int output, int rank, const 
         TG_TRY(check_request(device, bytes));
     }
 
-    TF_Tensor *tensor =
-        tg_tf.AllocateOutput(self->handle, output, type, extents, rank, (size_t)bytes, self->status);
+    TF_Tensor *tensor = tg_tf.AllocateOutput(self->handle, output, type, extents, rank,
+                                             (size_t)bytes, self->status);
     TG_TRY(is_on_host ? tg_abi_get_status(self->status) : check_allocation(self, bytes));
+    self->has_outputs = true;
     *out_data = tg_tf.TensorData(tensor);
     tg_tf.DeleteTensor(tensor);
 

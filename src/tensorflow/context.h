@@ -10,6 +10,7 @@ typedef struct tg_context {
     TF_OpKernelContext *handle;
     TF_Status *status; // For any call into TensorFlow.
     tg_stream *stream; // NULL on TensorFlow's CPU.
+    bool has_outputs;  // From `tg_context_allocate_output`. TensorFlow aborts if one is set again.
     struct tg_download *downloads;
 } tg_context;
 

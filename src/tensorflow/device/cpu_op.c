@@ -181,7 +181,7 @@ static tg_status perform(run *job) {
         TG_TRY(job->inputs[i] ? NULL : fetch_input(job, i));
     }
     TG_TRY(tg_cpu_kernel_run(&job->call, job->context->status));
-    for (int i = 0; i < job->call.output_count; i++) {
+    for (int i = 0; i < job->call.output_count && !job->context->has_outputs; i++) {
         TG_TRY(deliver_output(job, i));
     }
     for (int i = 0; i < job->locks.count; i++) {

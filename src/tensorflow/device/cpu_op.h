@@ -14,9 +14,9 @@ void tg_cpu_op_destroy(tg_cpu_op *op);
 // Like "MatMul".
 const char *tg_cpu_op_name(const tg_cpu_op *op);
 
-// Reads the context's inputs and sets its outputs, each in the memory where it lives. A resource
-// must be a variable: it stays locked while a copy of it stands in on the CPU, and takes that
-// copy's value if the op succeeds. Any number of threads may call it at once.
+// Reads the context's inputs and sets its outputs, unless it has them, each in the memory where it
+// lives. A resource must be a variable: it stays locked while a copy of it stands in on the CPU,
+// and takes that copy's value if the op succeeds. Any number of threads may call it at once.
 TG_MUST_USE tg_status tg_cpu_op_run(const tg_cpu_op *op, tg_context *context);
 
 // For an op that passes tensors on without looking at their elements. They stay where they are.

@@ -160,8 +160,14 @@ typedef struct request {
 
 static void choose_pattern(void *context) {
     request *wanted = context;
-    wanted->result->pattern = tg_pattern_choose(&wanted->result->arena, &wanted->recipe,
-                                                wanted->count, wanted->dtypes, wanted->inputs);
+    tg_arena *arena = &wanted->result->arena;
+    wanted->result->pattern =
+        tg_pattern_choose(arena, &wanted->recipe, wanted->count, wanted->dtypes, wanted->inputs);
+    if (tg_log_enabled(TG_LOG_INFO)) {
+        tg_log_write(TG_LOG_INFO, "building %s on %s for %s",
+                     tg_node_def_parse(arena, wanted->recipe.node_def).op, wanted->device->id,
+                     tg_pattern_format(arena, &wanted->result->pattern));
+    }
 }
 
 static void build_graph(tg_graph *graph, void *context) {

@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
+#include "base/log.h"
 #include "tensorflow/cluster_op.h"
 #include "tensorflow/context.h"
+#include "tensorflow/device/cpu_op.h"
 #include "tensorflow/device/eager.h"
 #include "tensorflow/device/platform.h"
 #include "tensorflow/device/registry.h"
@@ -13,6 +15,7 @@
 
 typedef struct op_kernel {
     tg_eager *eager;
+    tg_cpu_op *on_cpu;
 } op_kernel;
 
 static tg_status initialize_kernel(op_kernel *kernel, TF_OpKernelConstruction *construction,
@@ -21,6 +24,7 @@ static tg_status initialize_kernel(op_kernel *kernel, TF_OpKernelConstruction *c
     TG_TRY(tg_abi_get_status(status));
     tg_bytes node_def = {buffer->data, buffer->length};
     tg_status failure = tg_eager_create(node_def, tg_import_node, &kernel->eager);
+    failure = failure ? failure : tg_cpu_op_create(node_def, &kernel->on_cpu);
     tg_tf.DeleteBuffer(buffer);
     return failure;
 }
@@ -43,6 +47,7 @@ static void destroy_kernel(void *state) {
     op_kernel *kernel = state;
     if (kernel) {
         tg_eager_destroy(kernel->eager);
+        tg_cpu_op_destroy(kernel->on_cpu);
         free(kernel);
     }
 }
@@ -60,7 +65,36 @@ static tg_status run_on_device(op_kernel *kernel, tg_context *context, int count
     return tg_eager_run(kernel->eager, count, dtypes, &call);
 }
 
+static bool is_all_on_host(const tg_context *context) {
+    bool is_on_host = true;
+    for (int i = tg_tf.NumOutputs(context->handle) - 1; is_on_host && i >= 0; i--) {
+        is_on_host = tg_tf_device.IsHostMemoryOutput(context->handle, i, context->status);
+    }
+    for (int i = tg_tf.NumInputs(context->handle) - 1; is_on_host && i >= 0; i--) {
+        is_on_host = tg_tf_device.IsHostMemoryInput(context->handle, i, context->status);
+    }
+    return is_on_host;
+}
+
+// The CPU runs what was declined, and says in TensorFlow's words what is wrong with bad input.
+static tg_status recover(const op_kernel *kernel, tg_context *context, tg_status cause) {
+    tg_code code = tg_status_code(cause);
+    if (code != TG_UNIMPLEMENTED && code != TG_INVALID_ARGUMENT) {
+        return cause;
+    }
+    tg_log_write(TG_LOG_DEBUG, "not on the device: %s", tg_status_message(cause));
+    tg_status status = tg_cpu_op_run(kernel->on_cpu, context);
+    if (context->has_outputs) {
+        return tg_status_first(status, cause);
+    }
+    tg_status_free(cause);
+    return status;
+}
+
 static tg_status run(op_kernel *kernel, tg_context *context) {
+    if (is_all_on_host(context)) {
+        return tg_cpu_op_run(kernel->on_cpu, context);
+    }
     int count = tg_tf.NumInputs(context->handle);
     tg_tensor *inputs = malloc((size_t)tg_max(count, 1) * (sizeof(tg_tensor) + sizeof(tg_dtype)));
     if (!inputs) {
@@ -68,7 +102,7 @@ static tg_status run(op_kernel *kernel, tg_context *context) {
     }
     tg_status status = run_on_device(kernel, context, count, inputs, (tg_dtype *)(inputs + count));
     free(inputs);
-    return status;
+    return recover(kernel, context, status);
 }
 
 static void compute(void *kernel, TF_OpKernelContext *handle) {

@@ -10,7 +10,7 @@ enum {
 typedef struct search {
     const tg_recipe *recipe;
     tg_call_pattern best;
-    tg_pattern_input *scratch; // For the candidate.
+    tg_pattern_input *scratch;  // For the candidate.
     bool has_unknown_broadcast; // Of the best.
     int64_t next_symbol;
     int trials;
@@ -58,6 +58,22 @@ bool tg_pattern_has_values(const tg_call_pattern *pattern, const tg_tensor *inpu
         }
     }
     return true;
+}
+
+const char *tg_pattern_format(tg_arena *arena, const tg_call_pattern *pattern) {
+    tg_text text = {0};
+    for (int i = 0; i < pattern->count; i++) {
+        const tg_pattern_input *input = &pattern->inputs[i];
+        tg_text_format(arena, &text, "%s%s%s[", i ? ", " : "", input->value.data ? "constant " : "",
+                       tg_dtype_name(input->dtype));
+        for (int axis = 0; axis < input->shape.rank; axis++) {
+            int64_t extent = input->shape.extents[axis];
+            tg_text_format(arena, &text, "%s%s", axis ? "," : "",
+                           extent < 0 ? "?" : tg_arena_format(arena, "%lld", (long long)extent));
+        }
+        tg_text_format(arena, &text, "]");
+    }
+    return tg_text_string(&text);
 }
 
 // Trials.
@@ -180,7 +196,7 @@ static tg_pattern_input describe(tg_arena *arena, tg_dtype dtype, const tg_tenso
 }
 
 tg_call_pattern tg_pattern_choose(tg_arena *arena, const tg_recipe *recipe, int count,
-                                      const tg_dtype *dtypes, const tg_tensor *inputs) {
+                                  const tg_dtype *dtypes, const tg_tensor *inputs) {
     search state = {
         .recipe = recipe,
         .best = {count, TG_NEW(arena, tg_pattern_input, count)},

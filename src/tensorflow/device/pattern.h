@@ -33,6 +33,9 @@ tg_call_pattern tg_pattern_choose(tg_arena *arena, const tg_recipe *recipe, int 
 // Compares only the constants. The rest is for `tg_executable_accepts` to say.
 bool tg_pattern_has_values(const tg_call_pattern *pattern, const tg_tensor *inputs);
 
+// Like "f32[?,1], constant i32[2]".
+const char *tg_pattern_format(tg_arena *arena, const tg_call_pattern *pattern);
+
 // Fills an empty graph.
 void tg_pattern_build(tg_graph *graph, const tg_recipe *recipe, const tg_call_pattern *pattern);
 

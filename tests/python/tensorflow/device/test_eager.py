@@ -60,7 +60,7 @@ def test_arithmetic_on_shapes_copies_nothing():
     with counting() as run, tf.device(DEVICE):
         shape = tf.shape(x)
         flat = tf.reshape(x, tf.stack([tf.reduce_prod(shape) // shape[1], -1]))
-        count = int(tf.cast(tf.shape(flat)[0] * 2, tf.int64))
+        count = int(tf.shape(flat)[0] * 2)
     assert (flat.shape, count) == ((4, 6), 8)
     assert run.stats["bytes_to_device"] == run.stats["bytes_to_host"] == run.stats["launches"] == 0
 

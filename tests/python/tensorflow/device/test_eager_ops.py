@@ -7,7 +7,7 @@ import random
 
 import numpy as np
 import pytest
-from on_device import DEVICE, IS_HOST, LAUNCHES
+from on_device import DEVICE
 from op_cases import BAD, GOOD, LEFT, Known
 from support import assert_close, counting, tf, to_numpy
 from test_ops import TOLERANCES
@@ -21,7 +21,9 @@ def pytest_generate_tests(metafunc):
             choices = random.Random(metafunc.config.getoption("--seed"))
             sampled = {case.name for case in choices.sample(cases, count)}
             runs = [
-                pytest.param(case, id=case.name, marks=() if case.name in sampled else pytest.mark.full)
+                pytest.param(
+                    case, id=case.name, marks=() if case.name in sampled else pytest.mark.full
+                )
                 for case in cases
             ]
             metafunc.parametrize(name, runs)
@@ -48,14 +50,13 @@ def compare(case):
 
 
 def test_op_matches_the_cpu(good):
-    run = compare(good)
-    print("STAT", good.name, run.stats[LAUNCHES], run.stats["cpu_ops"])
+    compare(good)
 
 
 def test_bad_input_raises_as_the_cpu_does(bad):
     with pytest.raises(tf.errors.OpError) as expected:
         run_on("/device:CPU:0", bad)
-    with pytest.raises(expected.type) as raised:
+    with pytest.raises(expected.type):
         run_on(DEVICE, bad)
 
 
