@@ -21,7 +21,7 @@ COMPAT_TARGETS := $(OLDER_TENSORFLOWS:%=test-tensorflow-%)
 # The newest JAX needs Python 3.12.
 NEWEST_JAX_TARGET := $(shell $(PYTHON) -c 'import sys; print("test-jax-newest" * (sys.hexversion >= 0x30C0000))')
 
-.PHONY: help install demo demo-training bench test test-quick test-full test-c test-python test-jax lint format wheel
+.PHONY: help install demo demo-training bench gpu-check test test-quick test-full test-c test-python test-jax lint format wheel
 .PHONY: test-jax-newest $(COMPAT_TARGETS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -41,6 +41,9 @@ demo-training: install .venv/has/requirements/demo.txt ## Train a convnet on han
 
 bench: install ## Measure Tegula and its peers. Takes ARGS.
 	python -m bench $(ARGS)
+
+gpu-check: build/gpu_bench ## Test and measure each GPU, or DEVICE, with only a C compiler. Takes ARGS.
+	build/gpu_bench --conformance $(DEVICE:%=--device %) $(ARGS)
 
 test: OLDER_TESTS := -m compat --ignore tests/python/jax
 test: test-c test-python test-jax $(COMPAT_TARGETS) ## Test C, Python, JAX, and the basics on older TensorFlows.
@@ -94,6 +97,13 @@ wheel: .venv/has/requirements/build.txt
 	rm -rf build/wheel
 	$(PIP) wheel . --no-deps --no-build-isolation --wheel-dir build/wheel \
 	    -C build-dir=build/release -C cmake.define.TEGULA_WERROR=$(WERROR)
+
+# A machine with a GPU may have no network, so this uses neither pip nor CMake.
+GPU_BENCH_FILES := $(shell find bench/gpu include src -name '*.[ch]' | grep -Ev '^src/(python|tensorflow|xla)/')
+build/gpu_bench: $(GPU_BENCH_FILES)
+	@mkdir -p $(@D) && echo "Compiling $@"
+	@$(CC) -std=gnu11 -O2 -ffp-contract=off -Iinclude -Isrc -D_GNU_SOURCE -DTG_VERIFY_PASSES=0 \
+	    -DBENCH_SOURCE_DIR='"$(CURDIR)/bench/gpu"' $(filter %.c,$^) -o $@ -pthread -ldl -lm
 
 # Each file below records that something has been installed.
 

@@ -34,7 +34,14 @@ endforeach()
 find_path(CUDA_HEADERS nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 if(CUDA_HEADERS)
     target_include_directories(device_cuda_abi_test SYSTEM PRIVATE ${CUDA_HEADERS})
+    target_include_directories(bench_peers_abi_test SYSTEM PRIVATE ${CUDA_HEADERS})
 endif()
+
+file(GLOB gpu_bench_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bench/gpu/*.c)
+add_executable(gpu_bench ${gpu_bench_sources})
+target_compile_definitions(gpu_bench PRIVATE BENCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}/bench/gpu")
+target_link_libraries(gpu_bench PRIVATE tegula_archive)
+add_dependencies(c_tests gpu_bench)
 
 # The target `ops_page` writes the tables of docs/ops.md.
 set(ops_page ${PROJECT_SOURCE_DIR}/docs/ops.md)
