@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/settings.h"
+#include "runtime/devices.h"
 #include "runtime/runtime.h"
 #include "tensorflow/cluster_op.h"
 #include "tensorflow/device/kernels.h"
@@ -140,8 +141,7 @@ static void load_into_tensorflow(void) {
 
 tg_status tg_plugin_attach(bool *out_is_on) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const tg_settings *settings = NULL;
-    TG_TRY(tg_settings_get(&settings));
+    TG_TRY(tg_runtime_check_settings());
     TF_InitKernel();
     pthread_once(&once, load_into_tensorflow);
     *out_is_on = is_on;

@@ -4,14 +4,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from tegula.tensorflow._library import check, plugin
-
-_TYPE = "TEGULA"
+from tegula import _native
+from tegula.tensorflow import _jit
+from tegula.tensorflow._library import DEVICE_TYPE, check, plugin
 
 
 def get_devices() -> list[tf.config.PhysicalDevice]:
     """Return the physical devices behind `/device:TEGULA:N`. In host mode there are none."""
-    return tf.config.list_physical_devices(_TYPE) if plugin.tg_platform_count() else []
+    return tf.config.list_physical_devices(DEVICE_TYPE) if plugin.tg_platform_count() else []
 
 
 def set_allow_growth(enabled: bool = True) -> None:
@@ -38,11 +38,11 @@ def attach(context: Any) -> None:
         return
     for device in tf.config.get_visible_devices():
         if device.device_type != "CPU":
-            check(plugin.tg_runtime_leave_to_framework(_driver_of(device).encode()))
+            _native.leave_to_framework(_driver_of(device))
     check(plugin.tg_plugin_attach_devices(context._context_handle is not None), RuntimeError)
     if plugin.tg_platform_count():
         _list_devices_again(context)
-        _keep_xla_away(context)
+        _jit.keep_xla_away(context)
 
 
 def _driver_of(device: tf.config.PhysicalDevice) -> str:
@@ -59,22 +59,3 @@ def _list_devices_again(context: Any) -> None:
     context.reinitialize_physical_devices()
     context._memory_growth_map.update(growth)
     context.set_visible_devices([d for d in context.list_physical_devices() if d not in hidden])
-
-
-def _keep_xla_away(context: Any) -> None:
-    """XLA cannot compile for Tegula's devices, so `jit_compile=True` gives a plain function.
-
-    That serves Keras too, which turns XLA on wherever there is a device. A function that is made
-    in the scope of another device keeps XLA, as Keras' grouped convolutions need on a CPU.
-    """
-
-    def read(function: Any) -> bool | None:
-        uses_xla: bool | None = vars(function).get("_uses_xla")
-        return uses_xla
-
-    def write(function: Any, is_wanted: bool | None) -> None:
-        is_elsewhere = context.device_spec.device_type not in (None, _TYPE)
-        vars(function)["_uses_xla"] = is_wanted if is_elsewhere or not is_wanted else None
-
-    # As a property it also reaches the functions that have been made, but not yet traced.
-    type(tf.function(lambda: None))._jit_compile = property(read, write)

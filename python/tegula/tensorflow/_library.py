@@ -7,6 +7,8 @@ from typing import Any
 
 from tegula import _native
 
+DEVICE_TYPE = "TEGULA"
+
 
 class SessionControls(ctypes.Structure):
     _fields_ = (("disabled_patterns", c_uint32), ("threads", c_int))
@@ -21,7 +23,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "tg_plugin_attach_devices": (c_void_p, c_bool),
     "tg_platform_count": (c_int,),
     "tg_platform_is_in_use": (c_bool,),
-    "tg_runtime_leave_to_framework": (c_void_p, c_char_p),
     "tg_plugin_is_second_copy": (c_bool,),
     "tg_plugin_decline": (None, c_char_p),
     "tg_plugin_set_enabled": (None, c_bool),

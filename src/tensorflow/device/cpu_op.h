@@ -19,7 +19,8 @@ const char *tg_cpu_op_name(const tg_cpu_op *op);
 // and takes that copy's value if the op succeeds. Any number of threads may call it at once.
 TG_MUST_USE tg_status tg_cpu_op_run(const tg_cpu_op *op, tg_context *context);
 
-// For an op that passes tensors on without looking at their elements. They stay where they are.
+// The tensors stay where they are. For an op that has them all in host memory, or passes them on
+// without looking at their elements.
 TG_MUST_USE tg_status tg_cpu_op_pass(const tg_cpu_op *op, tg_context *context);
 
 #endif

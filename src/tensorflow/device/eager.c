@@ -14,6 +14,8 @@
 enum {
     BUCKETS = 1024,
     MAX_ENTRIES = 2048,
+    // For one key. An op that needs more has data among its constants, and would compile forever.
+    MAX_PATTERNS = 32,
 };
 
 struct tg_eager {
@@ -120,6 +122,16 @@ static entry *find(tg_digest key, const tg_tensor *inputs) {
     return found;
 }
 
+static int count_patterns(tg_digest key) {
+    int count = 0;
+    pthread_mutex_lock(&cache_mutex);
+    for (const entry *each = buckets[key.low % BUCKETS]; each; each = each->next) {
+        count += tg_hash_equal(each->key, key);
+    }
+    pthread_mutex_unlock(&cache_mutex);
+    return count;
+}
+
 static entry *remove_stalest(void) {
     entry **stalest = NULL;
     for (int i = 0; i < BUCKETS; i++) {
@@ -206,11 +218,12 @@ static tg_status build(tg_eager *eager, request *wanted) {
     if (eager->cannot_compile) {
         return tg_status_make(TG_UNIMPLEMENTED, "it did not compile");
     }
-    tg_status status = tg_arena_run(&wanted->result->arena, choose_pattern, wanted);
-    if (status) {
-        return status;
+    if (count_patterns(wanted->result->key) >= MAX_PATTERNS) {
+        return tg_status_make(TG_UNIMPLEMENTED, "it has been compiled too often");
     }
-    status = tg_executable_create(wanted->device, build_graph, wanted, &wanted->result->executable);
+    TG_TRY(tg_arena_run(&wanted->result->arena, choose_pattern, wanted));
+    tg_status status =
+        tg_executable_create(wanted->device, build_graph, wanted, &wanted->result->executable);
     bool is_declined = tg_status_code(status) == TG_UNIMPLEMENTED;
     return !status || is_declined ? status : give_up_compiling(eager, status);
 }

@@ -93,7 +93,7 @@ static tg_status recover(const op_kernel *kernel, tg_context *context, tg_status
 
 static tg_status run(op_kernel *kernel, tg_context *context) {
     if (is_all_on_host(context)) {
-        return tg_cpu_op_run(kernel->on_cpu, context);
+        return tg_cpu_op_pass(kernel->on_cpu, context);
     }
     int count = tg_tf.NumInputs(context->handle);
     tg_tensor *inputs = malloc((size_t)tg_max(count, 1) * (sizeof(tg_tensor) + sizeof(tg_dtype)));

@@ -65,6 +65,17 @@ def test_arithmetic_on_shapes_copies_nothing():
     assert run.stats["bytes_to_device"] == run.stats["bytes_to_host"] == run.stats["launches"] == 0
 
 
+@pytest.mark.full
+def test_op_whose_constants_keep_changing_stops_compiling():
+    x = floats(6, 2)
+    with launching() as run:
+        for _ in range(60):
+            order = rng.permutation(6).astype(np.int32)
+            assert_close(tf.dynamic_stitch([order], [x]), x[np.argsort(order)])
+    assert run.stats["plans"] == 32
+    assert run.stats["cpu_ops"] > 0
+
+
 def test_int32_crosses_between_the_host_and_the_device():
     x = floats(6, 5)
     with launching():
@@ -118,10 +129,24 @@ def test_jit_compile_gives_a_plain_function():
         assert_close(tf.function(lambda x: -x, jit_compile=True)(x), -x)
 
 
-def test_jit_compile_keeps_xla_in_the_scope_of_the_cpu():
+def test_jit_compile_on_the_cpu_reaches_variables_on_the_device():
+    variable = tf.Variable([1.0, 2.0])
     with tf.device("/device:CPU:0"):
-        function = tf.function(lambda x: -x, jit_compile=True)
-        assert "HloModule" in function.experimental_get_compiler_ir(tf.constant(1.0))()
+        assert tf.function(lambda: -variable, jit_compile=True)().numpy().tolist() == [-1, -2]
+
+
+@pytest.mark.compat
+def test_saved_function_that_was_compiled_by_xla_runs(tmp_path):
+    module = tf.Module()
+    module.inner = tf.function(lambda x: -x, [tf.TensorSpec([None])])
+    vars(module.inner)["_uses_xla"] = True  # As in a process without Tegula.
+    module.outer = tf.function(lambda x: tf.nn.relu(module.inner(x)), [tf.TensorSpec([None])])
+    tf.saved_model.save(module, tmp_path)
+    assert b"_XlaMustCompile" in (tmp_path / "saved_model.pb").read_bytes()
+    loaded = tf.saved_model.load(tmp_path)
+    with launching():
+        assert loaded.inner([1.0, -2.0]).numpy().tolist() == [-1, 2]
+        assert loaded.outer([1.0, -2.0]).numpy().tolist() == [0, 2]
 
 
 def test_grouped_convolution_runs_forward_and_backward():

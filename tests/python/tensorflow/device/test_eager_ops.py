@@ -6,13 +6,20 @@ By default a few run, chosen by the seed. With --full all do.
 import random
 
 import numpy as np
+import op_coverage
 import pytest
 from on_device import DEVICE
 from op_cases import BAD, GOOD, LEFT, Known
+from op_cases.table import ALL_DTYPES
 from support import assert_close, counting, tf, to_numpy
+from tensorflow.python.framework import kernels
 from test_ops import TOLERANCES
 
-SAMPLES = {"good": (GOOD, 6), "bad": (BAD, 3), "left": (LEFT, 3)}
+# These can only be traced.
+EAGER = [
+    case for case in GOOD if not case.name.startswith(("gradient of repeats", "lists of axes"))
+]
+SAMPLES = {"good": (EAGER, 6), "bad": (BAD, 3), "left": (LEFT, 3)}
 
 
 def pytest_generate_tests(metafunc):
@@ -50,7 +57,18 @@ def compare(case):
 
 
 def test_op_matches_the_cpu(good):
-    compare(good)
+    assert compare(good).stats["cpu_ops"] == 0, "the device declined a node"
+
+
+def test_each_op_has_a_kernel_for_each_of_its_dtypes():
+    """Else TensorFlow would place it on the CPU, and the cases would pass unnoticed."""
+    found = set()
+    for kernel in kernels.get_all_registered_kernels().kernel:
+        if kernel.device_type in ("TEGULA", "DEFAULT"):
+            types = {each.name: each.allowed_values.list.type for each in kernel.constraint}
+            own = types.get("dtype") or types.get("T") or ALL_DTYPES
+            found |= {(kernel.op, tf.as_dtype(each).name) for each in own}
+    assert op_coverage.promised() - found == set()
 
 
 def test_bad_input_raises_as_the_cpu_does(bad):
