@@ -68,7 +68,7 @@ static tg_status open_device(int32_t ordinal, tg_driver_device **out_device) {
 static tg_status allocate(tg_driver_device *device, int64_t bytes, void **out_address) {
     void *block = NULL;
     if (atomic_fetch_add(&device->used_bytes, bytes) + bytes > MEMORY_BYTES ||
-        posix_memalign(&block, ALIGNMENT, ALIGNMENT + (size_t)bytes) != 0) {
+        posix_memalign(&block, ALIGNMENT, ALIGNMENT + (size_t)(bytes + 3) / 4 * 4) != 0) {
         device->used_bytes -= bytes;
         return host->fail(TG_RESOURCE_EXHAUSTED, "the device is full");
     }

@@ -14,7 +14,8 @@
 extern "C" {
 #endif
 
-// Later versions only add members to the ends of the structs, and load drivers of earlier ones.
+// Later versions only add members to the ends of the structs, for which zero means "as before", and
+// values to the enumerations. Tegula loads drivers of its own version and of all earlier ones.
 #define TG_DRIVER_VERSION 1
 
 // Each source defines one function of this name.
@@ -22,7 +23,8 @@ extern "C" {
 
 // The language of the source, which also decides how its function takes a launch.
 typedef enum tg_dialect {
-    // GNU C for a 64-bit processor, with groups of one work-item. Call it once for each group:
+    // GNU C for a 64-bit processor, with groups of one work-item and local memory on the stack.
+    // Link it to the math library. Call it once for each group:
     //     void tegula_kernel(void *const *buffers, const int64_t *arguments, int64_t group);
     TG_DIALECT_C = 0,
     // OpenCL C 1.2. For each buffer it takes a `global char *` and a `long` offset in bytes, and
@@ -80,13 +82,15 @@ typedef struct tg_driver_launch {
     int32_t group_size;
     int32_t buffer_count;
     int32_t argument_count;
-    void *const *buffers; // Addresses on the device. NULL is one that the kernel does not touch.
+    // Addresses on the device, aligned only to their elements. One that the kernel does not touch
+    // may be NULL, or the end of an allocation.
+    void *const *buffers;
     const int64_t *arguments;
 } tg_driver_launch;
 
 // The host never reads or writes through an address on a device, but it does add offsets to one.
 // Work on one stream runs in order, and may still be under way when its call returns. A failure of
-// such work is reported by a later call. No size is 0.
+// such work is reported by a later call. No size is 0. A call that fails has made nothing.
 typedef struct tg_driver {
     int32_t version;  // TG_DRIVER_VERSION, as the driver was compiled.
     const char *name; // Up to 15 lower-case letters, digits and underscores. Ids are "name:0" on.
@@ -98,9 +102,10 @@ typedef struct tg_driver {
     // Called at most once for each device, which then stays open.
     tg_status (*open)(int32_t ordinal, tg_driver_device **out_device);
 
-    // Aligned to 256 bytes. Too little memory is TG_RESOURCE_EXHAUSTED.
+    // Aligned to 256 bytes, and rounded up to whole words of 4, which is what atomics touch. Too
+    // little memory is TG_RESOURCE_EXHAUSTED.
     tg_status (*allocate)(tg_driver_device *device, int64_t bytes, void **out_address);
-    // Work that is under way may still use the memory.
+    // Work that is under way may still use the memory: wait for it, or put off the reuse.
     void (*release)(tg_driver_device *device, void *address);
     // May be NULL. Counts what other processes have taken too.
     tg_status (*count_free_bytes)(tg_driver_device *device, int64_t *out_bytes);
@@ -112,7 +117,8 @@ typedef struct tg_driver {
     // Called only on a stream that has been waited for.
     void (*destroy_stream)(tg_driver_stream *stream);
     tg_status (*wait_stream)(tg_driver_stream *stream);
-    // Host memory stays valid until the copy has run.
+    // The two ends do not overlap. Host memory need not be pinned, and stays valid and otherwise
+    // untouched until the copy has run.
     tg_status (*copy)(tg_driver_stream *stream, tg_direction direction, void *destination,
                       const void *source, int64_t bytes);
     tg_status (*fill)(tg_driver_stream *stream, void *address, uint8_t value, int64_t bytes);
@@ -120,10 +126,12 @@ typedef struct tg_driver {
     // An event stands for the work that a stream had at its last `record`. A new one has passed.
     // These may all be NULL if every call on a stream finishes its work.
     tg_status (*create_event)(tg_driver_device *device, tg_driver_event **out_event);
+    // Its work may be under way, and streams may still be following it.
     void (*destroy_event)(tg_driver_event *event);
     tg_status (*record)(tg_driver_stream *stream, tg_driver_event *event);
-    // The stream's later work runs after the event. The host does not wait.
+    // The stream's later work runs after the event as it is now. The host does not wait.
     tg_status (*follow)(tg_driver_stream *stream, tg_driver_event *event);
+    // Queries alone must let the event pass in the end.
     tg_status (*query_event)(tg_driver_event *event, int32_t *out_has_passed);
     tg_status (*wait_event)(tg_driver_event *event);
 
@@ -134,6 +142,7 @@ typedef struct tg_driver {
     // The kernel stays loaded. The binary does not outlive the call.
     tg_status (*load)(tg_driver_device *device, const void *binary, int64_t bytes,
                       tg_driver_kernel **out_kernel);
+    // Groups may run in any order, and at the same time.
     tg_status (*launch)(tg_driver_stream *stream, tg_driver_kernel *kernel,
                         const tg_driver_launch *launch);
 } tg_driver;
@@ -143,9 +152,11 @@ typedef struct tg_driver_host {
     int32_t version; // Tegula's own TG_DRIVER_VERSION.
     // Makes a failure, with a message as `printf` would.
     tg_status (*fail)(tg_code code, const char *format, ...) __attribute__((format(printf, 2, 3)));
+    // Frees a failure that the driver does not return. It cannot call `tg_status_free`.
+    void (*discard)(tg_status status);
 } tg_driver_host;
 
-// The driver exports this. Its result must stay valid.
+// The driver exports this. It should load no library yet. Its result must stay valid, or be NULL.
 TG_API const tg_driver *tg_driver_get(const tg_driver_host *host);
 
 #ifdef __cplusplus

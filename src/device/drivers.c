@@ -27,7 +27,7 @@ static const struct {
     {tg_opencl_driver, false},
 };
 
-static const tg_driver_host host = {TG_DRIVER_VERSION, tg_status_make};
+static const tg_driver_host host = {TG_DRIVER_VERSION, tg_status_make, tg_status_free};
 
 const tg_driver *tg_drivers_find(const tg_drivers *drivers, const char *name) {
     for (int i = 0; i < drivers->count; i++) {
