@@ -34,7 +34,8 @@ if(TEGULA_WERROR)
 endif()
 if(TEGULA_SANITIZE)
     set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-    add_compile_options(${sanitizers} -O1 -fno-omit-frame-pointer)
+    # Reports need only lines, and more would add a third to the time of the build.
+    add_compile_options(${sanitizers} -O1 -g1 -fno-omit-frame-pointer)
     add_link_options(${sanitizers})
 endif()
 

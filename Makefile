@@ -16,13 +16,16 @@ export PATH := $(BIN):$(PATH)
 # Each worker loads a framework and whole models, so memory limits their number.
 PYTEST := pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 
-LIST_C_FILES := find bench include src tests -name '*.[ch]'
+LIST_C_FILES := find bench examples include src tests tools -name '*.[ch]'
+# CMake does not build these, so clang-tidy is told their flags.
+LOOSE_C_FILES := $(wildcard bench/*.c examples/*/*.c tests/python/*/*.c tests/stand_in/*.c)
+LOOSE_C_FLAGS := -std=gnu11 -Iinclude -D_GNU_SOURCE -DIS_MUSA=0 -DSOURCES=\"\" -DVERSION=1
 COMPAT_TARGETS := $(OLDER_TENSORFLOWS:%=test-tensorflow-%)
 # The newest JAX needs Python 3.12.
 NEWEST_JAX_TARGET := $(shell $(PYTHON) -c 'import sys; print("test-jax-newest" * (sys.hexversion >= 0x30C0000))')
 
 .PHONY: help install demo demo-training bench gpu-check test test-quick test-full test-c test-python test-jax lint format wheel
-.PHONY: test-jax-newest $(COMPAT_TARGETS)
+.PHONY: environments test-jax-newest $(COMPAT_TARGETS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .SECONDARY:
@@ -85,7 +88,8 @@ lint: .venv/has/requirements/build.txt .venv/has/requirements/lint.txt ## Check 
 	ruff check
 	mypy
 	cmake -S . -B build/lint -G Ninja
-	find src tests/c -name '*.c' | xargs -n 4 -P $(JOBS) clang-tidy -p build/lint --quiet
+	find bench/gpu src tests/c tools -name '*.c' | xargs -n 4 -P $(JOBS) clang-tidy -p build/lint --quiet
+	clang-tidy --quiet $(LOOSE_C_FILES) -- $(LOOSE_C_FLAGS)
 
 format: .venv/has/requirements/lint.txt ## Format the C and Python sources.
 	$(LIST_C_FILES) | xargs clang-format -i
@@ -104,6 +108,10 @@ build/gpu_bench: $(GPU_BENCH_FILES)
 	@mkdir -p $(@D) && echo "Compiling $@"
 	@$(CC) -std=gnu11 -O2 -ffp-contract=off -Iinclude -Isrc -D_GNU_SOURCE -DTG_VERIFY_PASSES=0 \
 	    -DBENCH_SOURCE_DIR='"$(CURDIR)/bench/gpu"' $(filter %.c,$^) -o $@ -pthread -ldl -lm
+
+# What `test` installs, for those who want it done early.
+environments: .venv/has-tensorflow .venv/has/requirements/demo.txt build/jax/has-jax \
+    $(OLDER_TENSORFLOWS:%=build/tensorflow-%/has-tensorflow)
 
 # Each file below records that something has been installed.
 
@@ -130,10 +138,20 @@ build/jax-%/has-jax: requirements/test.txt | .venv/has-pip
 	$(PIP) --python $(@D) install --requirement $< absl-py flatbuffers 'jax==$*'
 	touch $@
 
+# The tensorflow-cpu of 2.19 lacks functions that device mode needs.
+PACKAGE := tensorflow-cpu
+build/tensorflow-2.19/has-tensorflow: PACKAGE := tensorflow
+
 # One environment has both frameworks, as some users' do.
 build/tensorflow-2.21/has-tensorflow: requirements/jax.txt
 
 build/tensorflow-%/has-tensorflow: requirements/test.txt | .venv/has-pip
 	$(PYTHON) -m venv --without-pip $(@D)
-	$(PIP) --python $(@D) install $(^:%=--requirement %) 'tensorflow-cpu==$*.*'
+	$(PIP) --python $(@D) install $(^:%=--requirement %) '$(PACKAGE)==$*.*'
+	touch $@
+
+# NVIDIA's own wheels stand in for its toolkit.
+build/cuda/has-nvrtc: requirements/cuda.txt | .venv/has-pip
+	rm -rf $(@D)
+	$(PIP) install --no-deps --target $(@D) --requirement $<
 	touch $@

@@ -2,6 +2,7 @@
 // as many threads as the argument says.
 
 #include <pthread.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -81,7 +82,7 @@ static void *measure(void *argument) {
 
 int main(int argc, char **argv) {
     size_t count = argc == 2 ? strtoul(argv[1], NULL, 10) : 0;
-    worker *workers = count > 0 ? calloc(count, sizeof *workers) : NULL;
+    worker *workers = count > 0 && count <= UINT16_MAX ? calloc(count, sizeof *workers) : NULL;
     if (!workers) {
         fputs("usage: peak THREADS\n", stderr);
         return 2;

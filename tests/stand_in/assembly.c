@@ -34,7 +34,7 @@ static const char *read_text(const char *at, statement *s) {
     size_t length = 0;
     while (at && *at == '"') {
         for (at++; *at && *at != '"' && length + 1 < sizeof s->text; at++) {
-            s->text[length++] = *at == '\\' && at[1] ? (at++, ' ') : *at;
+            s->text[length++] = (char)(*at == '\\' && at[1] ? (at++, ' ') : *at);
         }
         at = after(at, "\"");
     }

@@ -56,7 +56,7 @@ static void run_launch(work *w) {
 
 static void run_until(tg_driver_event event) {
     pthread_mutex_lock(&mutex);
-    for (tg_driver_stream *s = event.stream; s && s->done < event.count; s->done++) {
+    for (tg_driver_stream *s = event.stream; s && s->first && s->done < event.count; s->done++) {
         work *w = s->first;
         s->first = w->next;
         s->end = s->first ? s->end : &s->first;
