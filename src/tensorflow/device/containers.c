@@ -1,8 +1,9 @@
-// TensorFlow walks the containers, and calls back for each tensor in them. A callback owns the
-// tensors that it gets, and TensorFlow learns of its failure from the kernel's context.
+// TensorFlow walks the containers, and calls back for each tensor in them. It learns of a
+// callback's failure from the kernel's context.
 #include "tensorflow/device/containers.h"
 
 #include <pthread.h>
+#include <string.h>
 
 #include "tensorflow/context.h"
 #include "tensorflow/device/abi.h"
@@ -62,13 +63,21 @@ static tg_status add(tg_stream *stream, const TF_Tensor *a, const TF_Tensor *b, 
     return tg_eager_run(adder, TG_COUNT_OF(inputs), (tg_dtype[]){dtype, dtype}, &call);
 }
 
+// The header gives a callback its tensors to delete. 2.19 does so, but 2.22 deletes them itself.
+static void let_go(TF_Tensor *tensor) {
+    static const char giving[] = "2.19.";
+    if (strncmp(tg_tf.Version(), giving, strlen(giving)) == 0) {
+        tg_tf.DeleteTensor(tensor);
+    }
+}
+
 static void add_elements(TF_OpKernelContext *handle, TF_Tensor *a, TF_Tensor *b, TF_Tensor *sum) {
     tg_context context;
     tg_status failure = tg_context_begin(handle, true, &context);
     tg_context_end(&context, failure ? failure : add(context.stream, a, b, sum));
-    tg_tf.DeleteTensor(a);
-    tg_tf.DeleteTensor(b);
-    tg_tf.DeleteTensor(sum);
+    let_go(a);
+    let_go(b);
+    let_go(sum);
 }
 
 static void zero_element(TF_OpKernelContext *handle, TF_Tensor *model, TF_Tensor *zeros) {
@@ -79,8 +88,8 @@ static void zero_element(TF_OpKernelContext *handle, TF_Tensor *model, TF_Tensor
                                  (int64_t)tg_tf.TensorByteSize(zeros));
     }
     tg_context_end(&context, failure);
-    tg_tf.DeleteTensor(model);
-    tg_tf.DeleteTensor(zeros);
+    let_go(model);
+    let_go(zeros);
 }
 
 // Both of these functions fail the kernel themselves.

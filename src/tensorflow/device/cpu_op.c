@@ -2,7 +2,6 @@
 #include "tensorflow/device/cpu_op.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "tensorflow/device/cpu_kernel.h"
@@ -106,18 +105,19 @@ typedef struct run {
     tg_context *context;
     bool moves_tensors;
     tg_locks locks;
-    TF_Tensor *old_values[TG_MAX_LOCKED]; // On the host.
     TF_Tensor **inputs;
     tg_cpu_call call;
 } run;
 
-static tg_status make_stand_ins(run *job) {
-    for (int i = 0; i < job->locks.count; i++) {
-        TG_TRY(download(job->context, job->locks.values[i], &job->old_values[i]));
-        TG_TRY(tg_cpu_kernel_make_variable(job->old_values[i], job->context->status,
-                                           &job->inputs[job->locks.inputs[i]]));
+static tg_status make_stand_in(run *job, int variable) {
+    TF_Tensor *value = NULL;
+    tg_status failure = download(job->context, job->locks.values[variable], &value);
+    if (!failure) {
+        failure = tg_cpu_kernel_make_variable(value, job->context->status,
+                                              &job->inputs[job->locks.inputs[variable]]);
     }
-    return NULL;
+    tg_tf.DeleteTensor(value);
+    return failure;
 }
 
 static tg_status fetch_input(run *job, int input) {
@@ -153,29 +153,24 @@ static tg_status deliver_output(const run *job, int output) {
     return failure;
 }
 
-// Nothing says which variables an op writes, and comparing is cheaper than uploading.
+// Nothing says which variables an op writes, so all go back.
 static tg_status write_back(const run *job, int variable) {
-    const TF_Tensor *old_value = job->old_values[variable];
-    size_t bytes = tg_tf.TensorByteSize(old_value);
+    TF_Tensor *buffer = job->locks.values[variable];
     TF_Tensor *value = NULL;
+    TG_TRY(tg_cpu_kernel_read_variable(job->inputs[job->locks.inputs[variable]],
+                                       tg_tf.TensorType(buffer), job->context->status, &value));
     tg_status failure =
-        tg_cpu_kernel_read_variable(job->inputs[job->locks.inputs[variable]],
-                                    tg_tf.TensorType(old_value), job->context->status, &value);
-    if (!failure && tg_tf.TensorByteSize(value) != bytes) {
-        failure = tg_status_make(TG_UNIMPLEMENTED, "the op changes the size of a variable");
-    }
-    if (!failure && bytes > 0 &&
-        memcmp(tg_tf.TensorData(value), tg_tf.TensorData(old_value), bytes) != 0) {
-        failure = upload(job->context, job->locks.values[variable], value);
-    }
+        tg_tf.TensorByteSize(value) == tg_tf.TensorByteSize(buffer)
+            ? upload(job->context, buffer, value)
+            : tg_status_make(TG_UNIMPLEMENTED, "the op changes the size of a variable");
     tg_tf.DeleteTensor(value);
     return failure;
 }
 
 static tg_status perform(run *job) {
-    if (job->moves_tensors) {
-        TG_TRY(tg_locks_acquire(job->context, &job->locks));
-        TG_TRY(make_stand_ins(job));
+    TG_TRY(tg_locks_acquire(job->context, &job->locks));
+    for (int i = 0; i < job->locks.count; i++) {
+        TG_TRY(make_stand_in(job, i));
     }
     for (int i = 0; i < job->call.input_count; i++) {
         TG_TRY(job->inputs[i] ? NULL : fetch_input(job, i));
@@ -188,12 +183,6 @@ static tg_status perform(run *job) {
         TG_TRY(write_back(job, i));
     }
     return NULL;
-}
-
-static void delete_tensors(TF_Tensor *const *tensors, int count) {
-    for (int i = 0; i < count; i++) {
-        tg_tf.DeleteTensor(tensors[i]);
-    }
 }
 
 static tg_status run_op(const tg_cpu_op *op, tg_context *context, bool moves_tensors) {
@@ -212,8 +201,9 @@ static tg_status run_op(const tg_cpu_op *op, tg_context *context, bool moves_ten
     };
     tg_status failure = perform(&job);
     tg_locks_release(&job.locks);
-    delete_tensors(job.old_values, job.locks.count);
-    delete_tensors(tensors, input_count + output_count);
+    for (int i = 0; i < input_count + output_count; i++) {
+        tg_tf.DeleteTensor(tensors[i]);
+    }
     free((void *)tensors);
     return failure;
 }
