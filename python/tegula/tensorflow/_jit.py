@@ -4,6 +4,7 @@ That serves Keras too, which turns XLA on wherever there is a device.
 """
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,6 @@ from tegula.tensorflow._library import DEVICE_TYPE
 
 def keep_xla_away(context: Any) -> None:
     """`context` is TensorFlow's eager context."""
-    from tensorflow.python.saved_model import function_deserialization as loading  # noqa: PLC0415
 
     def read(function: Any) -> bool | None:
         uses_xla: bool | None = vars(function).get("_uses_xla")
@@ -27,7 +27,9 @@ def keep_xla_away(context: Any) -> None:
 
     # As a property it also reaches the functions that have been made, but not yet traced.
     type(tf.function(lambda: None))._jit_compile = property(read, write)
-    loading.load_function_def_library = _without_xla(loading.load_function_def_library)
+    loading: Any = sys.modules.get("tensorflow.python.saved_model.function_deserialization")
+    if hasattr(loading, "load_function_def_library"):
+        loading.load_function_def_library = _without_xla(loading.load_function_def_library)
 
 
 def _is_keras_convolution(function: Callable[..., Any]) -> bool:

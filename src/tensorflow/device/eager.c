@@ -96,13 +96,17 @@ void tg_eager_destroy(tg_eager *eager) {
 
 // The cache.
 
+static void destroy(entry *unused) {
+    if (unused->executable) {
+        tg_executable_destroy(unused->executable);
+    }
+    tg_arena_release(&unused->arena);
+    free(unused);
+}
+
 static void let_go(entry *held) {
     if (held && --held->references == 0) {
-        if (held->executable) {
-            tg_executable_destroy(held->executable);
-        }
-        tg_arena_release(&held->arena);
-        free(held);
+        destroy(held);
     }
 }
 
@@ -147,10 +151,11 @@ static entry *remove_stalest(void) {
     return removed;
 }
 
+// Gives the caller a reference too.
 static void keep(entry *added) {
     pthread_mutex_lock(&cache_mutex);
     entry *removed = entry_count == MAX_ENTRIES ? remove_stalest() : NULL;
-    added->references++;
+    added->references = 2;
     added->last_use = ++uses;
     added->next = buckets[added->key.low % BUCKETS];
     buckets[added->key.low % BUCKETS] = added;
@@ -238,29 +243,34 @@ static tg_digest make_key(const tg_eager *eager, const request *wanted) {
 }
 
 // Two threads may both build what neither found. The runtime compiles it once.
+static tg_status obtain(tg_eager *eager, request *wanted) {
+    tg_digest key = make_key(eager, wanted);
+    wanted->result = find(key, wanted->inputs);
+    if (wanted->result) {
+        return NULL;
+    }
+    wanted->result = calloc(1, sizeof(entry));
+    if (!wanted->result) {
+        return tg_status_out_of_memory();
+    }
+    wanted->result->key = key;
+    tg_status status = build(eager, wanted);
+    if (status) {
+        destroy(wanted->result);
+        return status;
+    }
+    keep(wanted->result);
+    return NULL;
+}
+
 tg_status tg_eager_run(tg_eager *eager, int count, const tg_dtype *dtypes, const tg_call *call) {
     tg_device *device = tg_stream_device(call->stream);
     // One op has nothing to fuse, and mixed precision leaves it alone.
     tg_graph_options options = {.allows_tf32 = tg_controls_options_on(device).allows_tf32};
     request wanted = {
         {eager->node_def, eager->import, options}, device, count, dtypes, call->inputs, NULL};
-    tg_digest key = make_key(eager, &wanted);
-
-    tg_status status = NULL;
-    wanted.result = find(key, call->inputs);
-    if (!wanted.result) {
-        wanted.result = calloc(1, sizeof(entry));
-        if (!wanted.result) {
-            return tg_status_out_of_memory();
-        }
-        wanted.result->key = key;
-        wanted.result->references = 1;
-        status = build(eager, &wanted);
-        if (!status) {
-            keep(wanted.result);
-        }
-    }
-    status = status ? status : tg_executable_run(wanted.result->executable, call);
+    TG_TRY(obtain(eager, &wanted));
+    tg_status status = tg_executable_run(wanted.result->executable, call);
     let_go(wanted.result);
     return status;
 }

@@ -364,8 +364,10 @@ uint32_t tg_registry_list_dtypes(const tg_registry *registry, const char *op) {
     uint32_t dtypes = 0;
     for (int dtype = 0; dtype < TG_DTYPE_COUNT; dtype++) {
         tg_text encoded = tg_node_def_start(arena, op, op, "");
-        if (found.own >= 0) {
-            tg_attribute_put_dtype(arena, &encoded, found.attributes.items[found.own], dtype);
+        TG_FOR_EACH (name, &found.attributes) {
+            if (name - found.attributes.items == found.own) {
+                tg_attribute_put_dtype(arena, &encoded, *name, dtype);
+            }
         }
         tg_node_def node = tg_node_def_parse(arena, tg_bytes_of_text(&encoded));
         dtypes |= (uint32_t)has_kernel(&node, kernels) << dtype;

@@ -27,7 +27,7 @@ TG_TENSORFLOW_FUNCTIONS(X)
 TG_DEVICE_FUNCTIONS(X)
 #undef X
 #define X(name, result, parameters)                                                                \
-    static_assert(std::is_same_v<decltype(TFE_##name), result parameters>, #name);
+    static_assert(sizeof(static_cast<result(*) parameters>(TFE_##name))); /* One is overloaded. */
 TG_DEVICE_EAGER_FUNCTIONS(X)
 #undef X
 #define X(name, result, parameters)                                                                \

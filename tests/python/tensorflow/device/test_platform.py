@@ -28,7 +28,8 @@ def test_devices_are_listed():
     assert devices[0] == tf.config.PhysicalDevice("/physical_device:TEGULA:0", "TEGULA")
     assert len(tf.config.list_logical_devices("TEGULA")) == len(devices)
     name = tf.config.experimental.get_device_details(devices[0])["device_name"]
-    assert name in [device.name for device in tegula.devices()]
+    if not tf.__version__.startswith("2.19"):  # That gives the platform's name.
+        assert name in [device.name for device in tegula.devices()]
 
 
 @pytest.mark.compat
