@@ -7,7 +7,7 @@
 
 #include "tensorflow/context.h"
 #include "tensorflow/device/abi.h"
-#include "tensorflow/device/updates.h"
+#include "tensorflow/device/eager.h"
 
 static tg_status get_adder(tg_eager **out_adder) {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -16,7 +16,7 @@ static tg_status get_adder(tg_eager **out_adder) {
     pthread_mutex_lock(&mutex);
     tg_status failure =
         adder ? NULL
-              : tg_eager_create((tg_bytes){node_def, sizeof node_def - 1}, tg_updates_add, &adder);
+              : tg_eager_create((tg_bytes){node_def, sizeof node_def - 1}, tg_import_node, &adder);
     *out_adder = adder;
     pthread_mutex_unlock(&mutex);
     return failure;

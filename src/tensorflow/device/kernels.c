@@ -6,54 +6,18 @@
 #include "base/log.h"
 #include "tensorflow/cluster_op.h"
 #include "tensorflow/context.h"
-#include "tensorflow/device/cpu_op.h"
-#include "tensorflow/device/eager.h"
+#include "tensorflow/device/op_kernel.h"
 #include "tensorflow/device/platform.h"
 #include "tensorflow/device/registry.h"
 #include "tensorflow/device/variables.h"
 #include "tensorflow/import/op.h"
 
-typedef struct op_kernel {
-    tg_eager *eager;
-    tg_cpu_op *on_cpu;
-} op_kernel;
-
-static tg_status initialize_kernel(op_kernel *kernel, TF_OpKernelConstruction *construction,
-                                   TF_Status *status) {
-    TF_Buffer *buffer = tg_tf.OpKernelConstruction_GetNodeDef(construction, status);
-    TG_TRY(tg_abi_get_status(status));
-    tg_bytes node_def = {buffer->data, buffer->length};
-    tg_status failure = tg_eager_create(node_def, tg_import_node, &kernel->eager);
-    failure = failure ? failure : tg_cpu_op_create(node_def, &kernel->on_cpu);
-    tg_tf.DeleteBuffer(buffer);
-    return failure;
+static void *create(TF_OpKernelConstruction *construction) {
+    return tg_op_kernel_create(construction, tg_import_node);
 }
 
-// TensorFlow destroys the kernel also after a failure.
-static void *create_kernel(TF_OpKernelConstruction *construction) {
-    TF_Status *status = tg_tf.NewStatus();
-    op_kernel *kernel = calloc(1, sizeof *kernel);
-    tg_status failure =
-        kernel ? initialize_kernel(kernel, construction, status) : tg_status_out_of_memory();
-    if (failure) {
-        tg_abi_set_status(status, failure);
-        tg_tf.OpKernelConstruction_Failure(construction, status);
-    }
-    tg_tf.DeleteStatus(status);
-    return kernel;
-}
-
-static void destroy_kernel(void *state) {
-    op_kernel *kernel = state;
-    if (kernel) {
-        tg_eager_destroy(kernel->eager);
-        tg_cpu_op_destroy(kernel->on_cpu);
-        free(kernel);
-    }
-}
-
-static tg_status run_on_device(op_kernel *kernel, tg_context *context, int count, tg_tensor *inputs,
-                               tg_dtype *dtypes) {
+static tg_status run_on_device(tg_op_kernel *kernel, tg_context *context, int count,
+                               tg_tensor *inputs, tg_dtype *dtypes) {
     for (int i = 0; i < count; i++) {
         TF_DataType type = 0;
         TG_TRY(tg_context_read_input(context, i, &inputs[i], &type));
@@ -77,7 +41,7 @@ static bool is_all_on_host(const tg_context *context) {
 }
 
 // The CPU runs what was declined, and says in TensorFlow's words what is wrong with bad input.
-static tg_status recover(const op_kernel *kernel, tg_context *context, tg_status cause) {
+static tg_status recover(const tg_op_kernel *kernel, tg_context *context, tg_status cause) {
     tg_code code = tg_status_code(cause);
     if (code != TG_UNIMPLEMENTED && code != TG_INVALID_ARGUMENT) {
         return cause;
@@ -91,7 +55,7 @@ static tg_status recover(const op_kernel *kernel, tg_context *context, tg_status
     return status;
 }
 
-static tg_status run(op_kernel *kernel, tg_context *context) {
+static tg_status run(tg_op_kernel *kernel, tg_context *context) {
     if (is_all_on_host(context)) {
         return tg_cpu_op_pass(kernel->on_cpu, context);
     }
@@ -113,7 +77,7 @@ static void compute(void *kernel, TF_OpKernelContext *handle) {
 
 // What TensorFlow has for all devices stays: those kernels share buffers, or work on the host.
 static void add_kernels(void *arena) {
-    static const tg_kernel_functions functions = {create_kernel, compute, destroy_kernel};
+    static const tg_kernel_functions functions = {create, compute, tg_op_kernel_destroy};
     tg_registry *registry = tg_registry_create(arena);
     tg_variables_register(registry);
     for (const tg_import_table *const *table = tg_import_tables; *table; table++) {

@@ -1,6 +1,8 @@
 // The arithmetic of assignments, gathers, scatters and optimizers.
 #include "tensorflow/device/updates.h"
 
+#include <string.h>
+
 #include "tensorflow/import/op.h"
 
 #define RESULTS(graph, ...)                                                                        \
@@ -58,7 +60,7 @@ static tg_graph *begin_dense(tg_importer *importer, const tg_node_def *node,
 
 // Assignments.
 
-tg_nodes tg_updates_add(tg_importer *importer, const tg_node_def *node, tg_node *const *inputs) {
+static tg_nodes assign_add(tg_importer *importer, const tg_node_def *node, tg_node *const *inputs) {
     tg_graph *graph = begin_dense(importer, node, inputs);
     return RESULTS(graph, add(graph, inputs[0], inputs[1]));
 }
@@ -199,8 +201,8 @@ enum {
     NUMBERS = TG_ALL_NUMBERS & ~(1 << TG_I32)
 };
 
-const tg_update tg_updates[] = {
-    {"AssignAddVariableOp", NUMBERS, "ww", tg_updates_add},
+static const tg_update updates[] = {
+    {"AssignAddVariableOp", NUMBERS, "ww", assign_add},
     {"AssignSubVariableOp", NUMBERS, "ww", assign_sub},
     {"ResourceGather", NUMBERS | TG_BOOLS, "ti", gather},
     {"ResourceScatterAdd", NUMBERS, "tir", scatter_add},
@@ -213,5 +215,17 @@ const tg_update tg_updates[] = {
     {"ResourceApplyKerasMomentum", TG_FLOATS, "wwsws", keras_momentum},
     {"ResourceApplyMomentum", TG_FLOATS, "wwsws", momentum},
     {"ResourceApplyRMSProp", TG_FLOATS, "wwwssssw", rms_prop},
-    {0},
 };
+
+const tg_update *tg_updates_find(const char *op) {
+    for (int i = 0; i < TG_COUNT_OF(updates); i++) {
+        if (strcmp(updates[i].op, op) == 0) {
+            return &updates[i];
+        }
+    }
+    return NULL;
+}
+
+tg_nodes tg_updates_import(tg_importer *importer, const tg_node_def *node, tg_node *const *inputs) {
+    return tg_updates_find(node->op)->import(importer, node, inputs);
+}

@@ -22,10 +22,10 @@ typedef struct tg_update {
     tg_eager_import *import;
 } tg_update;
 
-// It ends with a row of zeros.
-extern const tg_update tg_updates[];
+// NULL if only the CPU can run the op.
+const tg_update *tg_updates_find(const char *op);
 
-// The sum of two vectors.
-tg_eager_import tg_updates_add;
+// That of the node's op, which has one.
+tg_eager_import tg_updates_import;
 
 #endif

@@ -6,12 +6,11 @@
 // Reference variables, TensorArrays, tables and iterators lack kernels, and so stay on the CPU.
 #include "tensorflow/device/variables.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "tensorflow/device/abi.h"
 #include "tensorflow/device/containers.h"
-#include "tensorflow/device/cpu_op.h"
+#include "tensorflow/device/op_kernel.h"
 #include "tensorflow/device/update_op.h"
 
 // An OpDef does not tell a variable from an iterator or a queue, but these names do.
@@ -28,65 +27,18 @@ static const char *const families[] = {
     "Stateful",
 };
 
-typedef struct state_kernel {
-    tg_cpu_op *cpu_op;
-    const tg_update *update; // NULL if only the CPU can run the op.
-    tg_eager *eager;
-} state_kernel;
-
-static const tg_update *find_update(const char *op) {
-    for (const tg_update *update = tg_updates; update->op; update++) {
-        if (strcmp(update->op, op) == 0) {
-            return update;
-        }
-    }
-    return NULL;
-}
-
-static tg_status initialize(state_kernel *kernel, tg_bytes node_def) {
-    TG_TRY(tg_cpu_op_create(node_def, &kernel->cpu_op));
-    kernel->update = find_update(tg_cpu_op_name(kernel->cpu_op));
-    return kernel->update ? tg_eager_create(node_def, kernel->update->import, &kernel->eager)
-                          : NULL;
-}
-
-// TensorFlow destroys the kernel also after a failure.
 static void *create(TF_OpKernelConstruction *construction) {
-    TF_Status *status = tg_tf.NewStatus();
-    TF_Buffer *node_def = tg_tf.OpKernelConstruction_GetNodeDef(construction, status);
-    state_kernel *kernel = calloc(1, sizeof *kernel);
-    tg_status failure = kernel ? tg_abi_get_status(status) : tg_status_out_of_memory();
-    if (!failure) {
-        failure = initialize(kernel, (tg_bytes){node_def->data, node_def->length});
-    }
-    if (failure) {
-        tg_abi_set_status(status, failure);
-        tg_tf.OpKernelConstruction_Failure(construction, status);
-    }
-    tg_tf.DeleteBuffer(node_def);
-    tg_tf.DeleteStatus(status);
-    return kernel;
+    return tg_op_kernel_create(construction, tg_updates_import);
 }
 
-static void destroy(void *state) {
-    state_kernel *kernel = state;
-    if (!kernel) {
-        return;
-    }
-    if (kernel->eager) {
-        tg_eager_destroy(kernel->eager);
-    }
-    tg_cpu_op_destroy(kernel->cpu_op);
-    free(kernel);
-}
-
-static tg_status update_or_decline(const state_kernel *kernel, tg_context *context) {
-    tg_status failure = tg_update_op_run(kernel->update, kernel->eager, context);
+static tg_status update_or_decline(const tg_op_kernel *kernel, tg_context *context) {
+    const tg_update *update = tg_updates_find(tg_cpu_op_name(kernel->on_cpu));
+    tg_status failure = tg_update_op_run(update, kernel->eager, context);
     if (tg_status_code(failure) != TG_UNIMPLEMENTED) {
         return failure;
     }
     tg_status_free(failure);
-    return tg_cpu_op_run(kernel->cpu_op, context);
+    return tg_cpu_op_run(kernel->on_cpu, context);
 }
 
 static void update_on_device(void *state, TF_OpKernelContext *handle) {
@@ -96,22 +48,22 @@ static void update_on_device(void *state, TF_OpKernelContext *handle) {
 }
 
 static void run_on_cpu(void *state, TF_OpKernelContext *handle) {
-    const state_kernel *kernel = state;
+    const tg_op_kernel *kernel = state;
     tg_context context;
     tg_status failure = tg_context_begin(handle, true, &context);
-    tg_context_end(&context, failure ? failure : tg_cpu_op_run(kernel->cpu_op, &context));
+    tg_context_end(&context, failure ? failure : tg_cpu_op_run(kernel->on_cpu, &context));
 }
 
 static void pass_on(void *state, TF_OpKernelContext *handle) {
-    const state_kernel *kernel = state;
+    const tg_op_kernel *kernel = state;
     tg_context context;
     tg_status failure = tg_context_begin(handle, true, &context);
-    tg_context_end(&context, failure ? failure : tg_cpu_op_pass(kernel->cpu_op, &context));
+    tg_context_end(&context, failure ? failure : tg_cpu_op_pass(kernel->on_cpu, &context));
 }
 
-static const tg_kernel_functions on_device = {create, update_on_device, destroy};
-static const tg_kernel_functions on_cpu = {create, run_on_cpu, destroy};
-static const tg_kernel_functions passing = {create, pass_on, destroy};
+static const tg_kernel_functions on_device = {create, update_on_device, tg_op_kernel_destroy};
+static const tg_kernel_functions on_cpu = {create, run_on_cpu, tg_op_kernel_destroy};
+static const tg_kernel_functions passing = {create, pass_on, tg_op_kernel_destroy};
 static const tg_kernel_functions adding = {.compute = tg_containers_add};
 static const tg_kernel_functions zeroing = {.compute = tg_containers_make_zeros};
 
@@ -141,7 +93,7 @@ static bool takes_variables(const char *op) {
 }
 
 static void register_variable_op(tg_registry *registry, const char *op) {
-    const tg_update *update = find_update(op);
+    const tg_update *update = tg_updates_find(op);
     uint32_t dtypes = update ? update->dtypes : 0;
     tg_registry_add(registry, op, dtypes, &on_device);
     uint32_t other_types = PLAIN & ~tg_registry_types_of(dtypes);

@@ -257,6 +257,29 @@ def test_updates_are_in_place_also_after_sparse_ones():
     np.testing.assert_array_equal(value.numpy()[2:5], np.repeat([[2], [4], [2]], 256, axis=1))
 
 
+def test_updates_while_earlier_ones_are_pending():
+    """Nothing waits until the end, while buffers are freed and the host's arrays are reused."""
+
+    def run():
+        variable = tf.Variable(draw(SHAPE, tf.float32))
+        values, indices, reads = draw(SHAPE, tf.float32), np.int32([0, 0]), []
+        for step in range(50):
+            values[:], indices[:] = draw(SHAPE, tf.float32, step), [step % 5, step % 3]
+            reads.append(variable.assign_add(values).sparse_read(indices))
+            variable.scatter_sub(tf.IndexedSlices(reads[-1], indices))
+            if step % 7 == 0:
+                reads.append(variable.read_value())
+                variable.assign(values.copy())
+        return [*reads, variable.read_value()]
+
+    with tf.device(CPU):
+        expected = to_numpy(run())
+    with launching() as counts:
+        results = run()
+    assert counts.stats["bytes_to_host"] == 0
+    assert_close(results, expected)
+
+
 def test_threads_lose_no_update():
     with tf.device(DEVICE):
         variable = tf.Variable(np.zeros((4, 300), np.float32))
