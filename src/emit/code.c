@@ -59,7 +59,7 @@ static tg_term *declare(tg_code_writer *code, tg_scope *scope, const char *type,
 static tg_term *share(tg_code_writer *code, const char *type, expansion value, int memory_id) {
     const char *key = tg_arena_format(code->arena, "%d %s=%s", memory_id, type, value.text.items);
     tg_term *term = tg_map_get(&code->terms, key, strlen(key));
-    if (term && term->scope->is_open) {
+    if (term && term->scope->is_open && term->scope->depth <= code->scope->depth) {
         return term;
     }
 
@@ -87,9 +87,11 @@ tg_term *tg_code_literal(tg_code_writer *code, const char *format, ...) {
 }
 
 tg_term *tg_code_integer(tg_code_writer *code, int64_t value) {
-    const char *text = value == INT64_MIN ? "(-0x7fffffffffffffffLL - 1)"
-                       : value < 0        ? tg_arena_format(code->arena, "(%" PRId64 "LL)", value)
-                                          : tg_arena_format(code->arena, "%" PRId64 "LL", value);
+    const char *suffix = code->is_strict ? "" : "LL";
+    const char *text =
+        value == INT64_MIN ? tg_arena_format(code->arena, "(-0x7fffffffffffffff%s - 1)", suffix)
+        : value < 0        ? tg_arena_format(code->arena, "(%" PRId64 "%s)", value, suffix)
+                           : tg_arena_format(code->arena, "%" PRId64 "%s", value, suffix);
     tg_term *term = tg_code_literal(code, "@", text);
     term->is_nonnegative = value >= 0;
     return term;
@@ -118,6 +120,20 @@ tg_term *tg_code_variable(tg_code_writer *code, const char *type, const char *fo
 static void write_line(tg_code_writer *code, tg_text *text, int depth, const char *line,
                        const char *end) {
     tg_text_format(code->arena, text, "%*s%s%s\n", 2 * depth + 2, "", line, end);
+}
+
+tg_term *tg_code_array(tg_code_writer *code, const char *type, int64_t count) {
+    tg_term *array = new_term(code, code->scope);
+    tg_code_line(code, "@ $[$] = {0};", type, array, tg_code_integer(code, count));
+    return array;
+}
+
+void tg_code_insert(tg_code_writer *code, int position, const char *line) {
+    tg_text *text = &code->scope->text;
+    const char *rest = tg_arena_format(code->arena, "%s", tg_text_string(text) + position);
+    text->count = position;
+    write_line(code, text, code->scope->depth, line, "");
+    tg_text_format(code->arena, text, "%s", rest);
 }
 
 void tg_code_line(tg_code_writer *code, const char *format, ...) {
@@ -155,13 +171,73 @@ tg_term *tg_code_open_loop(tg_code_writer *code, const tg_term *lower, const tg_
     return index;
 }
 
+tg_term *tg_code_open_count(tg_code_writer *code, int64_t count, int64_t step) {
+    const tg_term *upper = tg_code_integer(code, count * step);
+    if (count * step > INT32_MAX) {
+        return tg_code_open_loop(code, tg_code_integer(code, 0), upper, tg_code_integer(code, step));
+    }
+    tg_term *index = new_term(code, code->scope);
+    const tg_term *zero = tg_code_integer(code, 0);
+    const char *format = "for (i32 $ = $; $ < $; $ += $)";
+    const tg_term *stride = tg_code_integer(code, step);
+    tg_code_open(code, format, index, code->origin ? code->origin : zero, index, upper, index, stride);
+    code->scope->unrolled_header = tg_code_literal(code, format, index, zero, index, upper, index, stride)->text;
+    index->scope = code->scope;
+    index->is_nonnegative = true;
+    index->most = (int32_t)((count - 1) * step);
+    return index;
+}
+
+void tg_code_unroll(const tg_term *index) {
+    index->scope->is_unrolled = true;
+}
+
 void tg_code_close(tg_code_writer *code) {
     tg_scope *scope = code->scope;
     scope->is_open = false;
     code->scope = scope->parent;
-    tg_text_append(code->arena, &code->scope->text, scope->text.items, scope->text.count);
+    const char *text = scope->text.items;
+    if (scope->is_unrolled && scope->unrolled_header && code->unroll) {
+        tg_code_line(code, "@", code->unroll);
+        tg_code_line(code, "@ {", scope->unrolled_header);
+        text = strchr(text, '\n') + 1;
+    }
+    tg_text_append(code->arena, &code->scope->text, text, scope->text.count - (text - scope->text.items));
     tg_code_line(code, "}");
     if (code->memory->scope == scope) {
         tg_code_fence(code);
     }
+}
+
+void tg_code_open_guess(tg_code_writer *code) {
+    code->guessing = code->scope;
+    code->guess = new_term(code, code->scope);
+    code->conditions.count = 0;
+    tg_code_open(code, "if ($)", code->guess);
+    tg_code_fence(code);
+}
+
+bool tg_code_is_before_guess(const tg_code_writer *code, const tg_term *term) {
+    return code->guessing && term->scope->depth <= code->guessing->depth;
+}
+
+void tg_code_guess(tg_code_writer *code, const tg_term *condition) {
+    TG_FOR_EACH (known, &code->conditions) {
+        if (*known == condition) {
+            return;
+        }
+    }
+    TG_PUSH(code->arena, &code->conditions, condition);
+}
+
+const tg_term *tg_code_close_guess(tg_code_writer *code) {
+    tg_text line = {0};
+    tg_text_format(code->arena, &line, "u8 %s = 1", code->guess->text);
+    TG_FOR_EACH (condition, &code->conditions) {
+        tg_text_format(code->arena, &line, " & %s", (*condition)->text);
+    }
+    write_line(code, &code->guessing->text, code->guessing->depth, line.items, ";");
+    code->guessing = NULL;
+    tg_code_close(code);
+    return code->conditions.count > 0 ? code->guess : NULL;
 }

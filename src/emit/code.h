@@ -16,6 +16,8 @@ typedef struct tg_scope {
     int depth;
     bool is_open;
     bool is_branch; // Nothing is hoisted out of a branch.
+    bool is_unrolled;
+    const char *unrolled_header; // Takes the place of its first line then.
     tg_text text;
     TG_LIST(const struct tg_sum *) positive; // Facts that hold inside it; see emit/sum.h.
 } tg_scope;
@@ -26,6 +28,8 @@ typedef struct tg_term {
     tg_scope *scope;
     int id;
     bool is_nonnegative;
+    const struct tg_term *factor; // Or NULL. It is a multiple of this.
+    int32_t most; // If not 0, it is an i32 from 0 to this.
 } tg_term;
 
 typedef struct tg_code_writer {
@@ -35,6 +39,15 @@ typedef struct tg_code_writer {
     tg_map terms;
     int term_count;
     const tg_term *memory; // Stands for the present contents of memory.
+    // The compiler may take signed overflow to be impossible, and may lack `long long`.
+    bool is_strict;
+    // While a guess is open: the scope around it, its variable, and the conditions that it has.
+    tg_scope *guessing;
+    const tg_term *guess;
+    TG_LIST(const tg_term *) conditions;
+    // If not NULL, a zero from which the counted loops that are not unrolled start.
+    const tg_term *origin;
+    const char *unroll; // The line that makes the compiler unroll a loop, or NULL.
 } tg_code_writer;
 
 void tg_code_begin(tg_code_writer *code, tg_arena *arena);
@@ -53,6 +66,11 @@ void tg_code_fence(tg_code_writer *code);
 // A new variable, declared here. It may be an operand only once it has its last value.
 tg_term *tg_code_variable(tg_code_writer *code, const char *type, const char *format, ...);
 
+// A new array, declared here and zeroed.
+tg_term *tg_code_array(tg_code_writer *code, const char *type, int64_t count);
+
+// Puts a line into the present scope, at what was then the end of its text.
+void tg_code_insert(tg_code_writer *code, int position, const char *line);
 void tg_code_line(tg_code_writer *code, const char *format, ...);
 
 void tg_code_open(tg_code_writer *code, const char *format, ...);
@@ -60,6 +78,19 @@ void tg_code_open_branch(tg_code_writer *code, const char *format, ...);
 // Opens a counted loop, and gives its index.
 tg_term *tg_code_open_loop(tg_code_writer *code, const tg_term *lower, const tg_term *upper,
                            const tg_term *step);
+// The same in 32 bits, over the first `count` multiples of `step`. There are at least two.
+tg_term *tg_code_open_count(tg_code_writer *code, int64_t count, int64_t step);
+// Has the open loop of that index unrolled.
+void tg_code_unroll(const tg_term *index);
 void tg_code_close(tg_code_writer *code);
+
+// Opens a branch whose condition is made up of what its contents come to assume; see emit/sum.h.
+void tg_code_open_guess(tg_code_writer *code);
+// Whether the term exists before the open guess.
+bool tg_code_is_before_guess(const tg_code_writer *code, const tg_term *term);
+// Adds such a term to its condition.
+void tg_code_guess(tg_code_writer *code, const tg_term *condition);
+// Gives its condition, or NULL if nothing was assumed.
+const tg_term *tg_code_close_guess(tg_code_writer *code);
 
 #endif

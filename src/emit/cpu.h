@@ -12,7 +12,7 @@ typedef struct tg_cpu_source {
     int64_t workspace_bytes;
     // The check and print ops, by the site number that the code reports. The reported values are
     // the op's operands, less a check's condition.
-    TG_LIST(const tg_op *) sites;
+    tg_op_list sites;
 } tg_cpu_source;
 
 // `kernel` is a result of `tg_tile_lower`. Runs inside an arena run.

@@ -2,127 +2,13 @@
 // whole vector, a run or a mask of its lanes, a strided vector, or a gather.
 #include "emit/cpu_emitter.h"
 
-// Where the lanes of an access are, and which of them take part.
-typedef struct place {
-    const tg_memory *memory;
-    bool is_vector;
-    tg_element offset;
-    const tg_term *condition; // For all lanes together, or NULL.
-    const tg_sum *low;        // Only lanes from `low` up to `high` take part.
-    const tg_sum *high;
-    const tg_term *lanes; // Of those, only where this vector is true, if it is not NULL.
-} place;
-
-static place new_place(tg_emitter *emitter, const tg_memory *memory, const tg_point *point) {
-    const tg_sum *zero = tg_sum_constant(emitter->code, 0);
-    return (place){.memory = memory,
-                   .offset = tg_cpu_index(emitter, zero),
-                   .condition = memory->in_range,
-                   .low = zero,
-                   .high = point->valid};
-}
-
-static void advance(tg_emitter *emitter, place *where, int axis, tg_element position) {
-    tg_element moved = tg_cpu_binary(emitter, TG_MUL, position,
-                                     tg_cpu_index(emitter, where->memory->strides[axis]));
-    where->offset = tg_cpu_binary(emitter, TG_ADD, where->offset, moved);
-    where->is_vector |= !tg_cpu_is_uniform(position);
-}
-
-static void restrict_to(tg_emitter *emitter, place *where, tg_element mask) {
-    tg_code_writer *code = emitter->code;
-    if (tg_cpu_is_uniform(mask)) {
-        where->condition = where->condition
-                               ? tg_code_define(code, "u8", "$ & $", where->condition, mask.term)
-                               : mask.term;
-        return;
-    }
-    where->is_vector = true;
-    if (mask.form == TG_FORM_VECTOR) {
-        where->lanes = where->lanes
-                           ? tg_code_define(code, "vbool", "$ & $", where->lanes, mask.term)
-                           : mask.term;
-    } else if (!tg_sum_is_at_least(code, mask.base, emitter->lanes)) {
-        where->high = tg_sum_min(code, where->high, mask.base);
-    }
-}
-
-static void test_range(tg_emitter *emitter, place *where, int axis, tg_element position,
-                       bool is_load) {
-    tg_code_writer *code = emitter->code;
-    const tg_sum *extent = where->memory->extents[axis];
-    bool is_linear = position.form == TG_FORM_LINEAR;
-    bool may_be_negative = !is_linear || !tg_sum_is_nonnegative(position.base) ||
-                           !tg_sum_is_nonnegative(position.step);
-    if (is_linear && tg_sum_is(position.step, 1)) {
-        if (may_be_negative) {
-            where->low = tg_sum_max(code, where->low,
-                                    tg_sum_times(code,
-                                                 tg_sum_max(code, position.base,
-                                                            tg_sum_constant(code, -emitter->lanes)),
-                                                 -1));
-        }
-        restrict_to(emitter, where,
-                    (tg_element){.form = TG_FORM_PREFIX,
-                                 .dtype = TG_BOOL,
-                                 .base = tg_sum_sub(code, extent, position.base)});
-        return;
-    }
-    if (may_be_negative) {
-        restrict_to(emitter, where,
-                    tg_cpu_binary(emitter, TG_LE, tg_cpu_index(emitter, tg_sum_constant(code, 0)),
-                                  position));
-    }
-    // A load that does not move with a loop is hoisted out of it, and of what its bound proves.
-    bool is_hoisted = is_load && tg_sum_is(where->memory->strides[axis], 0);
-    bool is_vouched_for = tg_cpu_is_uniform(position) && !is_hoisted &&
-                          tg_sum_is_positive(code, tg_sum_sub(code, extent, position.base));
-    if (!is_vouched_for) {
-        restrict_to(emitter, where,
-                    tg_cpu_binary(emitter, TG_LT, position, tg_cpu_index(emitter, extent)));
-    }
-}
-
-static place locate(tg_emitter *emitter, const tg_access *access, const tg_point *point,
-                    bool is_load) {
-    place where = new_place(emitter, emitter->bindings[access->ref->id].memory, point);
-    for (int i = 0; i < where.memory->rank; i++) {
-        tg_element position = tg_cpu_value(emitter, access->indices[i], point);
-        if (access->axes[i] != TG_NO_AXIS) {
-            position = tg_cpu_binary(emitter, TG_ADD, position,
-                                     tg_cpu_coordinate(emitter, point, access->axes[i]));
-        }
-        advance(emitter, &where, i, position);
-        if (!(access->trusted & 1U << i)) {
-            test_range(emitter, &where, i, position, is_load);
-        }
-    }
-    if (access->mask) {
-        restrict_to(emitter, &where, tg_cpu_value(emitter, access->mask, point));
-    }
-    return where;
-}
-
-static place locate_in_tile(tg_emitter *emitter, const tg_memory *tile, const tg_point *point) {
-    place where = new_place(emitter, tile, point);
-    for (int i = 0; i < tile->rank; i++) {
-        advance(emitter, &where, i, tg_cpu_coordinate(emitter, point, i));
-    }
-    return where;
-}
-
-static const tg_term *first_address(tg_emitter *emitter, const place *where) {
-    return tg_sum_offset(emitter->code, tg_cpu_pointer_type(where->memory->dtype),
-                         where->memory->pointer, where->offset.base);
-}
-
-static tg_dtype dtype_in_memory(const place *where) {
+static tg_dtype dtype_in_memory(const tg_place *where) {
     return where->memory->dtype == TG_BOOL ? TG_U8 : where->memory->dtype;
 }
 
 // A call of the helper that moves the place's lanes, with `vector` as its last argument: what is
 // stored, or what a load gives for the lanes that it skips.
-static const tg_term *move_vector(tg_emitter *emitter, const place *where, tg_element vector,
+static const tg_term *move_vector(tg_emitter *emitter, const tg_place *where, tg_element vector,
                                   bool is_store) {
     tg_code_writer *code = emitter->code;
     tg_dtype dtype = dtype_in_memory(where);
@@ -136,11 +22,11 @@ static const tg_term *move_vector(tg_emitter *emitter, const place *where, tg_el
     bool is_irregular = where->lanes || where->offset.form != TG_FORM_LINEAR;
     bool is_contiguous = !is_irregular && tg_sum_is(where->offset.step, 1);
     if (is_whole && is_contiguous && !is_store) {
-        return tg_code_literal(code, "@($)", tg_cpu_helper(emitter, "load", dtype, true),
-                               first_address(emitter, where));
+        return tg_code_literal(code, "@($)", tg_emit_helper(emitter, "load", dtype, true),
+                               tg_emit_address(emitter, where));
     }
 
-    const tg_term *value = tg_cpu_term(emitter, tg_cpu_cast(emitter, vector, dtype), true);
+    const tg_term *value = tg_emit_term(emitter, tg_emit_cast(emitter, vector, dtype), true);
     if (is_irregular) {
         const tg_term *mask = tg_code_define(code, "vbool", "prefix($) & ~prefix($)", high, low);
         if (where->lanes) {
@@ -149,72 +35,72 @@ static const tg_term *move_vector(tg_emitter *emitter, const place *where, tg_el
         if (where->offset.form == TG_FORM_LINEAR && tg_sum_is(where->offset.step, 1)) {
             return tg_code_literal(
                 code, "@($, @($), $)",
-                tg_cpu_helper(emitter, is_store ? "store_masked" : "load_masked", dtype, true),
-                first_address(emitter, where), tg_cpu_helper(emitter, "bits", TG_BOOL, true), mask,
+                tg_emit_helper(emitter, is_store ? "store_masked" : "load_masked", dtype, true),
+                tg_emit_address(emitter, where), tg_emit_helper(emitter, "bits", TG_BOOL, true), mask,
                 value);
         }
-        const char *name = tg_cpu_helper(emitter, is_store ? "scatter" : "gather", dtype, true);
+        const char *name = tg_emit_helper(emitter, is_store ? "scatter" : "gather", dtype, true);
         return tg_code_literal(code, "@($, $, $, $)", name, where->memory->pointer,
-                               tg_cpu_term(emitter, where->offset, true), mask, value);
+                               tg_emit_term(emitter, where->offset, true), mask, value);
     }
-    const tg_term *address = first_address(emitter, where);
+    const tg_term *address = tg_emit_address(emitter, where);
     if (!is_contiguous) {
         const char *name =
-            tg_cpu_helper(emitter, is_store ? "store_strided" : "load_strided", dtype, true);
+            tg_emit_helper(emitter, is_store ? "store_strided" : "load_strided", dtype, true);
         return tg_code_literal(code, "@($, $, $, $, $)", name, address,
                                tg_sum_term(code, where->offset.step), low, high, value);
     }
     if (is_whole) {
-        return tg_code_literal(code, "@($, $)", tg_cpu_helper(emitter, "store", dtype, true),
+        return tg_code_literal(code, "@($, $)", tg_emit_helper(emitter, "store", dtype, true),
                                address, value);
     }
-    const char *name = tg_cpu_helper(emitter, is_store ? "store_part" : "load_part", dtype, true);
+    const char *name = tg_emit_helper(emitter, is_store ? "store_part" : "load_part", dtype, true);
     return tg_code_literal(code, "@($, $, $, $)", name, address, low, high, value);
 }
 
-static tg_element read_place(tg_emitter *emitter, const place *where, tg_element skipped) {
+static tg_element read_place(tg_emitter *emitter, const tg_place *where, tg_element skipped) {
     tg_code_writer *code = emitter->code;
     tg_dtype dtype = dtype_in_memory(where);
-    bool is_vector = where->is_vector || (where->condition && !tg_cpu_is_uniform(skipped));
+    bool is_vector = where->is_vector || (where->condition && !tg_emit_is_uniform(skipped));
     const char *type = tg_cpu_type(dtype, is_vector);
     const tg_term *term = NULL;
     if (is_vector) {
         term = tg_code_read(code, type, "$", move_vector(emitter, where, skipped, false));
     } else if (where->condition) {
         term = tg_code_read(code, type, "$ ? *$ : $", where->condition,
-                            first_address(emitter, where), tg_cpu_term(emitter, skipped, false));
+                            tg_emit_address(emitter, where), tg_emit_term(emitter, skipped, false));
     } else {
-        term = tg_code_read(code, type, "*$", first_address(emitter, where));
+        term = tg_code_read(code, type, "*$", tg_emit_address(emitter, where));
     }
-    return tg_cpu_cast(emitter, tg_cpu_element(emitter, dtype, term, is_vector),
+    return tg_emit_cast(emitter, tg_emit_element(emitter, dtype, term, is_vector),
                        where->memory->dtype);
 }
 
-static const tg_term *condition_of(tg_emitter *emitter, const place *where) {
+static const tg_term *condition_of(tg_emitter *emitter, const tg_place *where) {
     return where->condition ? where->condition : tg_code_integer(emitter->code, 1);
 }
 
-static void write_place(tg_emitter *emitter, const place *where, tg_element value) {
-    if (where->is_vector || !tg_cpu_is_uniform(value)) {
+static void write_place(tg_emitter *emitter, const tg_place *where, tg_element value) {
+    if (where->is_vector || !tg_emit_is_uniform(value)) {
         tg_code_line(emitter->code, "$;", move_vector(emitter, where, value, true));
         return;
     }
     tg_code_line(emitter->code, "if ($) *$ = $;", condition_of(emitter, where),
-                 first_address(emitter, where), tg_cpu_term(emitter, value, false));
+                 tg_emit_address(emitter, where), tg_emit_term(emitter, value, false));
 }
 
 tg_element tg_cpu_read(tg_emitter *emitter, const tg_memory *tile, const tg_point *point) {
-    place where = locate_in_tile(emitter, tile, point);
+    tg_place where = tg_emit_locate_in_tile(emitter, tile, point);
     if (tg_sum_is(where.offset.step, 1)) {
         where.high = tg_sum_constant(emitter->code, emitter->lanes);
     }
     return read_place(emitter, &where,
-                      tg_cpu_constant(emitter, tile->dtype, tg_scalar_of(tile->dtype, 0)));
+                      tg_emit_constant(emitter, tile->dtype, tg_scalar_of(tile->dtype, 0)));
 }
 
 void tg_cpu_write(tg_emitter *emitter, const tg_memory *tile, const tg_point *point,
                   tg_element value) {
-    place where = locate_in_tile(emitter, tile, point);
+    tg_place where = tg_emit_locate_in_tile(emitter, tile, point);
     if (point->lane_axis == tile->padded_axis) {
         where.high = tg_sum_constant(emitter->code, emitter->lanes);
     }
@@ -223,14 +109,14 @@ void tg_cpu_write(tg_emitter *emitter, const tg_memory *tile, const tg_point *po
 
 tg_element tg_cpu_load(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_access access = tg_op_access(op);
-    place where = locate(emitter, &access, point, true);
-    return read_place(emitter, &where, tg_cpu_value(emitter, access.value, point));
+    tg_place where = tg_emit_locate(emitter, &access, point, true);
+    return read_place(emitter, &where, tg_emit_value(emitter, access.value, point));
 }
 
 static void store_point(tg_emitter *emitter, const tg_point *point, void *context) {
     const tg_access *access = context;
-    tg_element value = tg_cpu_value(emitter, access->value, point);
-    place where = locate(emitter, access, point, false);
+    tg_element value = tg_emit_value(emitter, access->value, point);
+    tg_place where = tg_emit_locate(emitter, access, point, false);
     write_place(emitter, &where, value);
 }
 
@@ -254,7 +140,7 @@ void tg_cpu_store(tg_emitter *emitter, const tg_op *op) {
         if (access.axes[i] != TG_NO_AXIS && access.indices[i]->shape.rank == 0 &&
             !(access.trusted & 1U << i)) {
             nest.bounds[access.axes[i]] = tg_sum_sub(emitter->code, memory->extents[i],
-                                                     tg_cpu_index_of(emitter, access.indices[i]));
+                                                     tg_emit_index_of(emitter, access.indices[i]));
         }
     }
     tg_cpu_nest(emitter, &nest);
@@ -265,60 +151,60 @@ tg_element tg_cpu_atomic(tg_emitter *emitter, const tg_op *op, const tg_point *p
     tg_access access = tg_op_access(op);
     tg_dtype dtype = access.ref->dtype;
     const char *type = tg_cpu_type(dtype, false);
-    place where = locate(emitter, &access, point, false);
-    const tg_term *address = first_address(emitter, &where);
-    tg_element value = tg_cpu_value(emitter, access.value, point);
+    tg_place where = tg_emit_locate(emitter, &access, point, false);
+    const tg_term *address = tg_emit_address(emitter, &where);
+    tg_element value = tg_emit_value(emitter, access.value, point);
 
     const tg_term *old = tg_code_variable(code, type, "0");
     tg_code_open_branch(code, "if ($)", condition_of(emitter, &where));
     tg_code_line(code, "__atomic_load($, &$, __ATOMIC_RELAXED);", address, old);
     tg_code_open_branch(code, "for (;;)");
     if (op->attributes.math != TG_SELECT) {
-        tg_element seen = tg_cpu_element(emitter, dtype_in_memory(&where),
+        tg_element seen = tg_emit_element(emitter, dtype_in_memory(&where),
                                          tg_code_variable(code, type, "$", old), false);
         value =
-            tg_cpu_binary(emitter, op->attributes.math, tg_cpu_cast(emitter, seen, dtype), value);
+            tg_emit_binary(emitter, op->attributes.math, tg_emit_cast(emitter, seen, dtype), value);
     }
-    const tg_term *next = tg_code_variable(code, type, "$", tg_cpu_term(emitter, value, false));
+    const tg_term *next = tg_code_variable(code, type, "$", tg_emit_term(emitter, value, false));
     tg_code_line(
         code,
         "if (__atomic_compare_exchange($, &$, &$, 1, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED)) break;",
         address, old, next);
     tg_code_close(code);
     tg_code_close(code);
-    return tg_cpu_cast(emitter, tg_cpu_element(emitter, dtype_in_memory(&where), old, false),
+    return tg_emit_cast(emitter, tg_emit_element(emitter, dtype_in_memory(&where), old, false),
                        dtype);
 }
 
 tg_element tg_cpu_compare_swap(tg_emitter *emitter, const tg_op *op) {
     tg_code_writer *code = emitter->code;
-    const tg_point *point = tg_cpu_point(emitter);
-    place where = new_place(emitter, emitter->bindings[op->operands.items[0]->id].memory, point);
+    const tg_point *point = tg_emit_point(emitter);
+    tg_place where = tg_emit_place(emitter, emitter->bindings[op->operands.items[0]->id].memory, point);
     const tg_term *terms[2];
     for (int i = 0; i < 2; i++) {
-        tg_element operand = tg_cpu_value(emitter, op->operands.items[1 + i], point);
+        tg_element operand = tg_emit_value(emitter, op->operands.items[1 + i], point);
         terms[i] = tg_code_variable(code, tg_cpu_type(operand.dtype, false), "$",
-                                    tg_cpu_term(emitter, operand, false));
+                                    tg_emit_term(emitter, operand, false));
     }
     tg_code_line(code,
                  "if ($) __atomic_compare_exchange($, &$, &$, 0, __ATOMIC_SEQ_CST, "
                  "__ATOMIC_SEQ_CST); else $ = 0;",
                  condition_of(emitter, &where), where.memory->pointer, terms[0], terms[1],
                  terms[0]);
-    return tg_cpu_cast(emitter, tg_cpu_element(emitter, dtype_in_memory(&where), terms[0], false),
+    return tg_emit_cast(emitter, tg_emit_element(emitter, dtype_in_memory(&where), terms[0], false),
                        where.memory->dtype);
 }
 
 // Into the second-level cache: what is fetched ahead is too large for the first.
-static void prefetch_place(tg_emitter *emitter, const place *where) {
-    tg_code_line(emitter->code, "__builtin_prefetch($, 0, 2);", first_address(emitter, where));
+static void prefetch_place(tg_emitter *emitter, const tg_place *where) {
+    tg_code_line(emitter->code, "__builtin_prefetch($, 0, 2);", tg_emit_address(emitter, where));
 }
 
 void tg_cpu_prefetch(tg_emitter *emitter, const tg_op *op) {
-    const tg_point *point = tg_cpu_point(emitter);
-    place where = new_place(emitter, emitter->bindings[op->operands.items[0]->id].memory, point);
+    const tg_point *point = tg_emit_point(emitter);
+    tg_place where = tg_emit_place(emitter, emitter->bindings[op->operands.items[0]->id].memory, point);
     for (int i = 0; i < where.memory->rank; i++) {
-        advance(emitter, &where, i, tg_cpu_value(emitter, op->operands.items[1 + i], point));
+        tg_emit_advance(emitter, &where, i, tg_emit_value(emitter, op->operands.items[1 + i], point));
     }
     prefetch_place(emitter, &where);
 }
@@ -326,6 +212,6 @@ void tg_cpu_prefetch(tg_emitter *emitter, const tg_op *op) {
 void tg_cpu_prefetch_load(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_access access = tg_op_access(op);
     access.mask = NULL;
-    place where = locate(emitter, &access, point, true);
+    tg_place where = tg_emit_locate(emitter, &access, point, true);
     prefetch_place(emitter, &where);
 }

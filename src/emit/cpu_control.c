@@ -62,9 +62,9 @@ static void assign(tg_emitter *emitter, const tg_op *op, const slot *slots,
         const tg_shape *shape = &values[i]->shape;
         for (int64_t j = 0; j < slots[i].count; j++) {
             tg_element element =
-                tg_cpu_value(emitter, values[i], tg_cpu_register_point(emitter, shape, j));
+                tg_emit_value(emitter, values[i], tg_cpu_register_point(emitter, shape, j));
             tg_code_line(emitter->code, "$ = $;", slots[i].variables[j],
-                         tg_cpu_term(emitter, element, shape->rank > 0));
+                         tg_emit_term(emitter, element, shape->rank > 0));
         }
     }
 }
@@ -97,16 +97,16 @@ static void vacate_registers(tg_emitter *emitter, const tg_op *op, const slot *s
         count += emitter->storage[slots[i].result->id].in_registers && is_new ? slots[i].count : 0;
     }
     if (count > emitter->target->vector_registers / 2) {
-        tg_code_line(emitter->code, "@();", tg_cpu_helper(emitter, "vacate", TG_F32, false));
+        tg_code_line(emitter->code, "@();", tg_emit_helper(emitter, "vacate", TG_F32, false));
     }
 }
 
 static void emit_for(tg_emitter *emitter, const tg_op *op, const slot *slots) {
     tg_code_writer *code = emitter->code;
     const tg_region *body = &op->regions[0];
-    const tg_term *lower = tg_sum_term(code, tg_cpu_index_of(emitter, op->operands.items[0]));
-    const tg_sum *upper = tg_cpu_index_of(emitter, op->operands.items[1]);
-    const tg_sum *step = tg_cpu_index_of(emitter, op->operands.items[2]);
+    const tg_term *lower = tg_sum_term(code, tg_emit_index_of(emitter, op->operands.items[0]));
+    const tg_sum *upper = tg_emit_index_of(emitter, op->operands.items[1]);
+    const tg_sum *step = tg_emit_index_of(emitter, op->operands.items[2]);
     const tg_term *end = tg_sum_term(code, upper);
     if (!tg_sum_is_positive(code, step)) {
         end = tg_code_define(code, "i64", "$ > 0 ? $ : $", tg_sum_term(code, step), end, lower);
@@ -117,7 +117,7 @@ static void emit_for(tg_emitter *emitter, const tg_op *op, const slot *slots) {
     const tg_sum *index =
         tg_sum_of(code, tg_code_open_loop(code, lower, end, tg_sum_term(code, step)));
     tg_sum_assume_positive(code, tg_sum_sub(code, upper, index));
-    emitter->bindings[body->parameters.items[0]->id].element = tg_cpu_index(emitter, index);
+    emitter->bindings[body->parameters.items[0]->id].element = tg_emit_index(emitter, index);
     bind(emitter, op, slots, body->parameters.items + 1);
     tg_cpu_region(emitter, body);
     assign(emitter, op, slots, body->yields.items);

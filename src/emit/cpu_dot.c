@@ -32,7 +32,7 @@ typedef struct block {
 // A point of any of the three operands. If `valid` is not 0, so many lanes run along the last axis.
 static const tg_point *matrix_point(tg_emitter *emitter, const product *dot, const tg_sum *row,
                                     const tg_sum *column, int64_t valid) {
-    tg_point *point = tg_cpu_copy_point(emitter, dot->batch);
+    tg_point *point = tg_emit_copy_point(emitter, dot->batch);
     point->at[dot->row_axis] = row;
     point->at[dot->row_axis + 1] = column;
     if (valid > 0) {
@@ -63,18 +63,18 @@ static void add_outer_product(tg_emitter *emitter, const product *dot, const blo
     for (int64_t j = 0; j < part->vectors; j++) {
         const tg_point *point = vector_point(emitter, dot, part, k, j);
         b[j] = part->panel ? tg_cpu_read(emitter, part->panel, point)
-                           : tg_cpu_value(emitter, dot->b, point);
+                           : tg_emit_value(emitter, dot->b, point);
     }
     for (int64_t i = 0; i < part->rows; i++) {
-        tg_element a = tg_cpu_value(
+        tg_element a = tg_emit_value(
             emitter, dot->a,
             matrix_point(emitter, dot, tg_sum_plus(emitter->code, part->row, i), k, 0));
         for (int64_t j = 0; j < part->vectors; j++, sums++) {
-            tg_element sum = tg_cpu_element(emitter, dtype, *sums, true);
+            tg_element sum = tg_emit_element(emitter, dtype, *sums, true);
             sum =
                 tg_dtype_is(dtype, TG_KIND_FLOAT)
-                    ? tg_cpu_math(emitter, TG_FMA, (tg_element[]){a, b[j], sum})
-                    : tg_cpu_binary(emitter, TG_ADD, sum, tg_cpu_binary(emitter, TG_MUL, a, b[j]));
+                    ? tg_emit_math(emitter, TG_FMA, (tg_element[]){a, b[j], sum})
+                    : tg_emit_binary(emitter, TG_ADD, sum, tg_emit_binary(emitter, TG_MUL, a, b[j]));
             *sums = sum.term;
         }
     }
@@ -86,8 +86,8 @@ static const tg_term **multiply_block(tg_emitter *emitter, const product *dot, c
     int64_t depth = dot->b->shape.extents[dot->row_axis];
     const tg_term **sums = TG_NEW(emitter->arena, const tg_term *, count);
     for (int64_t i = 0; i < count; i++) {
-        sums[i] = tg_cpu_term(
-            emitter, tg_cpu_value(emitter, dot->sum, sum_point(emitter, dot, part, i)), true);
+        sums[i] = tg_emit_term(
+            emitter, tg_emit_value(emitter, dot->sum, sum_point(emitter, dot, part, i)), true);
     }
     if (depth <= UNROLLED_DEPTH) {
         for (int64_t k = 0; k < depth; k++) {
@@ -121,7 +121,7 @@ static void store_block(tg_emitter *emitter, const product *dot, const block *pa
     const tg_term **sums = multiply_block(emitter, dot, part);
     for (int64_t i = 0; i < part->rows * part->vectors; i++) {
         tg_cpu_write(emitter, dot->result, sum_point(emitter, dot, part, i),
-                     tg_cpu_element(emitter, dot->sum->dtype, sums[i], true));
+                     tg_emit_element(emitter, dot->sum->dtype, sums[i], true));
     }
 }
 
@@ -243,7 +243,7 @@ static void multiply_matrix(tg_emitter *emitter, const tg_point *batch, void *co
 void tg_cpu_dot(tg_emitter *emitter, const tg_op *op) {
     const tg_value *result = op->results.items[0];
     product dot = {op->operands.items[0], op->operands.items[1], op->operands.items[2],
-                   .row_axis = result->shape.rank - 2, .batch = tg_cpu_point(emitter)};
+                   .row_axis = result->shape.rank - 2, .batch = tg_emit_point(emitter)};
     if (emitter->storage[result->id].in_registers) {
         const tg_sum *zero = tg_sum_constant(emitter->code, 0);
         int64_t columns = result->shape.extents[1];

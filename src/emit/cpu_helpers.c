@@ -2,14 +2,12 @@
 //
 // Single instructions are inline assembly: it means the same to every compiler, needs no header,
 // and keeps a compiler from splitting or fusing a multiply-add against the IR's wishes.
-#include <string.h>
-
 #include "emit/cpu_emitter.h"
 
 enum {
-    SCALAR = 1,
-    VECTOR = 2,
-    BOTH = SCALAR | VECTOR
+    SCALAR = TG_FOR_SCALARS,
+    VECTOR = TG_FOR_VECTORS,
+    BOTH = TG_FOR_BOTH
 };
 
 enum {
@@ -20,22 +18,6 @@ enum {
     AVX = AVX2 | AVX512,
     NEON = 1 << TG_ISA_NEON,
 };
-
-// The first row that fits is taken. One for an instruction set fits only vectors that fill a
-// register with elements of 4 or 8 bytes. In the text:
-//   $V  the type, scalar or vector      $T  its element      $N  the helper's own name
-//   $I  signed integers of that width   $U  unsigned ones    $B  an element's bits
-//   $f  "f" for f32                     $p  "s" or "d"       $a  the NEON arrangement
-//   $d  "d" or "q"                      $H  $I, but at least 16 bits wide
-//   $F  the name that was asked for     $(name)  another helper     $[name]  its scalar form
-//   `...`  is repeated for each lane, with commas between and the lane's number for #
-typedef struct helper {
-    const char *names; // Each between spaces.
-    tg_kind kinds;
-    int forms;
-    int isas;
-    const char *text;
-} helper;
 
 #define LIBRARY_FUNCTIONS                                                                          \
     " sqrt floor ceil exp exp2 expm1 log log1p tanh erf erfc sin cos tan asin acos atan sinh "     \
@@ -58,7 +40,12 @@ typedef struct helper {
     "\"xmm5\", \"xmm6\", \"xmm7\", \"xmm8\", \"xmm9\", \"xmm10\", \"xmm11\", \"xmm12\", "          \
     "\"xmm13\", \"xmm14\", \"xmm15\""
 
-static const helper helpers[] = {
+// A row for an instruction set fits only vectors that fill a register with elements of 4 or 8
+// bytes. The placeholders:
+//   $I  signed integers of that width   $U  unsigned ones    $B  an element's bits
+//   $f  "f" for f32                     $p  "s" or "d"       $a  the NEON arrangement
+//   $d  "d" or "q"                      $H  $I, but at least 16 bits wide
+static const tg_helper helpers[] = {
     // Says that every vector register is overwritten.
     {" vacate ", TG_KIND_ANY, SCALAR, SSE2 | AVX2, VACATE "); }"},
     {" vacate ", TG_KIND_ANY, SCALAR, AVX512,
@@ -268,18 +255,13 @@ static const char *const pointer_types[] = {
 #undef X
 };
 
-// Half-precision values are only moved and converted here, so they are their bits.
-static tg_dtype held_as(tg_dtype dtype) {
-    return dtype == TG_F16 || dtype == TG_BF16 ? TG_U16 : dtype;
-}
-
 const char *tg_cpu_type(tg_dtype dtype, bool is_vector) {
-    return is_vector ? vector_types[held_as(dtype)]
-                     : scalar_types[dtype == TG_BOOL ? TG_U8 : held_as(dtype)];
+    return is_vector ? vector_types[tg_emit_held_as(dtype)]
+                     : scalar_types[dtype == TG_BOOL ? TG_U8 : tg_emit_held_as(dtype)];
 }
 
 const char *tg_cpu_pointer_type(tg_dtype dtype) {
-    return pointer_types[dtype == TG_BOOL ? TG_U8 : held_as(dtype)];
+    return pointer_types[dtype == TG_BOOL ? TG_U8 : tg_emit_held_as(dtype)];
 }
 
 // A vector of bools has all bits set in its true lanes, and fills a register.
@@ -288,25 +270,10 @@ static int lane_bytes(const tg_emitter *emitter, tg_dtype dtype, bool is_vector)
                                          : tg_dtype_bytes(dtype);
 }
 
-typedef struct request {
-    const char *name;
-    const char *full_name;
-    tg_dtype dtype;
-    bool is_vector;
-} request;
-
-static const char *placeholder(tg_emitter *emitter, const request *wanted, char letter) {
+const char *tg_cpu_placeholder(tg_emitter *emitter, const tg_request *wanted, char letter) {
     int bits = 8 * lane_bytes(emitter, wanted->dtype, wanted->is_vector);
     const char *prefix = wanted->is_vector ? "v" : "";
     switch (letter) {
-    case 'V':
-        return tg_cpu_type(wanted->dtype, wanted->is_vector);
-    case 'T':
-        return tg_cpu_type(wanted->dtype, false);
-    case 'N':
-        return wanted->full_name;
-    case 'F':
-        return wanted->name;
     case 'I':
         return tg_arena_format(emitter->arena, "%si%d", prefix, bits);
     case 'H':
@@ -328,63 +295,13 @@ static const char *placeholder(tg_emitter *emitter, const request *wanted, char 
     }
 }
 
-// Expands `text` up to its end or the next backquote, and gives that place. `lane` is -1 outside
-// backquotes.
-static const char *expand(tg_emitter *emitter, const request *wanted, const char *text, int lane,
-                          tg_text *out) {
-    tg_arena *arena = emitter->arena;
-    for (; *text && (*text != '`' || lane < 0); text++) {
-        if (*text == '`') {
-            const char *repeated = text + 1;
-            for (int i = 0; i < emitter->lanes; i++) {
-                tg_text_format(arena, out, "%s", i ? ", " : "");
-                text = expand(emitter, wanted, repeated, i, out);
-            }
-        } else if (*text == '#') {
-            tg_text_format(arena, out, "%d", lane);
-        } else if (*text != '$') {
-            tg_text_append(arena, out, text, 1);
-        } else if (*++text == '(' || *text == '[') {
-            int length = (int)strcspn(text + 1, ")]");
-            const char *name =
-                length ? tg_arena_format(arena, "%.*s", length, text + 1) : wanted->name;
-            tg_text_format(
-                arena, out, "%s",
-                tg_cpu_helper(emitter, name, wanted->dtype, wanted->is_vector && *text == '('));
-            text += length + 1;
-        } else {
-            tg_text_format(arena, out, "%s", placeholder(emitter, wanted, *text));
-        }
-    }
-    return text;
-}
-
-static const helper *find_helper(tg_emitter *emitter, const request *wanted) {
-    const char *spaced = tg_arena_format(emitter->arena, " %s ", wanted->name);
+const char *tg_cpu_helper_text(tg_emitter *emitter, const tg_request *wanted) {
     const tg_target *target = emitter->target;
     bool fills_register =
         !wanted->is_vector ||
         lane_bytes(emitter, wanted->dtype, true) * emitter->lanes == target->vector_bytes;
-    for (const helper *row = helpers; row < helpers + TG_COUNT_OF(helpers); row++) {
-        if (strstr(row->names, spaced) && tg_dtype_is(wanted->dtype, row->kinds) &&
-            (row->forms & (wanted->is_vector ? VECTOR : SCALAR)) &&
-            (row->isas == ANY_ISA || (fills_register && (row->isas & 1 << target->isa)))) {
-            return row;
-        }
-    }
-    tg_arena_fail(emitter->arena, TG_INTERNAL, "the CPU emitter has no %s", wanted->full_name);
-}
-
-const char *tg_cpu_helper(tg_emitter *emitter, const char *name, tg_dtype dtype, bool is_vector) {
-    char *full_name = tg_arena_format(emitter->arena, "%s_%s", name, tg_cpu_type(dtype, is_vector));
-    if (!tg_map_get(&emitter->helper_names, full_name, strlen(full_name))) {
-        request wanted = {name, full_name, held_as(dtype), is_vector};
-        tg_text text = {0};
-        expand(emitter, &wanted, find_helper(emitter, &wanted)->text, -1, &text);
-        tg_text_format(emitter->arena, &emitter->helpers, "HELPER %s\n", text.items);
-        tg_map_put(emitter->arena, &emitter->helper_names, full_name, strlen(full_name), full_name);
-    }
-    return full_name;
+    return tg_emit_find_helper(emitter, helpers, TG_COUNT_OF(helpers), wanted,
+                               fills_register ? 1 << target->isa : 0);
 }
 
 void tg_cpu_declare_types(tg_emitter *emitter) {
@@ -416,10 +333,9 @@ void tg_cpu_declare_types(tg_emitter *emitter) {
     }
     int mask_bits = 8 * lane_bytes(emitter, TG_BOOL, true);
     tg_text_format(arena, out, "typedef i%d lane;\ntypedef vi%d vbool;\n", mask_bits, mask_bits);
-    expand(emitter, &(request){0},
+    tg_emit_preamble(emitter,
            "HELPER vbool lane_numbers(void) { return (vbool){`#`}; }\n"
            "HELPER lane clamp_lanes(i64 n) { return n < 0 ? 0 : n > LANES ? LANES : n; }\n"
            "HELPER vbool prefix(i64 n) { return (vbool)(lane_numbers() < clamp_lanes(n)); }\n"
-           "HELPER unsigned below(i64 n) { return (1U << clamp_lanes(n)) - 1; }\n",
-           -1, out);
+           "HELPER unsigned below(i64 n) { return (1U << clamp_lanes(n)) - 1; }\n");
 }

@@ -23,7 +23,7 @@ static void loop_from(tg_emitter *emitter, const tg_nest *nest, const tg_point *
 
 static void continue_at(tg_emitter *emitter, const tg_nest *nest, const tg_point *outer, int axis,
                         const tg_sum *at, const tg_sum *valid) {
-    tg_point *point = tg_cpu_copy_point(emitter, outer);
+    tg_point *point = tg_emit_copy_point(emitter, outer);
     point->at[axis] = at;
     if (axis == nest->lane_axis) {
         point->lane_axis = axis;
@@ -100,11 +100,11 @@ static void loop_from(tg_emitter *emitter, const tg_nest *nest, const tg_point *
 }
 
 void tg_cpu_nest(tg_emitter *emitter, const tg_nest *nest) {
-    loop_from(emitter, nest, nest->outer ? nest->outer : tg_cpu_point(emitter), 0);
+    loop_from(emitter, nest, nest->outer ? nest->outer : tg_emit_point(emitter), 0);
 }
 
 const tg_point *tg_cpu_register_point(tg_emitter *emitter, const tg_shape *shape, int64_t number) {
-    tg_point *point = tg_cpu_point(emitter);
+    tg_point *point = tg_emit_point(emitter);
     point->lane_axis = tg_storage_lane_axis(shape);
     for (int i = shape->rank - 1; i >= 0; i--) {
         int64_t width = i == point->lane_axis ? emitter->lanes : 1;
@@ -122,7 +122,7 @@ const tg_point *tg_cpu_register_point(tg_emitter *emitter, const tg_shape *shape
 void tg_cpu_bind_registers(tg_emitter *emitter, const tg_value *value, const tg_term **registers) {
     tg_binding *binding = &emitter->bindings[value->id];
     if (value->shape.rank == 0) {
-        binding->element = tg_cpu_element(emitter, value->dtype, registers[0], false);
+        binding->element = tg_emit_element(emitter, value->dtype, registers[0], false);
         return;
     }
     binding->registers = registers;
@@ -132,6 +132,29 @@ void tg_cpu_bind_registers(tg_emitter *emitter, const tg_value *value, const tg_
     binding->memory = tg_cpu_allocate(emitter, value, true);
     for (int64_t i = 0; i < tg_storage_vectors(&value->shape, emitter->lanes); i++) {
         tg_cpu_write(emitter, binding->memory, tg_cpu_register_point(emitter, &value->shape, i),
-                     tg_cpu_element(emitter, value->dtype, registers[i], true));
+                     tg_emit_element(emitter, value->dtype, registers[i], true));
     }
+}
+
+static const tg_term *register_at(const tg_emitter *emitter, const tg_value *value,
+                                  const tg_point *point) {
+    int64_t number = 0;
+    for (int i = 0; i < value->shape.rank; i++) {
+        int64_t width = i == point->lane_axis ? emitter->lanes : 1;
+        number =
+            number * tg_ceil_div(value->shape.extents[i], width) + point->at[i]->constant / width;
+    }
+    return emitter->bindings[value->id].registers[number];
+}
+
+bool tg_cpu_recall(tg_emitter *emitter, const tg_value *value, const tg_point *point,
+                   tg_element *out_element) {
+    const tg_binding *binding = &emitter->bindings[value->id];
+    if (binding->memory) {
+        *out_element = tg_cpu_read(emitter, binding->memory, point);
+    } else if (binding->registers) {
+        *out_element =
+            tg_emit_element(emitter, value->dtype, register_at(emitter, value, point), true);
+    }
+    return binding->memory || binding->registers;
 }

@@ -19,17 +19,17 @@ typedef struct reduction {
 
 static tg_element identity(tg_emitter *emitter, const reduction *reduce) {
     tg_dtype dtype = reduce->operand->dtype;
-    return tg_cpu_constant(emitter, dtype, tg_math_identity(reduce->op->attributes.math, dtype));
+    return tg_emit_constant(emitter, dtype, tg_math_identity(reduce->op->attributes.math, dtype));
 }
 
 static tg_element combine(tg_emitter *emitter, const reduction *reduce, tg_element a,
                           tg_element b) {
-    return tg_cpu_binary(emitter, reduce->op->attributes.math, a, b);
+    return tg_emit_binary(emitter, reduce->op->attributes.math, a, b);
 }
 
 static tg_element present_total(tg_emitter *emitter, const reduction *reduce, int chain) {
     tg_dtype dtype = reduce->operand->dtype;
-    return tg_cpu_element(
+    return tg_emit_element(
         emitter, dtype,
         tg_code_variable(emitter->code, tg_cpu_type(dtype, true), "$", reduce->totals[chain]),
         true);
@@ -41,12 +41,12 @@ static void accumulate(tg_emitter *emitter, const tg_point *first, void *context
     // The chains take vectors in turn, so that memory is read in order.
     const tg_sum *start = tg_sum_times(code, first->at[reduce->lane_axis], reduce->chains);
     for (int chain = 0; chain < reduce->chains; chain++) {
-        tg_point *point = tg_cpu_copy_point(emitter, first);
+        tg_point *point = tg_emit_copy_point(emitter, first);
         point->at[reduce->lane_axis] = tg_sum_plus(code, start, (int64_t)chain * emitter->lanes);
-        tg_element x = tg_cpu_value(emitter, reduce->operand, point);
+        tg_element x = tg_emit_value(emitter, reduce->operand, point);
         if (reduce->reduces_lanes && !tg_sum_is(point->valid, emitter->lanes)) {
             tg_element inside = {.form = TG_FORM_PREFIX, .dtype = TG_BOOL, .base = point->valid};
-            x = tg_cpu_math(emitter, TG_SELECT,
+            x = tg_emit_math(emitter, TG_SELECT,
                             (tg_element[]){inside, x, identity(emitter, reduce)});
         }
         tg_code_line(code, "$ = $;", reduce->totals[chain],
@@ -56,22 +56,22 @@ static void accumulate(tg_emitter *emitter, const tg_point *first, void *context
 
 static tg_element combine_lanes(tg_emitter *emitter, const reduction *reduce, tg_element total) {
     tg_code_writer *code = emitter->code;
-    const char *exchange = tg_cpu_helper(emitter, "exchange", total.dtype, true);
+    const char *exchange = tg_emit_helper(emitter, "exchange", total.dtype, true);
     for (int distance = emitter->lanes / 2; distance > 0; distance /= 2) {
         const tg_term *other =
             tg_code_define(code, tg_cpu_type(total.dtype, true), "@($, $)", exchange, total.term,
                            tg_code_integer(code, distance));
-        total = combine(emitter, reduce, total, tg_cpu_element(emitter, total.dtype, other, true));
+        total = combine(emitter, reduce, total, tg_emit_element(emitter, total.dtype, other, true));
     }
     const tg_term *first = tg_code_define(code, tg_cpu_type(total.dtype, false),
                                           total.dtype == TG_BOOL ? "$[0] & 1" : "$[0]", total.term);
-    return tg_cpu_element(emitter, total.dtype, first, false);
+    return tg_emit_element(emitter, total.dtype, first, false);
 }
 
 static void reduce_at(tg_emitter *emitter, const tg_point *point, void *context) {
     reduction *reduce = context;
     tg_shape shape = reduce->operand->shape;
-    tg_point *kept = tg_cpu_point(emitter);
+    tg_point *kept = tg_emit_point(emitter);
     kept->valid = point->valid;
     kept->lane_axis = reduce->reduces_lanes ? TG_NO_AXIS : reduce->lane_axis;
     for (int i = 0, next = 0; i < shape.rank; i++) {
@@ -80,7 +80,7 @@ static void reduce_at(tg_emitter *emitter, const tg_point *point, void *context)
         }
     }
 
-    const tg_term *start = tg_cpu_term(emitter, identity(emitter, reduce), true);
+    const tg_term *start = tg_emit_term(emitter, identity(emitter, reduce), true);
     for (int chain = 0; chain < reduce->chains; chain++) {
         reduce->totals[chain] =
             tg_code_variable(emitter->code, tg_cpu_type(reduce->operand->dtype, true), "$", start);

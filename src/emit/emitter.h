@@ -181,11 +181,16 @@ tg_point *tg_emit_copy_point(tg_emitter *emitter, const tg_point *point);
 // The point of a tile whose axis i is at axis `followed[i]` of `point`, or at 0 for TG_NO_AXIS.
 tg_point *tg_emit_follow_point(tg_emitter *emitter, const tg_point *point, int rank,
                                const int *followed);
+// Where the operand of a broadcast, reshape, transpose or slice has the result's `point`.
+const tg_point *tg_emit_source_point(tg_emitter *emitter, const tg_op *op, const tg_point *point);
 tg_element tg_emit_coordinate(tg_emitter *emitter, const tg_point *point, int axis);
 tg_element tg_emit_value(tg_emitter *emitter, const tg_value *value, const tg_point *point);
 // Ignores any storage that the op's result has. The op has no effect, and is no reduction or dot.
 tg_element tg_emit_compute(tg_emitter *emitter, const tg_op *op, const tg_point *point);
 const tg_sum *tg_emit_index_of(const tg_emitter *emitter, const tg_value *index);
+const tg_term *tg_emit_grid_extent(tg_emitter *emitter, const tg_grid_axis *axis);
+// Sets the program ids of the parallel axes, from their number in row-major order.
+void tg_emit_bind_point(tg_emitter *emitter, const tg_term *point);
 
 // ref.c: the layout of refs and stored tiles.
 

@@ -41,7 +41,7 @@ typedef struct tg_gpu_source {
     bool has_arguments_in_memory;
     // The check and print ops, by site number. The reported values are the op's operands, less a
     // check's condition.
-    TG_LIST(const tg_op *) sites;
+    tg_op_list sites;
 } tg_gpu_source;
 
 // `kernel` is a result of `tg_tile_lower`. Runs inside an arena run, which fails with

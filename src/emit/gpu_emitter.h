@@ -11,16 +11,20 @@
 // What differs between languages, apart from the rows of gpu_helpers.c.
 typedef struct tg_gpu_dialect {
     const char *preamble; // Defines HELPER, which starts the definition of an inline function.
-    const char *entry;    // What stands before the function's name. `%d` is the group's size.
+    const char *f64_pragma; // Or NULL.
+    const char *wide_atomics_pragma;
+    const char *entry; // What stands before the function's name. `$` is the group's size.
     const char *global;   // What a pointer's type starts with.
     const char *local;
     const char *local_array; // What the declaration of local memory starts with.
     const char *restricted;
     const char *item;
     const char *group;
-    const char *local_barrier;
-    const char *global_barrier; // For local memory too.
+    const char *barrier; // For all memory.
     const char *unroll;
+    bool has_arrays;  // Of buffers and of arguments, in place of a parameter for each.
+    bool has_offsets; // After each buffer.
+    bool adds_floats; // Atomically.
     // Vectors have operators, and need no alignment in memory. Otherwise they are structs. Either
     // way their lanes are `.s0` to `.sf`.
     bool has_vectors;
@@ -30,6 +34,7 @@ typedef struct tg_gpu_dialect {
 // read the registers, and the others the memory.
 typedef struct tg_gpu_plan {
     const tg_layout *layout; // In which it is computed when it is stored, or copied by a fill.
+    const tg_layout *visited; // In which a reduction goes through its operand.
     bool in_registers;
     bool in_memory;
     bool is_firm; // The layout comes from a dot, and what is computed from the tile keeps it.
@@ -47,17 +52,31 @@ typedef struct tg_group {
     int size;
     int lanes;             // The most that a plain nest has.
     const tg_term *item;   // Its number, an i32.
+    const tg_term *point; // Of the grid's parallel axes.
     tg_gpu_plan *plans;    // By value id.
     tg_op_list reductions; // All of the kernel's.
     tg_workspace spill;    // The emitter's own workspace is the local memory.
     struct tg_hazards *hazards;
 } tg_group;
 
+// Otherwise the device is rather a processor, which hides the time of loads by itself and takes long
+// to compile.
+static inline bool tg_gpu_has_short_vectors(const tg_target *target) {
+    return target->vector_bytes <= 16;
+}
+
 // gpu_helpers.c: dialects, types and small functions.
 
 const tg_gpu_dialect *tg_gpu_dialect_of(tg_dialect dialect);
 // Like "f32" or "f32x4", declared when first named. A vector of bools has i32 lanes of 0 or -1.
 const char *tg_gpu_type(tg_emitter *emitter, tg_dtype dtype, int lanes);
+// What makes a vector of a list of its lanes in parentheses.
+const char *tg_gpu_maker(tg_emitter *emitter, tg_dtype dtype);
+// The bytes that any vector's address must be a multiple of, and those for one of `dtype`.
+int tg_gpu_alignment(const tg_emitter *emitter);
+int tg_gpu_vector_alignment(const tg_emitter *emitter, tg_dtype dtype);
+// The integers of the same width.
+tg_dtype tg_gpu_integer_like(tg_dtype dtype, bool is_signed);
 const char *tg_gpu_pointer_type(tg_emitter *emitter, const tg_memory *memory);
 const char *tg_gpu_helper_text(tg_emitter *emitter, const tg_request *wanted);
 const char *tg_gpu_placeholder(tg_emitter *emitter, const tg_request *wanted, char letter);
@@ -78,7 +97,7 @@ tg_element tg_gpu_lane(tg_emitter *emitter, tg_element x, int lane);
 void tg_gpu_plan_kernel(tg_emitter *emitter);
 // Coalesced for memory that is contiguous `along` that axis.
 const tg_layout *tg_gpu_plain_layout(const tg_emitter *emitter, const tg_shape *shape, int along);
-// Of the nest of a store or an atomic.
+// Of the nest of a store.
 const tg_layout *tg_gpu_write_layout(const tg_emitter *emitter, const tg_op *op);
 // Whether an item has room for its share of a dot's result. Other tiles get half as much.
 bool tg_gpu_fits_registers(const tg_emitter *emitter, tg_dtype dtype, const tg_layout *layout);
@@ -124,6 +143,7 @@ typedef struct tg_gpu_nest {
 } tg_gpu_nest;
 
 // A step that visits each slot that is not empty, in loops. `lanes` is the layout's meanwhile.
+// The body may be asked for twice, for two versions of the nest.
 void tg_gpu_run(tg_emitter *emitter, const tg_gpu_nest *nest);
 void tg_gpu_loop(tg_emitter *emitter, const tg_point *outer, uint32_t axis_set, tg_gpu_body *body,
                  void *context);
@@ -141,6 +161,8 @@ const tg_term *tg_gpu_is_owner(tg_emitter *emitter, const tg_layout *layout);
 tg_memory *tg_gpu_allocate(tg_emitter *emitter, const tg_value *value, const tg_shape *shape);
 // Likewise for the present op alone. The caller may change its extents and strides.
 tg_memory *tg_gpu_borrow(tg_emitter *emitter, tg_dtype dtype, const tg_shape *shape);
+// The most that it can take from local memory.
+int64_t tg_gpu_free_local_bytes(tg_emitter *emitter);
 // Zeroed.
 const tg_registers *tg_gpu_declare_registers(tg_emitter *emitter, tg_dtype dtype,
                                              const tg_layout *layout);
@@ -155,6 +177,7 @@ bool tg_gpu_recall(tg_emitter *emitter, const tg_value *value, const tg_point *p
 void tg_gpu_fill(tg_emitter *emitter, const tg_memory *tile, const tg_value *value);
 void tg_gpu_fill_registers(tg_emitter *emitter, const tg_registers *registers,
                            const tg_value *value);
+void tg_gpu_copy_registers(tg_emitter *emitter, const tg_registers *to, const tg_registers *from);
 // Makes registers in its plan's layout the value's, and copies them to memory if it lives there.
 void tg_gpu_bind_registers(tg_emitter *emitter, const tg_value *value,
                            const tg_registers *registers);
@@ -186,12 +209,13 @@ const tg_layout *tg_gpu_dot_layout(const tg_emitter *emitter, const tg_op *op);
 void tg_gpu_dot(tg_emitter *emitter, const tg_op *op);
 void tg_gpu_reduce(tg_emitter *emitter, const tg_op *op);
 void tg_gpu_atomic(tg_emitter *emitter, const tg_op *op);
-void tg_gpu_compare_swap(tg_emitter *emitter, const tg_op *op);
 void tg_gpu_report_op(tg_emitter *emitter, const tg_op *op);
 void tg_gpu_control(tg_emitter *emitter, const tg_op *op);
 
 // gpu.c
 
+// Whether the op's operands are filled into the memory of its result.
+bool tg_gpu_is_assembled(const tg_op *op);
 void tg_gpu_region(tg_emitter *emitter, const tg_region *region);
 
 #endif

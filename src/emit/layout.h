@@ -10,7 +10,8 @@
 #include "tile/ir.h"
 
 enum {
-    TG_MAX_DIGITS = 16
+    TG_MAX_LANES = 16,
+    TG_MAX_DIGITS = 16,
 };
 
 // A digit of an item's number. Items that differ only in digits of TG_NO_AXIS hold the same

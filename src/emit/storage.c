@@ -12,6 +12,7 @@ enum {
     UNROLLED_VECTORS = 4,
     LONG_CHAIN = 16, // The cost from which a stored value's latency matters.
     PANEL_ROWS = 16,
+    GROUP_SQUARE = 8, // A group transposes through local memory what has sides of such multiples.
     MANY_NESTS = -1,
 };
 
@@ -42,6 +43,8 @@ typedef struct analysis {
     const tg_kernel *kernel;
     int lanes;
     int registers;
+    bool is_group;
+    int64_t held_elements;
     int position;
     tg_storage *storage;
     use *uses;
@@ -92,6 +95,13 @@ static int contiguous_axis(const tg_op *load, int lane_axis) {
         }
     }
     return strides ? found : TG_NO_AXIS;
+}
+
+int tg_storage_contiguous_axis(const tg_op *access) {
+    const tg_shape *shape = &tg_op_accessed(access)->shape;
+    int lane_axis = tg_storage_lane_axis(shape);
+    int axis = contiguous_axis(access, lane_axis);
+    return axis != TG_NO_AXIS && shape->extents[axis] > 1 ? axis : lane_axis;
 }
 
 int tg_storage_transposed_axis(const tg_op *op, int lanes) {
@@ -206,7 +216,7 @@ static use use_here(const analysis *pass, bool is_looped) {
 // Whether `store` writes each element just where `load` reads it, and nowhere else.
 static bool writes_back(const tg_op *load, const tg_op *store) {
     const tg_value *ref = load->operands.items[0];
-    if (store->code != TG_OP_STORE || !tg_op_is_window(store) ||
+    if (store->code != TG_OP_STORE || !tg_op_is_distinct(store) ||
         !tg_shape_equal(&tg_op_accessed(load)->shape, &tg_op_accessed(store)->shape)) {
         return false;
     }
@@ -216,11 +226,7 @@ static bool writes_back(const tg_op *load, const tg_op *store) {
             return false;
         }
     }
-    // Strides may show an element twice.
-    while (ref->op->code == TG_OP_VIEW_SLICE) {
-        ref = ref->op->operands.items[0];
-    }
-    return ref->op->code != TG_OP_VIEW_STRIDED;
+    return true;
 }
 
 static bool is_overwritten(const analysis *pass, const tg_op *load) {
@@ -269,6 +275,11 @@ static bool needs_memory(const analysis *pass, const tg_op *op) {
     if (tg_storage_transposed_axis(op, pass->lanes) != TG_NO_AXIS) {
         return !used->is_packed || used->nest == MANY_NESTS;
     }
+    if (op->code == TG_OP_LOAD && used->nest == MANY_NESTS && !used->is_moved &&
+ tg_ref_root(op->operands.items[0])->code == TG_OP_BUFFER &&
+        tg_shape_elements(&value->shape) <= pass->held_elements) {
+        return true;
+    }
     return used->nest == MANY_NESTS && pass->storage[value->id].cost > RECOMPUTED_COST &&
            !only_moves(op) && value->dtype != TG_I64;
 }
@@ -293,7 +304,7 @@ static bool repays_unrolling(const analysis *pass, const tg_value *value) {
 static bool is_unrolled(const analysis *pass, const tg_op *op) {
     const tg_value *value = op->results.items[0];
     int64_t vectors = tg_storage_vectors(&value->shape, pass->lanes);
-    return is_elementwise(op) && !pass->uses[value->id].is_picked && value->dtype != TG_I64 &&
+    return !pass->is_group && is_elementwise(op) && !pass->uses[value->id].is_picked && value->dtype != TG_I64 &&
            vectors <= (follows_sums(op) ? pass->registers : UNROLLED_VECTORS) &&
            tg_shape_elements(&value->shape) == vectors * pass->lanes;
 }
@@ -311,7 +322,7 @@ static void visit_value_op(analysis *pass, const tg_op *op) {
             passed.depth++;
             passed.is_looped |= !is_elementwise(op);
             passed.is_dot_operand &= op->code == TG_OP_BROADCAST;
-            passed.is_packed = false;
+            passed.is_packed &= pass->is_group;
             passed.is_moved |= only_moves(op);
             passed.is_picked = true;
         }
@@ -366,9 +377,10 @@ static void visit_dot(analysis *pass, const tg_op *op) {
     bool in_registers = result->shape.rank == 2 && has_columns && fits_registers(pass, result, sum);
     give_storage(pass, result, in_registers);
     use factor = use_here(pass, true);
-    factor.is_dot_operand = true;
+    factor.is_packed = pass->is_group;
+    factor.is_dot_operand = !factor.is_packed;
     add_use(pass, op->operands.items[0], factor);
-    factor.is_packed = tg_storage_packs(pass->storage, op);
+    factor.is_packed |= tg_storage_packs(pass->storage, op);
     factor.is_dot_operand = !factor.is_packed;
     add_use(pass, op->operands.items[1], factor);
     add_use(pass, sum, use_here(pass, !in_registers));
@@ -442,19 +454,23 @@ static void keep_lasting_scratch(analysis *pass) {
     }
 }
 
-tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lanes, int registers) {
-    analysis pass = {
-        .arena = arena,
-        .kernel = kernel,
-        .lanes = lanes,
-        .registers = registers,
-        .storage = TG_NEW(arena, tg_storage, kernel->value_count),
-        .uses = TG_NEW(arena, use, kernel->value_count),
-        .defined_at = TG_NEW(arena, int, kernel->value_count),
-        .began_at = TG_NEW(arena, int, count_positions(&kernel->body) + 1),
-    };
+static tg_storage *assign(analysis pass) {
+    const tg_kernel *kernel = pass.kernel;
+    pass.storage = TG_NEW(pass.arena, tg_storage, kernel->value_count);
+    pass.uses = TG_NEW(pass.arena, use, kernel->value_count);
+    pass.defined_at = TG_NEW(pass.arena, int, kernel->value_count);
+    pass.began_at = TG_NEW(pass.arena, int, count_positions(&kernel->body) + 1);
     number_region(&pass, &kernel->body);
     visit_region(&pass, &kernel->body);
     keep_lasting_scratch(&pass);
     return pass.storage;
+}
+
+tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lanes, int registers) {
+    return assign((analysis){.arena = arena, .kernel = kernel, .lanes = lanes, .registers = registers});
+}
+
+tg_storage *tg_storage_assign_in_group(tg_arena *arena, const tg_kernel *kernel,
+                                       int64_t held_elements) {
+    return assign((analysis){.arena = arena, .kernel = kernel, .lanes = GROUP_SQUARE, .is_group = true, .held_elements = held_elements});
 }

@@ -22,6 +22,14 @@ typedef struct tg_storage {
 // elements is never kept in registers.
 tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lanes, int registers);
 
+// The same for a group, in which `in_memory` means only that a tile is stored somewhere. A load of
+// up to `held_elements` that several nests use is stored, rather than repeated.
+tg_storage *tg_storage_assign_in_group(tg_arena *arena, const tg_kernel *kernel,
+                                       int64_t held_elements);
+
+// The axis of an access that is contiguous in memory, else its lane axis.
+int tg_storage_contiguous_axis(const tg_op *access);
+
 // Vectors run along a tile's last axis of more than one element. TG_NO_AXIS for a scalar.
 int tg_storage_lane_axis(const tg_shape *shape);
 int64_t tg_storage_vectors(const tg_shape *shape, int lanes);

@@ -37,12 +37,24 @@ static inline bool tg_sum_is(const tg_sum *sum, int64_t value) {
 }
 
 bool tg_sum_is_nonnegative(const tg_sum *sum);
+// Whether its constant and factors are.
+bool tg_sum_is_multiple(const tg_sum *sum, int64_t of);
+// Its greatest value if it is an i32 that is not negative, else -1.
+int64_t tg_sum_most(const tg_sum *sum);
 
 // Records that `sum` is above zero until the present scope closes.
 void tg_sum_assume_positive(tg_code_writer *code, const tg_sum *sum);
 bool tg_sum_is_positive(tg_code_writer *code, const tg_sum *sum);
 bool tg_sum_is_at_least(tg_code_writer *code, const tg_sum *sum, int least);
 
+// Inside a guess of the writer's, these make a fact part of its condition if they can, for all trips
+// of the counted loops inside it. They give whether the fact may be relied on.
+bool tg_sum_guess_at_least(tg_code_writer *code, const tg_sum *sum, int least);
+// For a pointer to elements of `bytes`.
+bool tg_sum_guess_aligned(tg_code_writer *code, const tg_term *pointer, const tg_sum *offset,
+                          int bytes, int alignment);
+
+// What is known to be small is added up in 32 bits, so the term may be an i32.
 const tg_term *tg_sum_term(tg_code_writer *code, const tg_sum *sum);
 
 // `base` + `sum`, where `type` is that of `base`.

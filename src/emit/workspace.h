@@ -28,5 +28,7 @@ typedef struct tg_workspace {
 // order of `now`.
 int64_t tg_workspace_place(tg_arena *arena, tg_workspace *workspace, int64_t bytes, int now,
                            int last);
+// Where that would put it.
+int64_t tg_workspace_find(tg_workspace *workspace, int64_t bytes, int now, int last);
 
 #endif

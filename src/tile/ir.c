@@ -71,6 +71,14 @@ bool tg_op_is_window(const tg_op *access) {
     return true;
 }
 
+bool tg_op_is_distinct(const tg_op *access) {
+    const tg_value *ref = access->operands.items[0];
+    while (ref->op->code == TG_OP_VIEW_SLICE) {
+        ref = ref->op->operands.items[0];
+    }
+    return ref->op->code != TG_OP_VIEW_STRIDED && tg_op_is_window(access);
+}
+
 bool tg_op_follow_axes(const tg_op *op, int *out_followed) {
     if (op->code != TG_OP_BROADCAST && op->code != TG_OP_RESHAPE && op->code != TG_OP_TRANSPOSE &&
         op->code != TG_OP_SLICE) {

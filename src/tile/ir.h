@@ -227,6 +227,9 @@ const tg_value *tg_op_accessed(const tg_op *access);
 // Whether an access has only scalar indices, and gives each of its elements another position.
 bool tg_op_is_window(const tg_op *access);
 
+// Whether it is a window through no strides of the builder's, which may show an element twice.
+bool tg_op_is_distinct(const tg_op *access);
+
 // Whether the op is a broadcast, transpose or slice, or a reshape that only adds and drops axes of
 // extent 1. If so, gives the axis of the result that each axis of the operand follows, which is
 // TG_NO_AXIS for one of extent 1. `out_followed` has TG_MAX_RANK items.

@@ -8,10 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/integer.h"
 #include "device/cpu/target.h"
 #include "runtime/runtime.h"
-#include "support/fenced.h"
+#include "support/devices.h"
 #include "support/files.h"
+#include "support/mirror.h"
 #include "test.h"
 #include "tile/interpreter.h"
 #include "tile/passes.h"
@@ -110,15 +112,25 @@ static const char *read_file(tg_arena *arena, const char *path) {
     return tg_text_string(&text);
 }
 
+static tg_status launch_on(tg_stream *stream, const tg_loaded_kernel *loaded,
+                           const tg_interpreter_launch *launch, int threads) {
+    if (!stream) {
+        return tg_runtime_launch(loaded, launch->buffers, launch->arguments, threads);
+    }
+    tg_queue queue = {.stream = stream};
+    tg_status status = tg_runtime_enqueue(&queue, loaded, launch->buffers, launch->arguments, NULL);
+    return tg_status_first(status, tg_runtime_finish(&queue));
+}
+
 static void launch_capturing(tg_arena *arena, const test_kernel_case *c,
                              const tg_loaded_kernel *loaded, const tg_interpreter_launch *launch,
-                             int threads, test_outcome *out_outcome) {
+                             tg_stream *stream, int threads, test_outcome *out_outcome) {
     const char *path = test_path(arena, "printed");
     int file = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     fflush(stdout);
     int saved = dup(STDOUT_FILENO);
     CHECK(file >= 0 && saved >= 0 && dup2(file, STDOUT_FILENO) >= 0);
-    tg_status status = tg_runtime_launch(loaded, launch->buffers, launch->arguments, threads);
+    tg_status status = launch_on(stream, loaded, launch, threads);
     CHECK(dup2(saved, STDOUT_FILENO) >= 0 && close(saved) == 0 && close(file) == 0);
     out_outcome->failure = failure_of(arena, c, status);
     out_outcome->printed = read_file(arena, path);
@@ -135,18 +147,23 @@ test_outcome test_case_launch(tg_arena *arena, const test_kernel_case *kernel_ca
     }
 
     test_outcome outcome = begin_outcome(arena, c);
-    fenced *memories = TG_NEW(arena, fenced, c->blocks.count);
+    tg_stream *stream = target->device ? test_stream(target->device) : NULL;
+    mirror *copies = TG_NEW(arena, mirror, c->blocks.count);
     char **blocks = TG_NEW(arena, char *, c->blocks.count);
     for (int i = 0; i < c->blocks.count; i++) {
         fence_side side = (i + c->kernel->value_count) % 3 ? FENCE_AFTER : FENCE_BEFORE;
-        memories[i] = fenced_allocate(bytes_of(&c->blocks.items[i]), side);
-        blocks[i] = memcpy(memories[i].data, outcome.blocks[i], (size_t)memories[i].bytes);
+        fenced memory = fenced_allocate(bytes_of(&c->blocks.items[i]), side);
+        memcpy(memory.data, outcome.blocks[i], (size_t)memory.bytes);
+        copies[i] = mirror_create(stream, memory);
+        blocks[i] = copies[i].data;
     }
     tg_interpreter_launch launch = place_buffers(arena, c, blocks);
-    launch_capturing(arena, c, loaded, &launch, threads, &outcome);
+    launch_capturing(arena, c, loaded, &launch, stream, threads, &outcome);
     for (int i = 0; i < c->blocks.count; i++) {
-        memcpy(outcome.blocks[i], blocks[i], (size_t)memories[i].bytes);
-        fenced_free(&memories[i]);
+        mirror_read(&copies[i]);
+        memcpy(outcome.blocks[i], copies[i].original.data, (size_t)copies[i].original.bytes);
+        mirror_free(&copies[i]);
+        fenced_free(&copies[i].original);
     }
     return outcome;
 }
@@ -255,6 +272,14 @@ static bool is_lowered(const tg_op *op, const tg_target *target) {
     }
 }
 
+static const char *describe_code(tg_arena *arena, const tg_target *target) {
+    if (!target->device) {
+        return tg_arena_format(arena, "code for instruction set %d", target->isa);
+    }
+    return tg_arena_format(arena, "code for groups of %d with vectors of %d bytes", target->group.size,
+                           target->vector_bytes);
+}
+
 const tg_kernel *test_case_check(tg_arena *arena, const test_kernel_case *kernel_case,
                                  const tg_target *target, bool compiles) {
     const tg_kernel *lowered = tg_tile_lower(arena, kernel_case->kernel, target, true);
@@ -274,7 +299,7 @@ const tg_kernel *test_case_check(tg_arena *arena, const test_kernel_case *kernel
     if (compiles) {
         actual = test_case_launch(arena, kernel_case, target, 1);
         test_case_compare(arena, kernel_case, &expected, &actual,
-                          tg_arena_format(arena, "code for instruction set %d", target->isa));
+                          describe_code(arena, target));
     }
     return lowered;
 }
@@ -292,6 +317,35 @@ test_targets test_host_targets(tg_arena *arena) {
         }
     }
     return targets;
+}
+
+test_targets test_device_targets(tg_arena *arena, const tg_device *device) {
+    // Small enough that the tiles of tests fill the slots, leave registers and spill.
+    static const struct {
+        int size;
+        int vector_bytes;
+        int item_registers;
+        int64_t local_bytes;
+    } limits[] = {{4, 16, 255, 4096}, {6, 8, 32, 512}, {32, 16, 64, 0}, {2, 32, 128, 2048}};
+    test_targets targets = {0};
+    TG_PUSH(arena, &targets, device->target);
+    for (int i = 0; i < TG_COUNT_OF(limits); i++) {
+        tg_target target = device->target;
+        target.group.size = (int)tg_min(target.group.size, limits[i].size);
+        target.group.multiple = 1;
+        target.group.item_registers = limits[i].item_registers;
+        target.group.local_bytes = limits[i].local_bytes;
+        target.group.matrix_dtypes = 0;
+        target.vector_bytes = limits[i].vector_bytes;
+        TG_PUSH(arena, &targets, target);
+    }
+    return targets;
+}
+
+test_targets test_chosen_targets(tg_arena *arena) {
+    const tg_device *device = test_device();
+    return device && tg_target_has_groups(&device->target) ? test_device_targets(arena, device)
+                                                           : test_host_targets(arena);
 }
 
 tg_kernel *test_read_kernel(tg_arena *arena, const char *name) {

@@ -2,7 +2,7 @@
 #ifndef TG_TESTS_SUPPORT_KERNEL_CASE_H
 #define TG_TESTS_SUPPORT_KERNEL_CASE_H
 
-#include "device/target.h"
+#include "device/device.h"
 #include "tile/ir.h"
 
 // Memory that one buffer or several overlapping ones lie in.
@@ -59,6 +59,10 @@ const tg_kernel *test_case_check(tg_arena *arena, const test_kernel_case *kernel
 // The host's own target first, then one for each other instruction set that it can run.
 typedef TG_LIST(tg_target) test_targets;
 test_targets test_host_targets(tg_arena *arena);
+// The device's own target first, then some with other limits.
+test_targets test_device_targets(tg_arena *arena, const tg_device *device);
+// Those of the device that TEGULA_TEST_DEVICE names, else the host's.
+test_targets test_chosen_targets(tg_arena *arena);
 
 // Parses a file of tests/c/tile/.
 tg_kernel *test_read_kernel(tg_arena *arena, const char *name);

@@ -188,10 +188,10 @@ tg_value *random_control(generator *g, tg_dtype dtype, tg_shape shape) {
     return results[0];
 }
 
-static void declare_grid(generator *g) {
+static void declare_grid(generator *g, bool is_ordered) {
     for (int64_t count = one_in(2) ? 0 : between(1, 3); count > 0; count--) {
         tg_grid_axis axis = {.extent = one_in(30) ? 0 : between(1, count == 1 ? 3 : 2)};
-        axis.is_ordered = one_in(2);
+        axis.is_ordered = one_in(2) || is_ordered;
         if (one_in(3)) {
             TG_PUSH(g->arena, &g->result.arguments, axis.extent);
             axis.argument = tg_tile_declare_argument(g->b);
@@ -201,7 +201,7 @@ static void declare_grid(generator *g) {
     }
 }
 
-test_kernel_case test_random_kernel(tg_arena *arena, bool is_plain) {
+test_kernel_case test_random_kernel(tg_arena *arena, bool is_plain, bool is_ordered) {
     static const int64_t extents[] = {1,  2,  3,  4,  5,  6,  7,  8,  9,  12,
                                       13, 15, 16, 17, 24, 31, 32, 33, 48, 67};
     generator g = {.arena = arena, .b = tg_tile_begin(arena, "random"), .is_plain = is_plain};
@@ -213,7 +213,7 @@ test_kernel_case test_random_kernel(tg_arena *arena, bool is_plain) {
         g.extents[i] = has_whole_vectors ? (i == 0 ? 8 : 16) << between(0, 1) : g.extents[i];
         g.dtypes[i] = one_in(3) ? TG_F32 : (tg_dtype)between(0, TG_DTYPE_COUNT - 1);
     }
-    declare_grid(&g);
+    declare_grid(&g, is_ordered);
     for (int64_t count = is_plain ? 1 + one_in(3) : between(1, 4); count > 0; count--) {
         g.fuel = (int)between(1, 9);
         statement(&g);

@@ -113,7 +113,7 @@ static void check_dtype(tg_arena *arena, tg_dtype dtype, bool takes_pairs, tg_sh
 
 // The short run takes turns among the targets, and between tiles and scalars.
 static void check_dtypes(tg_arena *arena, bool takes_pairs) {
-    test_targets targets = test_host_targets(arena);
+    test_targets targets = test_chosen_targets(arena);
     int ways = 2 * targets.count;
     int64_t turn = test_random_between(0, ways);
     for (tg_dtype dtype = 0; dtype < TG_DTYPE_COUNT; dtype++, turn++) {
@@ -157,7 +157,7 @@ static void check_rounding(tg_arena *arena, tg_dtype half, const tg_target *targ
 }
 
 TEST(halves_round_to_nearest_even) {
-    tg_target target = test_host_targets(arena).items[0];
+    tg_target target = test_chosen_targets(arena).items[0];
     check_rounding(arena, TG_F16, &target);
     check_rounding(arena, TG_BF16, &target);
 }

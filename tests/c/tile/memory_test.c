@@ -69,7 +69,7 @@ TEST(ranges_and_views_are_as_stated) {
          {6, 0, 0, 0, 1, 3}},
     };
 
-    tg_target target = test_host_targets(arena).items[0];
+    tg_target target = test_chosen_targets(arena).items[0];
     for (int i = 0; i < TG_COUNT_OF(cases); i++) {
         test_kernel_case c = make_case(arena, cases[i].text);
         test_outcome outcome = test_case_interpret(arena, &c, c.kernel);
@@ -87,7 +87,7 @@ TEST(a_wait_that_could_never_end_is_a_fault) {
                          "signal %s, %three\nwait %s, %two\nwait %s, %two @ \"k.py\":9");
     CHECK_STRING(test_case_interpret(arena, &c, c.kernel).failure,
                  "k.py:9: waiting for 2 from a semaphore that holds 1");
-    test_case_check(arena, &c, test_host_targets(arena).items, true);
+    test_case_check(arena, &c, test_chosen_targets(arena).items, true);
 }
 
 TEST(the_interpreter_finds_broken_promises) {

@@ -18,7 +18,7 @@ typedef TG_LIST(test_outcome) outcomes;
 static outcomes run_every_way(tg_arena *arena, const test_kernel_case *c, int64_t cache_bytes) {
     outcomes all = {0};
     TG_PUSH(arena, &all, test_case_interpret(arena, c, c->kernel));
-    test_targets targets = test_host_targets(arena);
+    test_targets targets = test_chosen_targets(arena);
     TG_FOR_EACH (target, &targets) {
         target->core_cache_bytes = cache_bytes ? cache_bytes : target->core_cache_bytes;
         TG_PUSH(arena, &all, test_case_launch(arena, c, target, THREADS));
@@ -121,7 +121,7 @@ TEST(whole_arrays_are_split_over_threads) {
     }
 
     // A quarter of this cache holds 21 rows.
-    tg_target target = test_host_targets(arena).items[0];
+    tg_target target = test_chosen_targets(arena).items[0];
     target.core_cache_bytes = 16384;
     const tg_kernel *lowered = tg_tile_lower(arena, c.kernel, &target, true);
     CHECK_EQUAL(lowered->grid.count, 1);
@@ -179,7 +179,7 @@ TEST(a_chain_of_stencils_takes_linear_code) {
     access.value = x;
     tg_tile_store(b, access);
 
-    tg_target target = test_host_targets(arena).items[0];
+    tg_target target = test_chosen_targets(arena).items[0];
     tg_cpu_source source =
         tg_emit_cpu(arena, tg_tile_lower(arena, b->kernel, &target, true), &target);
     CHECK_THAT(strlen(source.text) < 50000, "the source has %zu bytes", strlen(source.text));

@@ -273,7 +273,7 @@ static void check_next_kernel(void *context) {
 }
 
 static void run_sweep(tg_arena *arena, int count, bool compiles) {
-    sweep s = {.targets = test_host_targets(arena), .compiles = compiles};
+    sweep s = {.targets = test_chosen_targets(arena), .compiles = compiles};
     for (int i = 0; i < count; i++) {
         test_note("kernel %d", i);
         CHECK_OK(tg_arena_run(&s.arena, check_next_kernel, &s));

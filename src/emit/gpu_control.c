@@ -1,0 +1,180 @@
+// For, while and if, which all items take alike. Each result has a slot that yields assign to: a
+// variable, registers or memory.
+//
+// A loop's next values may be computed from its present ones. So variables are only read through
+// copies, all registers are computed before any is assigned, and memory comes in two halves that
+// change places after each trip.
+#include "base/integer.h"
+#include "emit/gpu_emitter.h"
+
+typedef struct slot {
+    const tg_value *result;
+    const tg_registers *registers;
+    const tg_memory *memory;
+    int64_t half;            // The elements from one half of that to the other, or 0.
+    const tg_term *variable; // A scalar, or which half is the present one.
+} slot;
+
+static slot declare_slot(tg_emitter *emitter, const tg_value *result) {
+    const tg_gpu_plan *plan = &emitter->group->plans[result->id];
+    slot held = {.result = result};
+    if (result->shape.rank == 0) {
+        held.variable = tg_code_variable(emitter->code, tg_gpu_type(emitter, result->dtype, 1), "0");
+    } else if (plan->in_registers) {
+        held.registers = tg_gpu_declare_registers(emitter, result->dtype, plan->layout);
+    } else {
+        int64_t elements = tg_shape_elements(&result->shape);
+        held.half = result->op->code == TG_OP_IF ? 0 : tg_round_up(elements, TG_MAX_LANES);
+        held.memory = tg_emit_reshape(
+            emitter, tg_gpu_allocate(emitter, result, &TG_SHAPE(held.half + elements)), &result->shape);
+        held.variable = tg_code_variable(emitter->code, "i32", "0");
+    }
+    return held;
+}
+
+static const tg_memory *present_half(tg_emitter *emitter, const slot *held) {
+    tg_code_writer *code = emitter->code;
+    tg_term *is_second = tg_code_variable(code, "i32", "$", held->variable);
+    is_second->is_nonnegative = true;
+    is_second->most = 1;
+    return tg_emit_shift(emitter, held->memory,
+                         tg_sum_times(code, tg_sum_of(code, is_second), held->half));
+}
+
+// Whether the registers that a value has can be copied to a slot as they are.
+static bool is_ready(const tg_emitter *emitter, const slot *slots, int count, int number,
+                     const tg_value *value) {
+    const tg_registers *held = emitter->bindings[value->id].held;
+    bool result = held && tg_layout_equal(held->layout, slots[number].registers->layout);
+    for (int i = 0; i < count; i++) {
+        result = result && (i == number || held != slots[i].registers);
+    }
+    return result;
+}
+
+static void assign(tg_emitter *emitter, const tg_op *op, const slot *slots, tg_value *const *values,
+                   bool may_read_slots) {
+    int count = op->results.count;
+    const tg_registers **next = TG_NEW(emitter->arena, const tg_registers *, count);
+    for (int i = 0; i < count; i++) {
+        const slot *held = &slots[i];
+        if (held->memory) {
+            tg_code_line(emitter->code, "$ ^= 1;", held->variable);
+            tg_gpu_fill(emitter, present_half(emitter, held), values[i]);
+        } else if (!held->registers) {
+            tg_code_line(emitter->code, "$ = $;", held->variable,
+                         tg_emit_term(emitter, emitter->bindings[values[i]->id].element, false));
+        } else if (is_ready(emitter, slots, count, i, values[i])) {
+            next[i] = emitter->bindings[values[i]->id].held;
+        } else {
+            next[i] = may_read_slots ? tg_gpu_declare_registers(emitter, held->result->dtype,
+                                                                held->registers->layout)
+                                     : held->registers;
+            tg_gpu_fill_registers(emitter, next[i], values[i]);
+        }
+    }
+    for (int i = 0; i < count; i++) {
+        if (next[i] != slots[i].registers) {
+            tg_gpu_copy_registers(emitter, slots[i].registers, next[i]);
+        }
+    }
+    tg_gpu_step(emitter);
+}
+
+// Binds `values` to what the slots hold now.
+static void bind(tg_emitter *emitter, const tg_op *op, const slot *slots, tg_value *const *values) {
+    for (int i = 0; i < op->results.count; i++) {
+        tg_binding *binding = &emitter->bindings[values[i]->id];
+        tg_dtype dtype = values[i]->dtype;
+        if (slots[i].memory) {
+            binding->memory = present_half(emitter, &slots[i]);
+        } else if (slots[i].registers) {
+            tg_gpu_bind_registers(emitter, values[i], slots[i].registers);
+        } else {
+            const tg_term *copy = tg_code_variable(emitter->code, tg_gpu_type(emitter, dtype, 1),
+                                                   "$", slots[i].variable);
+            binding->element = tg_emit_element(emitter, dtype, copy, false);
+        }
+    }
+}
+
+static const tg_term *condition_of(const tg_emitter *emitter, const tg_value *value) {
+    return emitter->bindings[value->id].element.term;
+}
+
+static const tg_sum *open_for(tg_emitter *emitter, const tg_op *op) {
+    tg_code_writer *code = emitter->code;
+    const tg_sum *lower = tg_emit_index_of(emitter, op->operands.items[0]);
+    const tg_sum *upper = tg_emit_index_of(emitter, op->operands.items[1]);
+    const tg_sum *step = tg_emit_index_of(emitter, op->operands.items[2]);
+    if (tg_sum_is(lower, 0) && upper->count == 0 && step->count == 0 && step->constant > 0 &&
+        step->constant < upper->constant && upper->constant <= INT32_MAX) {
+        int64_t trips = tg_ceil_div(upper->constant, step->constant);
+        return tg_sum_times(code, tg_sum_of(code, tg_code_open_count(code, trips, 1)),
+                            step->constant);
+    }
+    const tg_term *first = tg_sum_term(code, lower);
+    const tg_term *end = tg_sum_term(code, upper);
+    if (!tg_sum_is_positive(code, step)) {
+        end = tg_code_define(code, "i64", "$ > 0 ? $ : $", tg_sum_term(code, step), end, first);
+    }
+    return tg_sum_of(code, tg_code_open_loop(code, first, end, tg_sum_term(code, step)));
+}
+
+static void emit_for(tg_emitter *emitter, const tg_op *op, const slot *slots) {
+    tg_code_writer *code = emitter->code;
+    const tg_region *body = &op->regions[0];
+    assign(emitter, op, slots, op->operands.items + 3, false);
+    const tg_sum *index = open_for(emitter, op);
+    tg_gpu_flow *loop = tg_gpu_enter(emitter, TG_GPU_LOOP);
+    tg_sum_assume_positive(code,
+                           tg_sum_sub(code, tg_emit_index_of(emitter, op->operands.items[1]), index));
+    emitter->bindings[body->parameters.items[0]->id].element = tg_emit_index(emitter, index);
+    bind(emitter, op, slots, body->parameters.items + 1);
+    tg_gpu_region(emitter, body);
+    assign(emitter, op, slots, body->yields.items, true);
+    tg_gpu_leave(emitter, loop);
+}
+
+static void emit_while(tg_emitter *emitter, const tg_op *op, const slot *slots) {
+    const tg_region *test = &op->regions[0];
+    const tg_region *body = &op->regions[1];
+    assign(emitter, op, slots, op->operands.items, false);
+    tg_code_open(emitter->code, "for (;;)");
+    tg_gpu_flow *loop = tg_gpu_enter(emitter, TG_GPU_LOOP);
+    bind(emitter, op, slots, test->parameters.items);
+    tg_gpu_region(emitter, test);
+    tg_gpu_continue_if(emitter, loop, condition_of(emitter, test->yields.items[0]));
+    bind(emitter, op, slots, body->parameters.items);
+    tg_gpu_region(emitter, body);
+    assign(emitter, op, slots, body->yields.items, true);
+    tg_gpu_leave(emitter, loop);
+}
+
+static void emit_if(tg_emitter *emitter, const tg_op *op, const slot *slots) {
+    tg_code_open_branch(emitter->code, "if ($)", condition_of(emitter, op->operands.items[0]));
+    tg_gpu_flow *branch = tg_gpu_enter(emitter, TG_GPU_BRANCH);
+    for (int i = 0; i < op->region_count; i++) {
+        if (i > 0) {
+            tg_gpu_otherwise(emitter, branch);
+        }
+        tg_gpu_region(emitter, &op->regions[i]);
+        assign(emitter, op, slots, op->regions[i].yields.items, false);
+    }
+    tg_gpu_leave(emitter, branch);
+}
+
+void tg_gpu_control(tg_emitter *emitter, const tg_op *op) {
+    slot *slots = TG_NEW(emitter->arena, slot, op->results.count);
+    for (int i = 0; i < op->results.count; i++) {
+        slots[i] = declare_slot(emitter, op->results.items[i]);
+    }
+    if (op->code == TG_OP_FOR) {
+        emit_for(emitter, op, slots);
+    } else if (op->code == TG_OP_WHILE) {
+        emit_while(emitter, op, slots);
+    } else {
+        emit_if(emitter, op, slots);
+    }
+    bind(emitter, op, slots, op->results.items);
+}
