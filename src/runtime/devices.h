@@ -2,7 +2,7 @@
 // for.
 //
 // Results last as long as the process. No driver's library is loaded until one of its devices may
-// be wanted.
+// be wanted. The caller must hold no tg_lock.
 #ifndef TG_RUNTIME_DEVICES_H
 #define TG_RUNTIME_DEVICES_H
 

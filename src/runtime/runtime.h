@@ -20,7 +20,7 @@ TG_MUST_USE tg_status tg_runtime_probe(void);
 
 // Loads each kernel, on the target's device, from memory, or from the disk cache, or compiles it.
 // Equal kernels are compiled once, and different ones at the same time. Keeps no pointer into
-// `kernels`.
+// `kernels`. For a device, the caller must hold no tg_lock.
 TG_MUST_USE tg_status tg_runtime_load(const tg_target *target, const tg_kernel *const *kernels,
                                       int count, const tg_loaded_kernel **out_loaded);
 

@@ -31,6 +31,12 @@ foreach(source IN LISTS test_sources)
     set_tests_properties(${name} PROPERTIES TIMEOUT 1800)
 endforeach()
 
+add_library(mock_driver MODULE runtime/mock_driver.c)
+target_include_directories(mock_driver PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+set_target_properties(mock_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(mock_driver PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(runtime_devices_test mock_driver)
+
 find_path(CUDA_HEADERS nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 if(CUDA_HEADERS)
     target_include_directories(device_cuda_abi_test SYSTEM PRIVATE ${CUDA_HEADERS})

@@ -209,6 +209,7 @@ void tg_opencl_examine(tg_opencl_device *device) {
     text platform = ask_platform(device, TG_CL_PLATFORM_NAME);
     device->takes_turns = strcmp(platform.letters, "Oclgrind") == 0;
     device->caches_sources = strcmp(platform.letters, "Portable Computing Language") == 0;
+    device->builds_at_launch = device->caches_sources;
 
     // A simulator claims to be both.
     int64_t type =

@@ -13,6 +13,7 @@ typedef struct opencl_kernel {
     // A kernel holds its arguments until it is enqueued, so one thread launches it at a time.
     pthread_mutex_t mutex;
     tg_cl_kernel id;
+    bool has_run;
 } opencl_kernel;
 
 static tg_status build(const tg_opencl_device *device, tg_cl_program program) {
@@ -102,8 +103,7 @@ static tg_status create_kernel(tg_cl_program program, tg_driver_kernel **out_ker
         return tg_status_out_of_memory();
     }
     int32_t error = 0;
-    *kernel = (opencl_kernel){PTHREAD_MUTEX_INITIALIZER,
-                              tg_cl.CreateKernel(program, TG_KERNEL_NAME, &error)};
+    *kernel = (opencl_kernel){.mutex = PTHREAD_MUTEX_INITIALIZER, .id = tg_cl.CreateKernel(program, TG_KERNEL_NAME, &error)};
     if (error) {
         free(kernel);
         return tg_opencl_check(error, "creating a kernel");
@@ -163,6 +163,12 @@ tg_status tg_opencl_launch(tg_driver_stream *stream_handle, tg_driver_kernel *ke
     TG_OPENCL_TAKE_TURN(stream->device);
     pthread_mutex_lock(&kernel->mutex);
     tg_status status = enqueue(stream, kernel->id, launch);
+    bool is_first = !kernel->has_run;
+    kernel->has_run = true;
     pthread_mutex_unlock(&kernel->mutex);
+    // The process must not exit, and take the compiler apart, while that is at work.
+    if (!status && is_first && stream->device->builds_at_launch) {
+        return tg_opencl_check(tg_cl.Finish(stream->queue), "a launch");
+    }
     return status;
 }

@@ -20,6 +20,7 @@ typedef struct tg_opencl_device {
     const char *options;   // For its compiler.
     bool takes_turns;      // Its library is not safe for threads.
     bool caches_sources;   // It keeps what it builds, and its binaries cost a second build.
+    bool builds_at_launch; // On a thread of its own, at the first launch of each kernel.
     // These are set once it is open.
     tg_cl_context context;
     tg_cl_queue service; // For allocating and pinning.

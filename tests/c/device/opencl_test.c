@@ -6,6 +6,7 @@
 
 #include "runtime/devices.h"
 #include "support/devices.h"
+#include "support/stand_in.h"
 #include "test.h"
 
 static const char storing[] =
@@ -13,16 +14,6 @@ static const char storing[] =
     "                          long value) {\n"
     "    ((global long *)(out + offset))[get_global_id(0)] = value + get_group_id(0);\n"
     "}\n";
-
-static tg_driver_kernel *build(tg_device *device, const char *source) {
-    void *binary = NULL;
-    int64_t bytes = 0;
-    static tg_driver_kernel *kernel;
-    CHECK_OK(device->driver->compile(device->handle, source, &binary, &bytes));
-    CHECK_OK(device->driver->load(device->handle, binary, bytes, &kernel));
-    free(binary);
-    return kernel;
-}
 
 typedef struct shared_kernel {
     tg_stream *stream;
@@ -49,7 +40,8 @@ static void check_launches(tg_device *device) {
     int64_t results[THREADS * ROUNDS * ITEMS];
     void *address = NULL;
     CHECK_OK(tg_device_allocate(device, sizeof results, &address));
-    shared_kernel shared = {test_stream(device), build(device, storing), address};
+    shared_kernel shared = {test_stream(device), NULL, address};
+    CHECK_OK(test_load_source(device, storing, &shared.kernel));
     test_on_threads(THREADS, launch_rounds, &shared);
     CHECK_OK(tg_stream_download(shared.stream, results, address, sizeof results));
     for (int i = 0; i < TG_COUNT_OF(results); i++) {
@@ -107,11 +99,8 @@ TEST(mistakes_are_errors) {
     tg_device_release(device, address);
     CHECK_FAILS(tg_stream_fill(stream, address, 0, 1), TG_INVALID_ARGUMENT, "not an address on");
 
-    void *binary = NULL;
-    int64_t count = 0;
-    CHECK_FAILS(device->driver->compile(device->handle, "kernel void f(void) { mistake; }", &binary,
-                                        &count),
-                TG_INTERNAL, "mistake");
+    tg_driver_kernel *kernel = NULL;
+    CHECK_FAILS(test_load_source(device, "kernel void f(void) { mistake; }", &kernel), TG_INTERNAL, "mistake");
     test_in_child(use_after_fork);
 }
 

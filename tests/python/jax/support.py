@@ -6,6 +6,7 @@ uses `run_script`.
 
 import contextlib
 import functools
+import os
 from pathlib import Path
 
 import jax
@@ -16,6 +17,8 @@ from jax.experimental.pallas import tpu
 
 import tegula
 import tegula.jax
+
+IS_ON_DEVICE = not (os.environ.get("TEGULA_DEVICES") or "none").startswith(("none", "cpu"))
 
 
 def needs_jax(*, since=(0,), before=(1,)):
@@ -56,6 +59,7 @@ def run(function, *arguments, **options):
         result = to_numpy(function(*arguments, **options))
     assert grown["fallbacks"] == 0, "Tegula fell back"
     assert grown["launches"] > 0, "Tegula launched no kernel"
+    assert grown["device_launches"] == (grown["launches"] if IS_ON_DEVICE else 0)
     return result
 
 
