@@ -156,7 +156,7 @@ TEST(damaged_text_is_refused_or_well_formed) {
     const char *text = NULL;
     for (int trial = 0; trial < trials; trial++) {
         if (trial % 100 == 0) {
-            text = tg_tile_format(arena, test_random_kernel(arena, false).kernel);
+            text = tg_tile_format(arena, test_random_kernel(arena, false, false).kernel);
         }
         tg_arena own = {0};
         int64_t size =
