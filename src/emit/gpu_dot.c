@@ -1,51 +1,323 @@
-// Products of tiles: the factors go to local memory, and each item sums its own elements.
-#include "base/integer.h"
-#include "emit/gpu_emitter.h"
+// A dot in a group. Its operands are staged in local memory, and each item keeps a tile of the sums
+// in registers, where they stay across the loops around the dot. A result too large for that lives
+// in memory, and is taken a block at a time.
+#include "emit/gpu_dot.h"
 
-typedef struct product {
-    const tg_op *op;
-    const tg_memory *factors[2];
-} product;
+#include "base/integer.h"
+#include "tile/passes.h"
+
+enum {
+    ENOUGH_MULTIPLES = 4,   // Of the size that groups like, to hide the wait for memory.
+    LEAST_SHARE = 4,        // But an item keeps at least this fraction of the sums that it could.
+    UNROLLED_LANES = 1024,  // Multiply-adds of single elements in one trip of the loop.
+    BLOCK_COLUMNS = 128,
+};
 
 int tg_gpu_dot_group_size(const tg_target *target, const tg_op *op) {
-    return (int)tg_min(tg_min(target->group.size, 64), tg_shape_elements(&op->results.items[0]->shape));
+    const tg_value *result = op->results.items[0];
+    int64_t elements = tg_shape_elements(&result->shape);
+    int64_t sums = tg_target_item_sums(target, result->dtype);
+    int size = tg_tile_takes_matrix(op, target) ? TG_WARP_ITEMS : 1;
+    while (2 * size <= target->group.size &&
+           (size * sums < elements || size < tg_min(target->group.multiple, elements) ||
+            (size < ENOUGH_MULTIPLES * target->group.multiple &&
+             2 * size * sums <= LEAST_SHARE * elements))) {
+        size *= 2;
+    }
+    return size;
+}
+
+// What one unit multiplies at a time.
+typedef struct atom {
+    int64_t rows;
+    int64_t columns;
+    bool is_matrix;
+} atom;
+
+static atom atom_of(const tg_emitter *emitter, const tg_op *op) {
+    if (tg_tile_takes_matrix(op, emitter->target)) {
+        return (atom){TG_MATRIX_SIDE, TG_MATRIX_SIDE, true};
+    }
+    const tg_value *result = op->results.items[0];
+    int64_t lanes = emitter->group->lanes;
+    while (lanes > 1 && (result->shape.extents[result->shape.rank - 1] % lanes != 0 ||
+                         lanes * tg_dtype_bytes(result->dtype) > emitter->target->vector_bytes)) {
+        lanes /= 2;
+    }
+    return (atom){1, lanes, false};
+}
+
+// At most `units`, of which none is left without work. Only an item may have empty slots.
+static int count_units(int64_t atoms, int units, atom each) {
+    return (int)(each.is_matrix ? tg_greatest_factor(atoms, units)
+                                : tg_ceil_div(atoms, tg_ceil_div(atoms, units)));
+}
+
+// Gives each unit the tile that takes the fewest multiplications, and then the fewest reads.
+static tg_dealing deal(const tg_emitter *emitter, const tg_shape *shape, atom each) {
+    int all = emitter->group->size / (each.is_matrix ? TG_WARP_ITEMS : 1);
+    int row_axis = shape->rank - 2;
+    int64_t rows = shape->extents[row_axis] / each.rows;
+    int64_t columns = shape->extents[row_axis + 1] / each.columns;
+    tg_dealing best = {.shape = *shape};
+    int64_t least = INT64_MAX;
+    for (int limit = 1; limit <= all; limit++) {
+        int across = count_units(columns, limit, each);
+        int down = count_units(rows, all / across, each);
+        int64_t height = tg_ceil_div(rows, down);
+        int64_t width = tg_ceil_div(columns, across);
+        int64_t cost = 8 * height * width + height + (each.is_matrix ? 1 : 3) * width;
+        if (cost < least) {
+            least = cost;
+            best.units[row_axis] = down;
+            best.units[row_axis + 1] = across;
+            best.atoms[row_axis] = height;
+            best.atoms[row_axis + 1] = width;
+        }
+    }
+    int left = all / (best.units[row_axis] * best.units[row_axis + 1]);
+    for (int axis = row_axis - 1; axis >= 0; axis--) {
+        best.units[axis] = count_units(shape->extents[axis], left, each);
+        best.atoms[axis] = tg_ceil_div(shape->extents[axis], best.units[axis]);
+        left /= best.units[axis];
+    }
+    return best;
+}
+
+// Neighbouring items have neighbouring vectors of a row, and so read b without bank conflicts and
+// the same elements of a. An item's own rows are neighbours, to be read as vectors from a turned a.
+static const tg_layout *layout_of(tg_arena *arena, const tg_dealing *dealing, atom each) {
+    if (each.is_matrix) {
+        return tg_gpu_matrix_layout(arena, dealing);
+    }
+    int last = dealing->shape.rank - 1;
+    tg_layout draft = {.shape = dealing->shape, .lane_axis = last, .lanes = (int)each.columns};
+    for (int axis = last; axis >= 0; axis--) {
+        draft.digits[draft.digit_count++] = (tg_digit){
+            axis, dealing->units[axis], axis == last ? each.columns : dealing->atoms[axis]};
+        draft.slots[axis] = dealing->atoms[axis];
+        draft.slot_steps[axis] = axis == last ? each.columns * dealing->units[axis] : 1;
+    }
+    return tg_layout_finish(arena, draft);
 }
 
 const tg_layout *tg_gpu_dot_layout(const tg_emitter *emitter, const tg_op *op) {
-    const tg_shape *shape = &op->results.items[0]->shape;
-    return tg_gpu_plain_layout(emitter, shape, shape->rank - 1);
+    atom each = atom_of(emitter, op);
+    tg_dealing dealing = deal(emitter, &op->results.items[0]->shape, each);
+    return layout_of(emitter->arena, &dealing, each);
 }
 
-static tg_element sum_at(tg_emitter *emitter, const tg_point *point, void *context) {
-    const product *dot = context;
-    tg_code_writer *code = emitter->code;
-    tg_element sum = tg_emit_value(emitter, dot->op->operands.items[2], point);
-    int last = dot->factors[0]->rank - 1;
-    bool is_vector = emitter->lanes > 1;
-    const char *type = tg_gpu_type(emitter, sum.dtype, emitter->lanes);
-    const tg_term *total = tg_code_variable(code, type, "$", tg_emit_term(emitter, sum, is_vector));
-    tg_point *left = tg_emit_copy_point(emitter, point);
-    tg_point *right = tg_emit_copy_point(emitter, point);
-    left->lane_axis = TG_NO_AXIS;
-    left->at[last] = right->at[last - 1] = tg_sum_of(
-        code, tg_code_open_count(code, dot->op->operands.items[0]->shape.extents[last], 1));
-    tg_element a = tg_gpu_read(emitter, dot->factors[0], left);
-    tg_element b = tg_gpu_read(emitter, dot->factors[1], right);
-    sum = tg_emit_element(emitter, sum.dtype, tg_code_variable(code, type, "$", total), is_vector);
-    sum = tg_dtype_is(sum.dtype, TG_KIND_FLOAT)
-              ? tg_emit_math(emitter, TG_FMA, (tg_element[]){a, b, sum})
-              : tg_emit_binary(emitter, TG_ADD, sum, tg_emit_binary(emitter, TG_MUL, a, b));
-    tg_code_line(code, "$ = $;", total, tg_emit_term(emitter, sum, is_vector));
-    tg_code_close(code);
-    return tg_emit_element(emitter, sum.dtype, tg_code_variable(code, type, "$", total), is_vector);
+void tg_gpu_slots_of(const tg_layout *layout, int64_t number, int64_t *out_slots) {
+    for (int axis = layout->shape.rank - 1; axis >= 0; axis--) {
+        out_slots[axis] = number % layout->slots[axis];
+        number /= layout->slots[axis];
+    }
+}
+
+// Of a or b, where the sum at `point` meets depth `k`. An empty slot repeats the last that is not.
+static tg_element read_factor(tg_emitter *emitter, const tg_gpu_product *product, bool is_a,
+                              const tg_point *point, const tg_sum *k) {
+    const tg_dealing *dealing = &product->dealing;
+    int last = dealing->shape.rank - 1;
+    tg_point *place = tg_emit_point(emitter);
+    for (int axis = 0; axis <= last; axis++) {
+        int64_t step = axis == last ? emitter->lanes : 1;
+        int64_t extent = dealing->shape.extents[axis];
+        place->at[axis] = point->at[axis];
+        if (dealing->units[axis] * dealing->atoms[axis] * step > extent) {
+            place->at[axis] = tg_sum_min(emitter->code, point->at[axis],
+                                         tg_sum_constant(emitter->code, extent - step));
+        }
+    }
+    place->at[is_a ? last : last - 1] = k;
+    if (!is_a) {
+        place->lane_axis = point->lane_axis;
+        place->lane_step = point->lane_step;
+        place->valid = point->valid;
+    }
+    return tg_gpu_read(emitter, is_a ? product->a : product->b, place);
+}
+
+static tg_element multiply_add(tg_emitter *emitter, tg_element a, tg_element b, tg_element sum) {
+    return tg_dtype_is(sum.dtype, TG_KIND_FLOAT)
+               ? tg_emit_math(emitter, TG_FMA, (tg_element[]){a, b, sum})
+               : tg_emit_binary(emitter, TG_ADD, sum, tg_emit_binary(emitter, TG_MUL, a, b));
+}
+
+// An outer product for each of `steps` depths from `first` on.
+static void add_outer_products(tg_emitter *emitter, const tg_gpu_product *product,
+                               const tg_sum *first, int64_t steps) {
+    const tg_layout *layout = product->sums->layout;
+    int64_t count = tg_layout_slots(layout);
+    const tg_point **points = TG_NEW(emitter->arena, const tg_point *, count);
+    tg_element *sums = TG_NEW(emitter->arena, tg_element, count);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t slots[TG_MAX_RANK];
+        tg_gpu_slots_of(layout, i, slots);
+        points[i] = tg_gpu_point(emitter, layout, slots);
+        sums[i] = tg_gpu_get(emitter, product->sums, points[i]);
+    }
+    for (int64_t step = 0; step < steps; step++) {
+        const tg_sum *k = tg_sum_plus(emitter->code, first, step);
+        for (int64_t i = 0; i < count; i++) {
+            tg_element a = read_factor(emitter, product, true, points[i], k);
+            tg_element b = read_factor(emitter, product, false, points[i], k);
+            sums[i] = multiply_add(emitter, a, b, sums[i]);
+        }
+    }
+    for (int64_t i = 0; i < count; i++) {
+        tg_gpu_set(emitter, product->sums, points[i], sums[i]);
+    }
+}
+
+static void multiply_vectors(tg_emitter *emitter, const tg_gpu_product *product) {
+    const tg_layout *layout = product->sums->layout;
+    int64_t work = tg_layout_slots(layout) * layout->lanes;
+    int64_t steps = tg_greatest_factor(product->depth, tg_min(4, UNROLLED_LANES / 4 / work));
+    if (steps == product->depth) {
+        add_outer_products(emitter, product, tg_sum_constant(emitter->code, 0), steps);
+        return;
+    }
+    const tg_term *k = tg_code_open_count(emitter->code, product->depth / steps, steps);
+    tg_code_fence(emitter->code);
+    add_outer_products(emitter, product, tg_sum_of(emitter->code, k), steps);
+    tg_code_close(emitter->code);
+}
+
+static void multiply(tg_emitter *emitter, const tg_gpu_product *product, atom each) {
+    tg_gpu_step(emitter);
+    (each.is_matrix ? tg_gpu_matrix_multiply : multiply_vectors)(emitter, product);
+}
+
+// Whether neighbouring items compute the value along its second last axis.
+static bool comes_turned(const tg_emitter *emitter, const tg_value *value) {
+    const tg_layout *layout = emitter->group->plans[value->id].layout;
+    int axis = layout->lanes > 1         ? layout->lane_axis
+               : layout->digit_count > 0 ? layout->digits[0].axis
+                                         : TG_NO_AXIS;
+    return axis == value->shape.rank - 2;
+}
+
+// Rows that are an odd number of vectors apart start in different banks.
+static int64_t vector_stride(const tg_emitter *emitter, tg_dtype dtype, int64_t length) {
+    int64_t lanes = tg_max(1, emitter->target->vector_bytes / tg_dtype_bytes(dtype));
+    return length % (2 * lanes) == 0 ? length + lanes : length;
+}
+
+// An operand keeps the order in which it is computed, so that whole vectors are written, except
+// that plain multiplication needs b's vectors along its columns.
+static const tg_memory *stage(tg_emitter *emitter, const tg_value *value, bool is_a, atom each) {
+    if (emitter->bindings[value->id].memory) {
+        return emitter->bindings[value->id].memory;
+    }
+    int last = value->shape.rank - 1;
+    bool is_turned = (is_a || each.is_matrix) && comes_turned(emitter, value);
+    tg_shape padded = value->shape;
+    int64_t length = value->shape.extents[is_turned ? last - 1 : last];
+    padded.extents[last - 1] = value->shape.extents[is_turned ? last : last - 1];
+    padded.extents[last] = each.is_matrix
+                               ? tg_gpu_matrix_stride(value->dtype, length, is_a != is_turned)
+                               : vector_stride(emitter, value->dtype, length);
+    tg_memory *memory = tg_gpu_borrow(emitter, value->dtype, &padded);
+    if (is_turned) {
+        const tg_sum *stride = memory->strides[last - 1];
+        memory->strides[last - 1] = memory->strides[last];
+        memory->strides[last] = stride;
+    }
+    for (int axis = last - 1; axis <= last; axis++) {
+        memory->extents[axis] = tg_sum_constant(emitter->code, value->shape.extents[axis]);
+    }
+    tg_gpu_fill(emitter, memory, value);
+    return memory;
+}
+
+typedef struct block {
+    const tg_memory *memory;
+    const tg_registers *sums;
+} block;
+
+static void fetch_sum(tg_emitter *emitter, const tg_point *point, void *context) {
+    const block *part = context;
+    tg_gpu_set(emitter, part->sums, point, tg_gpu_read(emitter, part->memory, point));
+}
+
+static void return_sum(tg_emitter *emitter, const tg_point *point, void *context) {
+    const block *part = context;
+    tg_gpu_write(emitter, part->memory, point, tg_gpu_get(emitter, part->sums, point));
+}
+
+static const tg_memory *advance(tg_emitter *emitter, const tg_memory *memory, int axis,
+                                const tg_term *position) {
+    return tg_emit_shift(
+        emitter, memory,
+        tg_sum_mul(emitter->code, tg_sum_of(emitter->code, position), memory->strides[axis]));
+}
+
+// Loops over the blocks of `result`, along `axis` and those after it.
+static void multiply_blocks(tg_emitter *emitter, tg_gpu_product product, atom each,
+                            const tg_memory *result, int axis) {
+    const tg_shape *shape = &product.dealing.shape;
+    if (axis == shape->rank) {
+        const tg_layout *layout = layout_of(emitter->arena, &product.dealing, each);
+        product.sums = tg_gpu_declare_registers(emitter, result->dtype, layout);
+        block part = {result, product.sums};
+        tg_gpu_run(emitter, &(tg_gpu_nest){.layout = layout, .body = fetch_sum, .context = &part});
+        multiply(emitter, &product, each);
+        tg_gpu_run(emitter, &(tg_gpu_nest){.layout = layout, .body = return_sum, .context = &part});
+        return;
+    }
+    int64_t count = result->extents[axis]->constant / shape->extents[axis];
+    if (count == 1) {
+        multiply_blocks(emitter, product, each, result, axis + 1);
+        return;
+    }
+    tg_gpu_step(emitter);
+    const tg_term *start = tg_code_open_count(emitter->code, count, shape->extents[axis]);
+    tg_gpu_flow *loop = tg_gpu_enter(emitter, TG_GPU_LOOP);
+    product.a = axis == shape->rank - 1 ? product.a : advance(emitter, product.a, axis, start);
+    product.b = axis == shape->rank - 2 ? product.b : advance(emitter, product.b, axis, start);
+    multiply_blocks(emitter, product, each, advance(emitter, result, axis, start), axis + 1);
+    tg_gpu_leave(emitter, loop);
+}
+
+// A part of one matrix that fits the group's registers, and that divides the whole.
+static tg_shape choose_block(const tg_emitter *emitter, const tg_value *result, atom each) {
+    int64_t sums = emitter->group->size * tg_target_item_sums(emitter->target, result->dtype);
+    tg_shape shape = result->shape;
+    int64_t *rows = &shape.extents[shape.rank - 2];
+    int64_t *columns = rows + 1;
+    *columns = each.columns * tg_greatest_factor(*columns / each.columns,
+                                                 tg_min(BLOCK_COLUMNS, sums / 4) / each.columns);
+    *rows = each.rows * tg_greatest_factor(*rows / each.rows, sums / *columns / each.rows);
+    for (int axis = 0; axis < shape.rank - 2; axis++) {
+        shape.extents[axis] = 1;
+    }
+    return shape;
+}
+
+static tg_element initial_sum(tg_emitter *emitter, const tg_point *point, void *sum) {
+    return tg_emit_value(emitter, sum, point);
 }
 
 void tg_gpu_dot(tg_emitter *emitter, const tg_op *op) {
-    product dot = {.op = op};
-    for (int i = 0; i < 2; i++) {
-        const tg_value *factor = op->operands.items[i];
-        dot.factors[i] = tg_gpu_borrow(emitter, factor->dtype, &factor->shape);
-        tg_gpu_fill(emitter, dot.factors[i], factor);
+    const tg_value *result = op->results.items[0];
+    const tg_value *a = op->operands.items[0];
+    tg_value *sum = op->operands.items[2];
+    const tg_gpu_plan *plan = &emitter->group->plans[result->id];
+    atom each = atom_of(emitter, op);
+    tg_gpu_product product = {.depth = a->shape.extents[a->shape.rank - 1]};
+    product.a = stage(emitter, a, true, each);
+    product.b = stage(emitter, op->operands.items[1], false, each);
+    if (!plan->in_registers) {
+        tg_shape shape = choose_block(emitter, result, each);
+        product.dealing = deal(emitter, &shape, each);
+        tg_gpu_define(emitter, result, initial_sum, sum);
+        multiply_blocks(emitter, product, each, emitter->bindings[result->id].memory, 0);
+        return;
     }
-    tg_gpu_define(emitter, op->results.items[0], sum_at, &dot);
+    product.dealing = deal(emitter, &result->shape, each);
+    product.sums = tg_gpu_declare_registers(emitter, result->dtype, plan->layout);
+    tg_gpu_fill_registers(emitter, product.sums, sum);
+    multiply(emitter, &product, each);
+    tg_gpu_bind_registers(emitter, result, product.sums);
 }

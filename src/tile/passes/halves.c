@@ -2,6 +2,7 @@
 //
 // f32 has more than twice their precision, so a sum, product, quotient or root that is rounded to
 // f32 and then again is still correctly rounded. Reductions and dots round once, at their end.
+#include "tile/passes.h"
 #include "tile/passes/formula.h"
 #include "tile/passes/list.h"
 #include "tile/passes/rewrite.h"
@@ -117,14 +118,28 @@ static tg_value *convert(tg_rewriter *rewriter, tg_value *x, tg_dtype dtype) {
     return is_half(dtype) ? narrow(rewriter, x, dtype) : tg_tile_cast(rewriter->builder, x, dtype);
 }
 
+bool tg_tile_takes_matrix(const tg_op *dot, const tg_target *target) {
+    const tg_value *a = dot->operands.items[0];
+    const tg_value *b = dot->operands.items[1];
+    tg_dtype sum = dot->operands.items[2]->dtype;
+    int last = a->shape.rank - 1;
+    return a->dtype == b->dtype && (sum == TG_F32 || sum == a->dtype) &&
+           tg_target_has_matrix(target, a->dtype) &&
+           a->shape.extents[last - 1] % TG_MATRIX_SIDE == 0 &&
+           a->shape.extents[last] % TG_MATRIX_SIDE == 0 &&
+           b->shape.extents[last] % TG_MATRIX_SIDE == 0;
+}
+
 static void compute_widened(tg_rewriter *rewriter, const tg_op *op) {
     tg_builder *b = rewriter->builder;
     tg_type type = op->results.count ? tg_type_of(op->results.items[0]) : (tg_type){0};
     tg_value *operands[1 + TG_MAX_REPORTED_VALUES] = {0};
+    bool is_dot = op->code == TG_OP_DOT;
+    int kept = is_dot && tg_tile_takes_matrix(op, rewriter->context) ? 2 : 0;
     for (int i = 0; i < op->operands.count; i++) {
         tg_value *operand = op->operands.items[i];
-        operands[i] = widen(rewriter, op->code == TG_OP_DOT ? convert(rewriter, operand, type.dtype)
-                                                            : operand);
+        operands[i] = i < kept ? operand
+                               : widen(rewriter, is_dot ? convert(rewriter, operand, type.dtype) : operand);
     }
     tg_value *wide =
         tg_tile_append(b, op->code, operands, op->operands.count, &op->attributes, &type);

@@ -259,6 +259,9 @@ static bool is_lowered(const tg_op *op, const tg_target *target) {
     case TG_OP_ATOMIC:
         return !has_half || math == TG_SELECT;
     case TG_OP_DOT:
+        if (tg_tile_takes_matrix(op, target)) {
+            return operands[2]->dtype == TG_F32;
+        }
         return !has_half && operands[0]->dtype == operands[2]->dtype &&
                operands[1]->dtype == operands[2]->dtype;
     case TG_OP_CAST:

@@ -1,0 +1,36 @@
+// What gpu_dot.c and gpu_matrix.c share.
+#ifndef TG_EMIT_GPU_DOT_H
+#define TG_EMIT_GPU_DOT_H
+
+#include "emit/gpu_emitter.h"
+
+enum {
+    TG_WARP_ITEMS = 32 // That run a matrix instruction together.
+};
+
+// How a dot's result is shared among units, which are items, or warps for matrix instructions. Each
+// unit has whole atoms: vectors along a row, or squares of TG_MATRIX_SIDE.
+typedef struct tg_dealing {
+    tg_shape shape;
+    int units[TG_MAX_RANK];
+    int64_t atoms[TG_MAX_RANK]; // Of each unit.
+} tg_dealing;
+
+// A product of operands in memory, added to sums in registers.
+typedef struct tg_gpu_product {
+    tg_dealing dealing;
+    const tg_memory *a;
+    const tg_memory *b;
+    int64_t depth;
+    const tg_registers *sums;
+} tg_gpu_product;
+
+// The slots along each axis of register `number`.
+void tg_gpu_slots_of(const tg_layout *layout, int64_t number, int64_t *out_slots);
+
+const tg_layout *tg_gpu_matrix_layout(tg_arena *arena, const tg_dealing *dealing);
+// The elements between rows of `length` in local memory, with which fragments meet no bank conflict.
+int64_t tg_gpu_matrix_stride(tg_dtype dtype, int64_t length, bool runs_along_depth);
+void tg_gpu_matrix_multiply(tg_emitter *emitter, const tg_gpu_product *product);
+
+#endif
