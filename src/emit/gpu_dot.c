@@ -7,9 +7,9 @@
 #include "tile/passes.h"
 
 enum {
-    ENOUGH_MULTIPLES = 4,   // Of the size that groups like, to hide the wait for memory.
-    LEAST_SHARE = 4,        // But an item keeps at least this fraction of the sums that it could.
-    UNROLLED_LANES = 1024,  // Multiply-adds of single elements in one trip of the loop.
+    ENOUGH_MULTIPLES = 4,  // Of the size that groups like, to hide the wait for memory.
+    LEAST_SHARE = 4,       // But an item keeps at least this fraction of the sums that it could.
+    UNROLLED_LANES = 1024, // Multiply-adds of single elements in one trip of the loop.
     BLOCK_COLUMNS = 128,
 };
 
@@ -178,7 +178,9 @@ static void multiply_vectors(tg_emitter *emitter, const tg_gpu_product *product)
         add_outer_products(emitter, product, tg_sum_constant(emitter->code, 0), steps);
         return;
     }
+    emitter->code->origin = tg_gpu_hidden_zero(emitter);
     const tg_term *k = tg_code_open_count(emitter->code, product->depth / steps, steps);
+    emitter->code->origin = NULL;
     tg_code_fence(emitter->code);
     add_outer_products(emitter, product, tg_sum_of(emitter->code, k), steps);
     tg_code_close(emitter->code);

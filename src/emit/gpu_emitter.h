@@ -10,11 +10,11 @@
 
 // What differs between languages, apart from the rows of gpu_helpers.c.
 typedef struct tg_gpu_dialect {
-    const char *preamble; // Defines HELPER, which starts the definition of an inline function.
+    const char *preamble;   // Defines HELPER, which starts the definition of an inline function.
     const char *f64_pragma; // Or NULL.
     const char *wide_atomics_pragma;
-    const char *entry; // What stands before the function's name. `$` is the group's size.
-    const char *global;   // What a pointer's type starts with.
+    const char *entry;  // What stands before the function's name. `$` is the group's size.
+    const char *global; // What a pointer's type starts with.
     const char *local;
     const char *local_array; // What the declaration of local memory starts with.
     const char *restricted;
@@ -33,7 +33,7 @@ typedef struct tg_gpu_dialect {
 // Where a tile lives. One that is in neither place is computed at each use. Uses in its layout
 // read the registers, and the others the memory.
 typedef struct tg_gpu_plan {
-    const tg_layout *layout; // In which it is computed when it is stored, or copied by a fill.
+    const tg_layout *layout;  // In which it is computed when it is stored, or copied by a fill.
     const tg_layout *visited; // In which a reduction goes through its operand.
     bool in_registers;
     bool in_memory;
@@ -52,15 +52,15 @@ typedef struct tg_group {
     int size;
     int lanes;             // The most that a plain nest has.
     const tg_term *item;   // Its number, an i32.
-    const tg_term *point; // Of the grid's parallel axes.
+    const tg_term *point;  // Of the grid's parallel axes.
     tg_gpu_plan *plans;    // By value id.
     tg_op_list reductions; // All of the kernel's.
     tg_workspace spill;    // The emitter's own workspace is the local memory.
     struct tg_hazards *hazards;
 } tg_group;
 
-// Otherwise the device is rather a processor, which hides the time of loads by itself and takes long
-// to compile.
+// Otherwise the device is rather a processor, which hides the time of loads by itself and takes
+// long to compile.
 static inline bool tg_gpu_has_short_vectors(const tg_target *target) {
     return target->vector_bytes <= 16;
 }
@@ -152,6 +152,8 @@ void tg_gpu_loop(tg_emitter *emitter, const tg_point *outer, uint32_t axis_set, 
 tg_point *tg_gpu_point(tg_emitter *emitter, const tg_layout *layout, const int64_t *slots);
 // The value of one of the layout's digits for the present item.
 const tg_sum *tg_gpu_digit(tg_emitter *emitter, const tg_layout *layout, int digit);
+// For the code writer's `origin`, around loops with no step inside.
+const tg_term *tg_gpu_hidden_zero(tg_emitter *emitter);
 // Whether the present item is the owner of what it holds, or NULL if all are.
 const tg_term *tg_gpu_is_owner(tg_emitter *emitter, const tg_layout *layout);
 

@@ -129,7 +129,7 @@ static void visit_twice(tg_emitter *emitter, const tg_gpu_nest *nest) {
 }
 
 // PoCL turns a loop that all items take alike inside out, and then keeps its variables in memory.
-static const tg_term *hidden_zero(tg_emitter *emitter) {
+const tg_term *tg_gpu_hidden_zero(tg_emitter *emitter) {
     const tg_group *group = emitter->group;
     if (tg_gpu_has_short_vectors(emitter->target) || group->size == 1) {
         return NULL;
@@ -142,7 +142,8 @@ void tg_gpu_run(tg_emitter *emitter, const tg_gpu_nest *nest) {
     tg_code_writer *code = emitter->code;
     const tg_scope *outside = code->scope;
     tg_gpu_step(emitter);
-    const tg_term *takes_part = (nest->is_for_owners ? tg_gpu_is_owner : is_busy)(emitter, nest->layout);
+    const tg_term *takes_part =
+        (nest->is_for_owners ? tg_gpu_is_owner : is_busy)(emitter, nest->layout);
     if (takes_part) {
         open_guard(code, takes_part);
     }
@@ -150,7 +151,7 @@ void tg_gpu_run(tg_emitter *emitter, const tg_gpu_nest *nest) {
         tg_layout_items_along(nest->layout, UINT32_MAX) > 1) {
         visit_twice(emitter, nest);
     } else {
-        code->origin = hidden_zero(emitter);
+        code->origin = tg_gpu_hidden_zero(emitter);
         visit_slots(emitter, nest);
         code->origin = NULL;
     }

@@ -61,7 +61,7 @@ TEST(a_constant_operand_adds_nothing_past_the_depth) {
                            {2, {trial_size(t, 21), trial_size(t, 12)}}};
     tg_node *a = tg_build_broadcast(graph, tg_build_number(graph, TG_F32, 2), &shapes[0]);
     tg_node *b = tg_build_broadcast(graph, trial_input(t, TG_SHAPE(1, 12)), &shapes[1]);
-    trial_finish(t, tg_build_dot(graph, a, b, 0, 1));
+    trial_finish(t, tg_build_matmul(graph, a, b, false, false));
 }
 
 TEST(a_convolution_and_its_gradients) {
@@ -79,13 +79,15 @@ TEST(a_convolution_and_its_gradients) {
         tg_node *filter = input(t, dtype, TG_SHAPE(3, 3, inputs, outputs));
         tg_window window = {.rank = 2};
         for (int i = 0; i < 2; i++) {
-            window.axes[i] = (tg_window_axis){.taps = trial_size(t, 3), .stride = stride, .dilation = 1};
+            window.axes[i] =
+                (tg_window_axis){.taps = trial_size(t, 3), .stride = stride, .dilation = 1};
             tg_build_center_windows(graph, &window.axes[i], x->shape.at[i + 1]);
         }
         tg_node *y = tg_build_convolution(graph, x, filter, &window);
         tg_build_output(graph, y);
         tg_build_output(graph, tg_build_filter_gradient(graph, x, y, &window, x->shape.at[3]));
-        tg_build_output(graph, tg_build_transposed_convolution(graph, y, filter, &window, &x->shape));
+        tg_build_output(graph,
+                        tg_build_transposed_convolution(graph, y, filter, &window, &x->shape));
         trial_compare(t, (trial_unknowns){.a = 4});
         trial_compare(t, (trial_unknowns){.a = 0});
         trial_end(t);

@@ -31,8 +31,8 @@ static tg_value *add_buffer(tg_builder *builder, test_kernel_case *c, tg_dtype d
     int64_t count = tg_shape_elements(&shape);
     char *contents = test_case_add_buffer(builder->arena, c, dtype, count)->contents;
     for (int64_t i = 0; i < count; i++) {
-        tg_scalar_write(dtype, contents + i * tg_dtype_bytes(dtype),
-                        tg_scalar_of(dtype, (double)test_random_between(-3, 3)));
+        tg_scalar_write(dtype, tg_scalar_of(dtype, (double)test_random_between(-3, 3)),
+                        contents + i * tg_dtype_bytes(dtype));
     }
     return tg_tile_buffer(builder, tg_tile_declare_buffer(builder, dtype, is_written), shape, NULL);
 }
@@ -60,8 +60,9 @@ static tg_gpu_source try_product(tg_arena *arena, const tg_target *target, produ
     tg_dtype dtype = p.dtype == TG_F16 || p.dtype == TG_BF16 ? TG_F32 : p.dtype;
     tg_value *sums = add_buffer(builder, &c, dtype, TG_SHAPE(p.batches, p.rows, p.columns), true);
     tg_value *sum = load(builder, sums);
-    tg_op *loop = tg_tile_begin_for(builder, tg_tile_index(builder, 0),
-                                    tg_tile_index(builder, trips), tg_tile_index(builder, 1), &sum, 1);
+    tg_op *loop =
+        tg_tile_begin_for(builder, tg_tile_index(builder, 0), tg_tile_index(builder, trips),
+                          tg_tile_index(builder, 1), &sum, 1);
     sum = tg_tile_dot(builder, a, b, tg_tile_loop_carried(loop, 0));
     sum = tg_tile_end(builder, loop, &sum, 1)[0];
     tg_access result = tg_tile_window(builder, sums, NULL);
@@ -79,7 +80,8 @@ static int64_t pick(const int64_t *choices, int count) {
 }
 
 TEST(any_shape_and_dtype) {
-    static const int64_t dtypes[] = {TG_F32, TG_F32, TG_F16, TG_BF16, TG_F64, TG_I8, TG_I32, TG_I64};
+    static const int64_t dtypes[] = {TG_F32, TG_F32, TG_F16, TG_BF16,
+                                     TG_F64, TG_I8,  TG_I32, TG_I64};
     static const int64_t extents[] = {2, 3, 8, 12, 17, 32, 45, 64};
     for (int round = 0; round < (test_is_full() ? 200 : 10); round++) {
         tg_target target = choose_target();
@@ -99,7 +101,8 @@ TEST(whole_squares_take_matrix_instructions) {
         product p = {(tg_dtype)dtypes[round % 3], test_random_between(1, 3), pick(extents, 5),
                      pick(extents, 5), pick(extents, 5)};
         tg_gpu_source source = try_product(arena, &target, p, (int)test_random_between(1, 2));
-        CHECK_EQUAL(strstr(source.text, "mma.sync") != NULL, tg_target_has_matrix(&target, p.dtype));
+        CHECK_EQUAL(strstr(source.text, "mma.sync") != NULL,
+                    tg_target_has_matrix(&target, p.dtype));
     }
 }
 
