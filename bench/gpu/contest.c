@@ -5,16 +5,6 @@
 #include <string.h>
 #include <time.h>
 
-static const problem workloads[] = {
-    {&matmul, .dtype = TG_F32},       {&matmul, .dtype = TG_F32, .allows_tf32 = true},
-    {&matmul, .dtype = TG_F16},       {&matmul, .dtype = TG_BF16},
-    {&convolution, .dtype = TG_F32},  {&convolution, .dtype = TG_F16},
-    {&attention, .dtype = TG_F32},    {&attention, .dtype = TG_F16},
-    {&attention, .dtype = TG_BF16},   {&softmax, .dtype = TG_F32},
-    {&layer_norm, .dtype = TG_F32},   {&elementwise, .dtype = TG_F32},
-    {&elementwise, .dtype = TG_BF16},
-};
-
 static const contestant *const peers[] = {&clblast, &cublas, &pytorch};
 
 static const double turn_seconds = 0.1;
@@ -80,7 +70,8 @@ static void warm_up(const contest *c, entry *e) {
 static void set_stage(stage *s, bool is_tiny) {
     problem *p = s->problem;
     bool is_gpu = s->device->description.features & TG_FEATURE_DISCRETE;
-    problem_prepare(s->arena, p, is_tiny ? SCALE_TINY : is_gpu ? SCALE_LARGE : SCALE_SMALL);
+    problem_set_shapes(p, is_tiny ? SCALE_TINY : is_gpu ? SCALE_LARGE : SCALE_SMALL);
+    problem_draw_inputs(s->arena, p);
     tg_arena_check(s->arena, tg_stream_create(s->device, &s->stream));
     tg_arena_check(s->arena, tg_stream_borrow(s->stream, problem_bytes(p, &p->output), &s->output));
     for (int i = 0; i < p->input_count; i++) {
@@ -203,13 +194,11 @@ bool contest_run(tg_device *device, const contest_options *options) {
            "Rate", "Error", "Peer", "ms", "Speed");
     int ran = 0;
     int passed = 0;
-    for (const problem *p = workloads; p < workloads + TG_COUNT_OF(workloads); p++) {
-        char name[64];
-        snprintf(name, sizeof name, "%s/%s", p->operation->name,
-                 p->allows_tf32 ? "tf32" : tg_dtype_name(p->dtype));
+    for (const problem *p = workloads; p->operation; p++) {
+        label name = problem_name(p);
         bool has_tf32 = device->target.group.matrix_dtypes >> TG_F32 & 1;
-        if (is_wanted(options, name) && (has_tf32 || !p->allows_tf32)) {
-            printf("%-17s ", name);
+        if (is_wanted(options, name.text) && (has_tf32 || !p->allows_tf32)) {
+            printf("%-17s ", name.text);
             fflush(stdout);
             ran++;
             passed += run_workload(device, options, *p);

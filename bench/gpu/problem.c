@@ -1,10 +1,50 @@
 #include "problem.h"
 
 #include <math.h>
+#include <stdio.h>
+
+#include "graph/build.h"
 
 enum {
     SAMPLES = 256
 };
+
+const problem workloads[] = {
+    {&matmul, .dtype = TG_F32},       {&matmul, .dtype = TG_F32, .allows_tf32 = true},
+    {&matmul, .dtype = TG_F16},       {&matmul, .dtype = TG_BF16},
+    {&convolution, .dtype = TG_F32},  {&convolution, .dtype = TG_F16},
+    {&attention, .dtype = TG_F32},    {&attention, .dtype = TG_F16},
+    {&attention, .dtype = TG_BF16},   {&softmax, .dtype = TG_F32},
+    {&layer_norm, .dtype = TG_F32},   {&elementwise, .dtype = TG_F32},
+    {&elementwise, .dtype = TG_BF16},
+    {0},
+};
+
+label problem_name(const problem *p) {
+    label name;
+    snprintf(name.text, sizeof name.text, "%s/%s", p->operation->name,
+             p->allows_tf32 ? "tf32" : tg_dtype_name(p->dtype));
+    return name;
+}
+
+void problem_set_shapes(problem *p, scale size) {
+    p->sizes = p->operation->sizes[size];
+    p->operation->shape(p, p->sizes[0], p->sizes[1], p->sizes[2]);
+    while (p->input_count < MAX_INPUTS && p->inputs[p->input_count].shape.rank > 0) {
+        p->input_count++;
+    }
+}
+
+void problem_build(tg_graph *graph, void *context) {
+    const problem *p = context;
+    graph->options.allows_tf32 = p->allows_tf32;
+    tg_node *inputs[MAX_INPUTS];
+    for (int i = 0; i < p->input_count; i++) {
+        const tg_shape *shape = &p->inputs[i].shape;
+        inputs[i] = tg_build_input(graph, p->dtype, shape->rank, shape->extents, false);
+    }
+    tg_build_output(graph, p->operation->build(graph, inputs));
+}
 
 static uint64_t draw(uint64_t *state) {
     *state = *state * 6364136223846793005U + 1442695040888963407U;
@@ -20,20 +60,14 @@ double problem_read(const problem *p, const array *a, int64_t index) {
 }
 
 static void allocate(tg_arena *arena, const problem *p, array *a) {
-    a->count = 1;
-    for (int axis = 0; axis < a->shape.rank; axis++) {
-        a->count *= a->shape.extents[axis];
-    }
+    a->count = tg_shape_elements(&a->shape);
     a->data = TG_NEW(arena, char, problem_bytes(p, a));
 }
 
-void problem_prepare(tg_arena *arena, problem *p, scale size) {
-    p->sizes = p->operation->sizes[size];
-    p->operation->shape(p, p->sizes[0], p->sizes[1], p->sizes[2]);
+void problem_draw_inputs(tg_arena *arena, problem *p) {
     allocate(arena, p, &p->output);
     uint64_t state = 1;
-    for (array *a = p->inputs; a < p->inputs + MAX_INPUTS && a->shape.rank > 0; a++) {
-        p->input_count++;
+    for (array *a = p->inputs; a < p->inputs + p->input_count; a++) {
         allocate(arena, p, a);
         for (int64_t i = 0; i < a->count; i++) {
             tg_scalar value = tg_scalar_of(p->dtype, (double)draw(&state) * 0x1p-31 - 1);

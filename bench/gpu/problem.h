@@ -46,8 +46,23 @@ struct problem {
     double flops;
 };
 
-// Sets all but the first three members, with inputs that are uniform from -1 to 1.
-void problem_prepare(tg_arena *arena, problem *p, scale size);
+// These have only their first three members. The last has no operation.
+extern const problem workloads[];
+
+typedef struct label {
+    char text[32];
+} label;
+
+// Like "matmul/f16".
+label problem_name(const problem *p);
+
+void problem_set_shapes(problem *p, scale size);
+
+// `context` is the problem.
+void problem_build(tg_graph *graph, void *context);
+
+// Uniform from -1 to 1. Makes room for the output too.
+void problem_draw_inputs(tg_arena *arena, problem *p);
 
 int64_t problem_bytes(const problem *p, const array *a);
 double problem_read(const problem *p, const array *a, int64_t index);

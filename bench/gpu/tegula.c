@@ -2,23 +2,11 @@
 #include <string.h>
 
 #include "contestant.h"
-#include "graph/build.h"
 #include "graph/executable.h"
-
-static void build(tg_graph *graph, void *context) {
-    const problem *p = context;
-    graph->options.allows_tf32 = p->allows_tf32;
-    tg_node *inputs[MAX_INPUTS];
-    for (int i = 0; i < p->input_count; i++) {
-        const tg_shape *shape = &p->inputs[i].shape;
-        inputs[i] = tg_build_input(graph, p->dtype, shape->rank, shape->extents, false);
-    }
-    tg_build_output(graph, p->operation->build(graph, inputs));
-}
 
 static void *start(const stage *s) {
     tg_executable *executable = NULL;
-    tg_arena_check(s->arena, tg_executable_create(s->device, build, s->problem, &executable));
+    tg_arena_check(s->arena, tg_executable_create(s->device, problem_build, s->problem, &executable));
     return executable;
 }
 

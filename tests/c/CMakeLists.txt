@@ -43,9 +43,11 @@ if(CUDA_HEADERS)
     target_include_directories(bench_peers_abi_test SYSTEM PRIVATE ${CUDA_HEADERS})
 endif()
 
-file(GLOB gpu_bench_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bench/gpu/*.c)
+set(gpu_bench ${PROJECT_SOURCE_DIR}/bench/gpu)
+file(GLOB gpu_bench_sources CONFIGURE_DEPENDS ${gpu_bench}/*.c)
+target_sources(device_nvrtc_test PRIVATE ${gpu_bench}/operations.c ${gpu_bench}/problem.c)
 add_executable(gpu_bench ${gpu_bench_sources})
-target_compile_definitions(gpu_bench PRIVATE BENCH_SOURCE_DIR="${PROJECT_SOURCE_DIR}/bench/gpu")
+target_compile_definitions(gpu_bench PRIVATE BENCH_SOURCE_DIR="${gpu_bench}")
 target_link_libraries(gpu_bench PRIVATE tegula_archive)
 add_dependencies(c_tests gpu_bench)
 

@@ -15,9 +15,6 @@ enum {
     MCC_SECONDS = 300,
 };
 
-// Division, square roots and subnormals follow IEEE 754 by default.
-#define NVRTC_OPTIONS "--fmad=false", "--std=c++17", "--disable-warnings"
-
 // MTRTC has no option for this, and an option that it does not know corrupts its heap.
 static const char musa_preface[] = "#pragma clang fp contract(off)\n";
 
@@ -112,7 +109,7 @@ static tg_status take_nvrtc(void *context, void *library) {
     snprintf(compiler->target, sizeof compiler->target, "--gpu-architecture=%s_%d",
              is_known ? "sm" : "compute", nearest);
     snprintf(compiler->identity, sizeof compiler->identity, "NVRTC %d.%d %s %s %s %s", major, minor,
-             compiler->target, NVRTC_OPTIONS);
+             compiler->target, TG_NVRTC_OPTIONS);
     return NULL;
 }
 
@@ -176,7 +173,7 @@ static tg_status explain(const tg_cuda_compiler *compiler, tg_cu_program program
 
 static tg_status build(const tg_cuda_compiler *compiler, tg_cu_program program, void **out_binary,
                        int64_t *out_bytes) {
-    const char *options[] = {compiler->target, NVRTC_OPTIONS};
+    const char *options[] = {compiler->target, TG_NVRTC_OPTIONS};
     int count = compiler->sdk->dialect == TG_DIALECT_CUDA ? TG_COUNT_OF(options) : 1;
     tg_cu_result result = compiler->call.CompileProgram(program, count, options);
     if (result != 0) {

@@ -4,6 +4,9 @@
 
 #include "device/cuda/sdk.h"
 
+// Division, square roots and subnormals follow IEEE 754 by default.
+#define TG_NVRTC_OPTIONS "--fmad=false", "--std=c++17", "--disable-warnings"
+
 typedef struct tg_cuda_compiler {
     const tg_cuda_sdk *sdk;
     int architecture; // Ten times the major version, plus the minor. It may be below the device's.

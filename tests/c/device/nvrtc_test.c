@@ -1,0 +1,240 @@
+// Kernels, as the real NVRTC and its assembler see them. No GPU is needed.
+//
+// Each kernel gets a line with its registers. TEGULA_TEST_CASES takes pieces of names, like
+// "matmul/f16,softmax", and leaves their sources and PTX in the build's folder `nvrtc`.
+#include <dlfcn.h>
+#include <elf.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "../../../bench/gpu/problem.h"
+#include "device/cuda/card.h"
+#include "emit/gpu.h"
+#include "graph/conformance.h"
+#include "graph/conformance/graphs.h"
+#include "graph/program.h"
+#include "kernels/kernels.h"
+#include "support/devices.h"
+#include "support/stand_in.h"
+#include "test.h"
+#include "tile/passes.h"
+
+typedef struct survey {
+    tg_arena *arena;
+    tg_cuda_compiler compiler;
+    tg_target target;
+    tg_map sources; // That have been seen.
+    uint32_t families;
+    int matrix_kernels;
+    int faults;
+} survey;
+
+static survey *begin_survey(tg_arena *arena, int architecture) {
+    test_use_stand_in("cuda_driver");
+    setenv("STAND_IN_ARCHITECTURE", tg_arena_format(arena, "%d", architecture), true);
+    // What comes from NVRTC's own cache has no log.
+    setenv("CUDA_CACHE_DISABLE", "1", true);
+    CHECK_OK(tg_cuda_load(&tg_cuda, &(int32_t){0}));
+    survey *s = TG_NEW(arena, survey, 1);
+    s->arena = arena;
+    tg_status status = tg_cuda_find_compiler(&tg_cuda, architecture, &s->compiler);
+    if (status) {
+        test_skip("%s", tg_status_message(status));
+    }
+    tg_device_description card = {0};
+    CHECK_OK(tg_cuda_describe(&tg_cuda, 0, &card));
+    card.compute_units = architecture == 80 ? 108 : 132; // An A100 and an H100.
+    s->target = tg_target_of_description(&card, 1);
+    return s;
+}
+
+static char *fetch(survey *s, tg_cu_program program, const char *what) {
+    Dl_info info;
+    CHECK(dladdr(s->compiler.call.CompileProgram, &info));
+    void *library = dlopen(info.dli_fname, RTLD_NOW);
+    tg_cu_get_result_size get_size = dlsym(library, tg_arena_format(s->arena, "nvrtcGet%sSize", what));
+    tg_cu_get_result get = dlsym(library, tg_arena_format(s->arena, "nvrtcGet%s", what));
+    size_t size = 0;
+    CHECK_EQUAL(get_size(program, &size), 0);
+    char *text = TG_NEW(s->arena, char, (int64_t)size + 1);
+    CHECK_EQUAL(get(program, text), 0);
+    return text;
+}
+
+// The sum of the numbers that stand before `words`, of which there is at least one.
+static long count_in(const char *log, const char *words) {
+    CHECK_CONTAINS(log, words);
+    long sum = 0;
+    for (const char *at = strstr(log, words); at; at = strstr(at + 1, words)) {
+        const char *start = at;
+        while (start > log && start[-1] != ' ') {
+            start--;
+        }
+        sum += strtol(start, NULL, 10);
+    }
+    return sum;
+}
+
+static void keep(survey *s, const char *name, const char *suffix, const char *text) {
+    if (getenv("TEGULA_TEST_CASES")) {
+        char *base = tg_arena_format(s->arena, "%s.%zu.%s", name, s->sources.count, suffix);
+        for (char *slash = strchr(base, '/'); slash; slash = strchr(slash, '/')) {
+            *slash = '.';
+        }
+        mkdir(TEST_BUILD_DIR "/nvrtc", 0700);
+        FILE *file = fopen(tg_arena_format(s->arena, TEST_BUILD_DIR "/nvrtc/%s", base), "w");
+        CHECK(file && fputs(text, file) >= 0 && fclose(file) == 0);
+    }
+}
+
+static bool is_of(const tg_kernel *kernel, tg_family family) {
+    return strcmp(kernel->name, tg_kernels_family_name(family)) == 0;
+}
+
+// The instruction that the kernel's products must take, or NULL if they must take none.
+static const char *instruction_for(const tg_target *target, tg_dtype dtype) {
+    if (dtype == TG_F16 || dtype == TG_BF16) {
+        return dtype == TG_F16 ? ".f32.f16.f16.f32" : ".f32.bf16.bf16.f32";
+    }
+    return dtype == TG_F32 && target->group.allows_tf32 ? ".f32.tf32.tf32.f32" : NULL;
+}
+
+static void expect(survey *s, bool holds, const char *fault) {
+    if (!holds) {
+        printf("  FAULT: %s\n", fault);
+        s->faults++;
+    }
+}
+
+// A generator's kernel is held to more than one that a user wrote.
+static void examine(survey *s, const char *name, const tg_target *target, tg_dtype dtype,
+                    const tg_kernel *kernel) {
+    test_note("%s, kernel %s", name, kernel->name);
+    const tg_kernel *lowered = tg_tile_lower(s->arena, kernel, target, false);
+    tg_gpu_source source = tg_emit_gpu(s->arena, lowered, target);
+    if (tg_map_get(&s->sources, source.text, strlen(source.text))) {
+        return;
+    }
+    tg_map_put(s->arena, &s->sources, source.text, strlen(source.text), s);
+    keep(s, name, "cu", source.text);
+
+    const tg_cu_compiler_functions *nvrtc = &s->compiler.call;
+    const char *options[] = {s->compiler.target, TG_NVRTC_OPTIONS, "--ptxas-options=-v"};
+    tg_cu_program program = NULL;
+    CHECK_EQUAL(nvrtc->CreateProgram(&program, source.text, "kernel.cu", 0, NULL, NULL), 0);
+    tg_cu_result result = nvrtc->CompileProgram(program, TG_COUNT_OF(options), options);
+    const char *log = fetch(s, program, "ProgramLog");
+    CHECK_THAT(result == 0, "%.2000s", log);
+    const char *ptx = fetch(s, program, "PTX");
+    nvrtc->DestroyProgram(&program);
+    keep(s, name, "ptx", ptx);
+
+    long spilled = count_in(log, " bytes spill stores");
+    long stacked = count_in(log, " bytes stack frame");
+    bool has_matrices = strstr(ptx, "mma.sync");
+    printf("%-44s %-10s %4d items %4ld registers %5ld stack %5ld spilled%s\n", name, kernel->name,
+           source.group_size, count_in(log, " registers"), stacked, spilled,
+           has_matrices ? " mma" : "");
+    for (tg_family family = 0; family < TG_FAMILY_COUNT; family++) {
+        if (is_of(kernel, family)) {
+            s->families |= 1U << family;
+            expect(s, spilled == 0, "it spills registers");
+            expect(s, stacked == 0 || spilled > 0, "it keeps arrays on the stack");
+            expect(s, source.spill_bytes == 0, "it keeps tiles in global memory");
+        }
+    }
+    if (is_of(kernel, TG_FAMILY_STAGED) || is_of(kernel, TG_FAMILY_ATTENTION)) {
+        const char *instruction = instruction_for(target, dtype);
+        expect(s, instruction ? strstr(ptx, instruction) != NULL : !has_matrices,
+               instruction ? "it lacks its matrix instruction" : "it rounds its operands");
+        s->matrix_kernels += has_matrices;
+    }
+}
+
+static void examine_cases(survey *s, const char *filter, bool is_quick) {
+    tg_conformance_options options = {.seed = test_random(), .filter = filter, .is_quick = is_quick};
+    tg_conformance_cases cases = tg_conformance_list(s->arena, &s->target, &options);
+    TG_FOR_EACH (item, &cases) {
+        tg_conformance_kernel_list kernels = {0};
+        if (!item->skip) {
+            kernels = tg_conformance_kernels(s->arena, item);
+        }
+        TG_FOR_EACH (kernel, &kernels) {
+            examine(s, item->name, &item->target, item->dtype, *kernel);
+        }
+    }
+}
+
+// At the sizes of the benchmark on a GPU, which take the largest tiles.
+static void examine_problem(survey *s, problem p) {
+    const char *name = tg_arena_format(s->arena, "bench/%s", problem_name(&p).text);
+    const char *filter = getenv("TEGULA_TEST_CASES");
+    if (filter && !strstr(name, filter)) {
+        return;
+    }
+    problem_set_shapes(&p, SCALE_LARGE);
+    tg_graph *graph = tg_graph_create(s->arena);
+    problem_build(graph, &p);
+    tg_target target = s->target;
+    target.group.allows_tf32 = p.allows_tf32;
+    tg_program program = tg_program_compile(graph, &target, s->arena);
+    TG_FOR_EACH (step, &program.steps) {
+        examine(s, name, &target, p.dtype, step->kernel);
+    }
+}
+
+static void examine_all(tg_arena *arena, int architecture) {
+    survey *s = begin_survey(arena, architecture);
+    const char *filter = getenv("TEGULA_TEST_CASES");
+    bool is_sample = !filter && !test_is_full();
+    examine_cases(s, filter ? filter : is_sample ? "graph/" : NULL, is_sample);
+    tg_dtype sampled = test_random() % 2 ? TG_F16 : TG_BF16;
+    for (const problem *p = workloads; p->operation; p++) {
+        bool is_product = p->operation == &matmul || p->operation == &attention;
+        if (!is_sample || (is_product && p->dtype == sampled)) {
+            examine_problem(s, *p);
+        }
+    }
+    CHECK_EQUAL(s->faults, 0);
+    for (tg_family family = 0; family < TG_FAMILY_COUNT && !filter; family++) {
+        CHECK_EQUAL(s->families >> family & 1, tg_conformance_uses_family(&s->target, family));
+    }
+    CHECK(filter ? s->sources.count > 0 : s->matrix_kernels >= 2);
+}
+
+TEST(sm_80) {
+    examine_all(arena, 80);
+}
+
+TEST(sm_90) {
+    examine_all(arena, 90);
+}
+
+// The driver's own calls.
+
+static const char multiply_add[] =
+    "extern \"C\" __global__ void tegula_kernel(float *x) { x[0] = x[1] * x[2] + x[3]; }";
+
+TEST(a_known_card_gets_a_cubin_and_a_failure_quotes_the_log) {
+    survey *s = begin_survey(arena, 90);
+    void *binary = NULL;
+    int64_t bytes = 0;
+    CHECK_OK(tg_cuda_compile(&s->compiler, multiply_add, &binary, &bytes));
+    CHECK(bytes > (int64_t)sizeof(Elf64_Ehdr) && memcmp(binary, ELFMAG, SELFMAG) == 0);
+    free(binary);
+    CHECK_FAILS(tg_cuda_compile(&s->compiler, "int a = undeclared;", &binary, &bytes), TG_INTERNAL,
+                "\"undeclared\" is undefined");
+}
+
+// The assembler may contract a multiplication and an addition only if they name no rounding.
+TEST(a_future_card_gets_ptx_that_is_not_contracted) {
+    survey *s = begin_survey(arena, 990);
+    void *binary = NULL;
+    int64_t bytes = 0;
+    CHECK_OK(tg_cuda_compile(&s->compiler, multiply_add, &binary, &bytes));
+    CHECK_EQUAL(strnlen(binary, (size_t)bytes), bytes - 1);
+    CHECK_CONTAINS(binary, "mul.rn.f32");
+    CHECK_CONTAINS(binary, "add.rn.f32");
+    free(binary);
+}
