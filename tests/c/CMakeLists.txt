@@ -49,7 +49,7 @@ target_sources(device_nvrtc_test PRIVATE ${gpu_bench}/operations.c ${gpu_bench}/
 add_executable(gpu_bench ${gpu_bench_sources})
 target_compile_definitions(gpu_bench PRIVATE BENCH_SOURCE_DIR="${gpu_bench}")
 target_link_libraries(gpu_bench PRIVATE tegula_archive)
-add_dependencies(c_tests gpu_bench)
+add_dependencies(bench_program_test gpu_bench)
 
 # The target `ops_page` writes the tables of docs/ops.md.
 set(ops_page ${PROJECT_SOURCE_DIR}/docs/ops.md)

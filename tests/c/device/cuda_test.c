@@ -341,6 +341,11 @@ TEST(a_lost_device_stays_lost_and_spares_the_others) {
     check_reversal(device);
 }
 
+TEST(a_device_that_computes_wrongly_is_not_listed) {
+    test_inject_fault("wrong_plain");
+    CHECK_FAILS(try_to_find(test_use_stand_in("musa")), TG_INTERNAL, "the self-test failed");
+}
+
 static void check_chosen(int count) {
     test_use_stand_in("cuda");
     test_use_stand_in("musa");

@@ -12,7 +12,7 @@
 #include "device/cuda/card.h"
 #include "emit/gpu.h"
 #include "graph/conformance.h"
-#include "graph/conformance/graphs.h"
+#include "graph/conformance/cases.h"
 #include "graph/program.h"
 #include "kernels/kernels.h"
 #include "support/devices.h"
