@@ -1,12 +1,14 @@
 // Kernels, as the real NVRTC and its assembler see them. No GPU is needed.
 //
-// Each kernel gets a line with its registers. TEGULA_TEST_CASES takes pieces of names, like
-// "matmul/f16,softmax", and leaves their sources and PTX in the build's folder `nvrtc`.
+// Each kernel gets a line with its registers. TEGULA_TEST_CASES takes a piece of a name, like
+// "matmul/f16" or "bench/", and leaves those kernels' sources and PTX in the build's folder
+// `nvrtc`.
 #include <dlfcn.h>
 #include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "../../../bench/gpu/problem.h"
 #include "device/cuda/card.h"
@@ -25,6 +27,7 @@ typedef struct survey {
     tg_cuda_compiler compiler;
     tg_target target;
     tg_map sources; // That have been seen.
+    bool is_sample; // Then one kernel of each family is enough.
     uint32_t families;
     int matrix_kernels;
     int faults;
@@ -36,6 +39,7 @@ static survey *begin_survey(tg_arena *arena, int architecture) {
     // What comes from NVRTC's own cache has no log.
     setenv("CUDA_CACHE_DISABLE", "1", true);
     CHECK_OK(tg_cuda_load(&tg_cuda, &(int32_t){0}));
+    setvbuf(stdout, NULL, _IOLBF, 0);
     survey *s = TG_NEW(arena, survey, 1);
     s->arena = arena;
     tg_status status = tg_cuda_find_compiler(&tg_cuda, architecture, &s->compiler);
@@ -53,13 +57,28 @@ static char *fetch(survey *s, tg_cu_program program, const char *what) {
     Dl_info info;
     CHECK(dladdr(s->compiler.call.CompileProgram, &info));
     void *library = dlopen(info.dli_fname, RTLD_NOW);
-    tg_cu_get_result_size get_size = dlsym(library, tg_arena_format(s->arena, "nvrtcGet%sSize", what));
+    tg_cu_get_result_size get_size =
+        dlsym(library, tg_arena_format(s->arena, "nvrtcGet%sSize", what));
     tg_cu_get_result get = dlsym(library, tg_arena_format(s->arena, "nvrtcGet%s", what));
     size_t size = 0;
     CHECK_EQUAL(get_size(program, &size), 0);
     char *text = TG_NEW(s->arena, char, (int64_t)size + 1);
     CHECK_EQUAL(get(program, text), 0);
     return text;
+}
+
+// Gives the PTX. The log has the assembler's report.
+static const char *compile(survey *s, const char *source, const char **out_log) {
+    const tg_cu_compiler_functions *nvrtc = &s->compiler.call;
+    const char *options[] = {s->compiler.target, TG_NVRTC_OPTIONS, "--ptxas-options=-v"};
+    tg_cu_program program = NULL;
+    CHECK_EQUAL(nvrtc->CreateProgram(&program, source, "kernel.cu", 0, NULL, NULL), 0);
+    tg_cu_result result = nvrtc->CompileProgram(program, TG_COUNT_OF(options), options);
+    *out_log = fetch(s, program, "ProgramLog");
+    CHECK_THAT(result == 0, "%.2000s", *out_log);
+    const char *ptx = fetch(s, program, "PTX");
+    nvrtc->DestroyProgram(&program);
+    return ptx;
 }
 
 // The sum of the numbers that stand before `words`, of which there is at least one.
@@ -88,8 +107,14 @@ static void keep(survey *s, const char *name, const char *suffix, const char *te
     }
 }
 
-static bool is_of(const tg_kernel *kernel, tg_family family) {
-    return strcmp(kernel->name, tg_kernels_family_name(family)) == 0;
+// The bit of its family, or 0 if no generator made it.
+static uint32_t family_of(const tg_kernel *kernel) {
+    for (tg_family family = 0; family < TG_FAMILY_COUNT; family++) {
+        if (strcmp(kernel->name, tg_kernels_family_name(family)) == 0) {
+            return 1U << family;
+        }
+    }
+    return 0;
 }
 
 // The instruction that the kernel's products must take, or NULL if they must take none.
@@ -110,6 +135,11 @@ static void expect(survey *s, bool holds, const char *fault) {
 // A generator's kernel is held to more than one that a user wrote.
 static void examine(survey *s, const char *name, const tg_target *target, tg_dtype dtype,
                     const tg_kernel *kernel) {
+    uint32_t family = family_of(kernel);
+    if (s->is_sample && s->families & family) {
+        return;
+    }
+    s->families |= family;
     test_note("%s, kernel %s", name, kernel->name);
     const tg_kernel *lowered = tg_tile_lower(s->arena, kernel, target, false);
     tg_gpu_source source = tg_emit_gpu(s->arena, lowered, target);
@@ -118,33 +148,23 @@ static void examine(survey *s, const char *name, const tg_target *target, tg_dty
     }
     tg_map_put(s->arena, &s->sources, source.text, strlen(source.text), s);
     keep(s, name, "cu", source.text);
-
-    const tg_cu_compiler_functions *nvrtc = &s->compiler.call;
-    const char *options[] = {s->compiler.target, TG_NVRTC_OPTIONS, "--ptxas-options=-v"};
-    tg_cu_program program = NULL;
-    CHECK_EQUAL(nvrtc->CreateProgram(&program, source.text, "kernel.cu", 0, NULL, NULL), 0);
-    tg_cu_result result = nvrtc->CompileProgram(program, TG_COUNT_OF(options), options);
-    const char *log = fetch(s, program, "ProgramLog");
-    CHECK_THAT(result == 0, "%.2000s", log);
-    const char *ptx = fetch(s, program, "PTX");
-    nvrtc->DestroyProgram(&program);
+    clock_t start = clock();
+    const char *log = NULL;
+    const char *ptx = compile(s, source.text, &log);
     keep(s, name, "ptx", ptx);
 
     long spilled = count_in(log, " bytes spill stores");
     long stacked = count_in(log, " bytes stack frame");
     bool has_matrices = strstr(ptx, "mma.sync");
-    printf("%-44s %-10s %4d items %4ld registers %5ld stack %5ld spilled%s\n", name, kernel->name,
-           source.group_size, count_in(log, " registers"), stacked, spilled,
-           has_matrices ? " mma" : "");
-    for (tg_family family = 0; family < TG_FAMILY_COUNT; family++) {
-        if (is_of(kernel, family)) {
-            s->families |= 1U << family;
-            expect(s, spilled == 0, "it spills registers");
-            expect(s, stacked == 0 || spilled > 0, "it keeps arrays on the stack");
-            expect(s, source.spill_bytes == 0, "it keeps tiles in global memory");
-        }
+    printf("%-36s %-9s %4.1f s %4d items %4ld registers %4ld stack %4ld spilled%s\n", name,
+           kernel->name, (double)(clock() - start) / CLOCKS_PER_SEC, source.group_size,
+           count_in(log, " registers"), stacked, spilled, has_matrices ? " mma" : "");
+    if (family) {
+        expect(s, spilled == 0, "it spills registers");
+        expect(s, stacked == 0 || spilled > 0, "it keeps arrays on the stack");
+        expect(s, source.spill_bytes == 0, "it keeps tiles in global memory");
     }
-    if (is_of(kernel, TG_FAMILY_STAGED) || is_of(kernel, TG_FAMILY_ATTENTION)) {
+    if (family & (1U << TG_FAMILY_STAGED | 1U << TG_FAMILY_ATTENTION)) {
         const char *instruction = instruction_for(target, dtype);
         expect(s, instruction ? strstr(ptx, instruction) != NULL : !has_matrices,
                instruction ? "it lacks its matrix instruction" : "it rounds its operands");
@@ -152,8 +172,9 @@ static void examine(survey *s, const char *name, const tg_target *target, tg_dty
     }
 }
 
-static void examine_cases(survey *s, const char *filter, bool is_quick) {
-    tg_conformance_options options = {.seed = test_random(), .filter = filter, .is_quick = is_quick};
+static void examine_cases(survey *s, const char *filter) {
+    tg_conformance_options options = {
+        .seed = test_random(), .filter = filter, .is_quick = s->is_sample};
     tg_conformance_cases cases = tg_conformance_list(s->arena, &s->target, &options);
     TG_FOR_EACH (item, &cases) {
         tg_conformance_kernel_list kernels = {0};
@@ -187,15 +208,15 @@ static void examine_problem(survey *s, problem p) {
 static void examine_all(tg_arena *arena, int architecture) {
     survey *s = begin_survey(arena, architecture);
     const char *filter = getenv("TEGULA_TEST_CASES");
-    bool is_sample = !filter && !test_is_full();
-    examine_cases(s, filter ? filter : is_sample ? "graph/" : NULL, is_sample);
+    s->is_sample = !filter && !test_is_full();
     tg_dtype sampled = test_random() % 2 ? TG_F16 : TG_BF16;
     for (const problem *p = workloads; p->operation; p++) {
         bool is_product = p->operation == &matmul || p->operation == &attention;
-        if (!is_sample || (is_product && p->dtype == sampled)) {
+        if (!s->is_sample || (is_product && p->dtype == sampled)) {
             examine_problem(s, *p);
         }
     }
+    examine_cases(s, s->is_sample ? "graph/" : filter);
     CHECK_EQUAL(s->faults, 0);
     for (tg_family family = 0; family < TG_FAMILY_COUNT && !filter; family++) {
         CHECK_EQUAL(s->families >> family & 1, tg_conformance_uses_family(&s->target, family));
