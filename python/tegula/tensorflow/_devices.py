@@ -1,5 +1,6 @@
 """Device mode: offers TensorFlow the devices that TEGULA_DEVICES names."""
 
+import importlib
 from typing import Any
 
 import tensorflow as tf
@@ -43,6 +44,16 @@ def attach(context: Any) -> None:
     if plugin.tg_platform_count():
         _list_devices_again(context)
         _jit.keep_xla_away(context)
+        _run_eager_ops_directly()
+
+
+def _run_eager_ops_directly() -> None:
+    """TensorFlow would wrap each in a function, which sends a device's host inputs under the
+    argument's name, through a rendezvous that all threads share. They then get each other's."""
+    calls: Any = importlib.import_module("tensorflow.python.pywrap_tfe")
+    choose = getattr(calls, "TFE_ContextOptionsSetRunEagerOpAsFunction", None)
+    if choose:
+        calls.TFE_ContextOptionsSetRunEagerOpAsFunction = lambda options, _: choose(options, False)
 
 
 def _driver_of(device: tf.config.PhysicalDevice) -> str:

@@ -1,5 +1,6 @@
 """Every op on a variable of the device, against the same op on a variable of the CPU."""
 
+import concurrent.futures
 import re
 import threading
 
@@ -184,7 +185,7 @@ def test_operands_that_do_not_fit_raise():
             with pytest.raises(tf.errors.InvalidArgumentError):
                 tf.raw_ops.AssignAddVariableOp(resource=variable.handle, value=value)
         with pytest.raises(tf.errors.InvalidArgumentError):
-            variable.scatter_add(tf.IndexedSlices(tf.constant([[1.0, 2]]), tf.constant([0])))
+            variable.scatter_add(tf.IndexedSlices(tf.constant([1.0, 2, 3]), tf.constant([0])))
     np.testing.assert_array_equal(variable.numpy(), draw(SHAPE, tf.float32))
 
 
@@ -303,6 +304,19 @@ def test_threads_lose_no_update():
             thread.join()
     assert torn == [0] * 60
     np.testing.assert_array_equal(variable.numpy(), np.full((4, 300), 180))
+
+
+@pytest.mark.compat
+def test_threads_keep_their_own_indices():
+    with tf.device(DEVICE):
+        table = tf.Variable(np.arange(4, dtype=np.float32)[:, None])
+
+    def look_up(row):
+        with tf.device(DEVICE):
+            return {table.sparse_read(np.int32([row])).numpy().item() for _ in range(100)}
+
+    with launching(), concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(look_up, range(4))) == [{0}, {1}, {2}, {3}]
 
 
 def test_stand_ins_are_freed():
