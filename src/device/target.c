@@ -22,6 +22,23 @@ int64_t tg_target_item_sums(const tg_target *target, tg_dtype dtype) {
     return sums;
 }
 
+int tg_target_product_items(const tg_target *target, tg_dtype dtype, int64_t sums) {
+    enum {
+        ENOUGH_MULTIPLES = 4, // Of the size that groups like, to hide the wait for memory.
+        LEAST_SHARE = 4,      // But an item keeps at least this fraction of the sums that it could.
+    };
+
+    int64_t each = tg_target_item_sums(target, dtype);
+    int64_t items = 1;
+    while (2 * items <= target->group.size &&
+           (items * each < sums || items < tg_min(target->group.multiple, sums) ||
+            (items < (int64_t)ENOUGH_MULTIPLES * target->group.multiple &&
+             2 * items * each <= LEAST_SHARE * sums))) {
+        items *= 2;
+    }
+    return (int)items;
+}
+
 tg_target tg_target_of_description(const tg_device_description *description, int threads) {
     tg_group_limits group = {
         .dialect = description->dialect,

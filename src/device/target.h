@@ -62,6 +62,9 @@ static inline bool tg_target_has_matrix(const tg_target *target, tg_dtype dtype)
 // registers for the operands and their addresses.
 int64_t tg_target_item_sums(const tg_target *target, tg_dtype dtype);
 
+// How many work-items had best share so many sums: a power of two.
+int tg_target_product_items(const tg_target *target, tg_dtype dtype, int64_t sums);
+
 // For a device with a compiler of its own. It has every matrix instruction that is described.
 tg_target tg_target_of_description(const tg_device_description *description, int threads);
 

@@ -7,24 +7,14 @@
 #include "tile/passes.h"
 
 enum {
-    ENOUGH_MULTIPLES = 4,  // Of the size that groups like, to hide the wait for memory.
-    LEAST_SHARE = 4,       // But an item keeps at least this fraction of the sums that it could.
     UNROLLED_LANES = 1024, // Multiply-adds of single elements in one trip of the loop.
     BLOCK_COLUMNS = 128,
 };
 
 int tg_gpu_dot_group_size(const tg_target *target, const tg_op *op) {
     const tg_value *result = op->results.items[0];
-    int64_t elements = tg_shape_elements(&result->shape);
-    int64_t sums = tg_target_item_sums(target, result->dtype);
-    int size = tg_tile_takes_matrix(op, target) ? TG_WARP_ITEMS : 1;
-    while (2 * size <= target->group.size &&
-           (size * sums < elements || size < tg_min(target->group.multiple, elements) ||
-            (size < ENOUGH_MULTIPLES * target->group.multiple &&
-             2 * size * sums <= LEAST_SHARE * elements))) {
-        size *= 2;
-    }
-    return size;
+    int size = tg_target_product_items(target, result->dtype, tg_shape_elements(&result->shape));
+    return tg_tile_takes_matrix(op, target) && size < TG_WARP_ITEMS ? TG_WARP_ITEMS : size;
 }
 
 // What one unit multiplies at a time.

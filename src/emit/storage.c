@@ -260,6 +260,14 @@ static bool is_plain_load(const tg_op *op) {
     return !access.mask && access.trusted == (1U << access.ref->shape.rank) - 1;
 }
 
+// Such as the offsets of a convolution's rows, which take divisions and then serve whole rows.
+static bool is_costly_line(const analysis *pass, const tg_value *value) {
+    const tg_shape *shape = &value->shape;
+    return pass->is_group && shape->rank > 1 &&
+           tg_shape_elements(shape) == shape->extents[tg_storage_lane_axis(shape)] &&
+           pass->storage[value->id].cost > 2 * tg_math_describe(TG_DIV)->cost;
+}
+
 static bool needs_memory(const analysis *pass, const tg_op *op) {
     const tg_value *value = op->results.items[0];
     const use *used = &pass->uses[value->id];
@@ -281,7 +289,7 @@ static bool needs_memory(const analysis *pass, const tg_op *op) {
         return true;
     }
     return used->nest == MANY_NESTS && pass->storage[value->id].cost > RECOMPUTED_COST &&
-           !only_moves(op) && value->dtype != TG_I64;
+           !only_moves(op) && (value->dtype != TG_I64 || is_costly_line(pass, value));
 }
 
 static bool follows_sums(const tg_op *op) {

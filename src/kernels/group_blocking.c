@@ -10,7 +10,7 @@ enum {
     LEAST_CHUNK = 8,
     LONGEST_CHUNK = 64,
     LONGEST_ATTENTION_SIDE = 64,
-    STAGED_VECTORS = 4, // That a work-item has on their way from memory at once.
+    LARGEST_STAGE = 64 << 10,
 
     // What bringing an element to the multipliers costs, in multiply-adds.
     STAGING_COST = 24,
@@ -37,6 +37,11 @@ static int64_t most_sums(const tg_target *target, tg_dtype dtype) {
 
 int64_t tg_group_least_side(const tg_target *target, tg_dtype dtype) {
     return tg_target_has_matrix(target, dtype) ? TG_MATRIX_SIDE : 1;
+}
+
+// A device with longer vectors is rather a processor, which looks ahead by itself.
+bool tg_group_reads_ahead(const tg_target *target) {
+    return target->group.size > 1 && target->vector_bytes <= 16;
 }
 
 bool tg_group_fills(int64_t length, tg_size extent) {
@@ -86,8 +91,12 @@ static int64_t staged_bytes(const tg_target *target, tg_dtype dtype) {
 static int64_t choose_chunk(const tg_target *target, const tg_product_sizes *product,
                             tg_group_block block) {
     int64_t least = tg_max(tg_group_least_side(target, product->dtype), LEAST_CHUNK);
-    int64_t room = tg_min((int64_t)target->group.size * STAGED_VECTORS * target->vector_bytes,
-                          target->group.local_bytes * 3 / 4);
+    int64_t room = tg_min(target->group.local_bytes * 3 / 4, LARGEST_STAGE);
+    if (tg_group_reads_ahead(target)) {
+        // The next chunk waits in about a tenth of the registers.
+        int64_t items = tg_target_product_items(target, product->dtype, block.rows * block.columns);
+        room = tg_min(room, items * tg_ceil_div(3L * target->group.item_registers, 8));
+    }
     int64_t bytes = staged_bytes(target, product->dtype);
     bool is_known = tg_size_is_constant(product->depth, NULL);
     int64_t chunk = LONGEST_CHUNK;

@@ -23,6 +23,9 @@ tg_group_block tg_group_block_choose(const tg_target *target, const tg_product_s
 tg_group_block tg_group_block_of_attention(const tg_target *target,
                                            const tg_product_sizes *product);
 
+// Whether a group should fetch the next chunk into registers while it multiplies the present one.
+bool tg_group_reads_ahead(const tg_target *target);
+
 // Whether tiles of `length` are known to leave at most a quarter of their elements unused.
 bool tg_group_fills(int64_t length, tg_size extent);
 

@@ -20,6 +20,13 @@ typedef struct side {
     tg_value *start;
 } side;
 
+typedef struct operand {
+    const tg_expression *value;
+    tg_site *site; // Of its tiles, as yet without the depth.
+    int depth_axis;
+    bool is_turned; // The dot wants the axes the other way round.
+} operand;
+
 typedef struct matmul {
     tg_generator *generator;
     const tg_product *product;
@@ -27,16 +34,17 @@ typedef struct matmul {
     side rows;
     side columns;
     side depth;
+    operand operands[2];
 } matmul;
 
-static tg_size step_of(const tg_expression *operand, const tg_axes *axes) {
-    bool is_plain = operand->kind == TG_EXPRESSION_LOAD && !operand->place.affine.index;
-    return is_plain && axes->count > 0 ? operand->place.affine.steps[axes->at[axes->count - 1]]
+static tg_size step_of(const tg_expression *value, const tg_axes *axes) {
+    bool is_plain = value->kind == TG_EXPRESSION_LOAD && !value->place.affine.index;
+    return is_plain && axes->count > 0 ? value->place.affine.steps[axes->at[axes->count - 1]]
                                        : NULL;
 }
 
-static bool runs_along(const tg_expression *operand, const tg_axes *axes) {
-    tg_size step = step_of(operand, axes);
+static bool runs_along(const tg_expression *value, const tg_axes *axes) {
+    tg_size step = step_of(value, axes);
     return step && tg_size_is(step, 1);
 }
 
@@ -73,48 +81,100 @@ static void move_to(tg_generator *generator, side *along, tg_value *tile) {
     along->start = tg_generate_times(generator, tile, along->length);
 }
 
-static tg_site *matrix_site(const matmul *kernel, const side *down, const side *across) {
-    tg_site *site = tg_site_inside(kernel->batch, TG_SHAPE(down->length, across->length));
-    const side *sides[] = {down, across};
-    for (int axis = 0; axis < 2; axis++) {
-        tg_site_fix(site, &sides[axis]->outer, sides[axis]->position);
-        tg_site_span(site, &sides[axis]->inner, sides[axis]->start, axis, sides[axis]->edge);
+static void span(tg_site *site, const side *along, int tile_axis) {
+    tg_site_fix(site, &along->outer, along->position);
+    tg_site_span(site, &along->inner, along->start, tile_axis, along->edge);
+}
+
+// Neighbouring work-items read along a tile's last axis, so that is the one that memory runs along.
+static operand begin_operand(const matmul *kernel, const tg_expression *value, const side *own,
+                             int wanted_depth_axis) {
+    const side *depth = &kernel->depth;
+    bool along_depth = runs_along(value, &depth->inner);
+    operand result = {.value = value, .depth_axis = wanted_depth_axis};
+    if (along_depth != runs_along(value, &own->inner)) {
+        result.depth_axis = along_depth;
     }
+    result.is_turned = result.depth_axis != wanted_depth_axis;
+    result.site = tg_site_inside(kernel->batch, result.depth_axis ? TG_SHAPE(own->length, depth->length)
+                                                                  : TG_SHAPE(depth->length, own->length));
+    span(result.site, own, !result.depth_axis);
+    tg_site_settle(result.site, value);
+    return result;
+}
+
+static tg_site *chunk_site(matmul *kernel, const operand *factor, tg_value *chunk) {
+    tg_site *site = tg_site_inside(factor->site, factor->site->shape);
+    move_to(kernel->generator, &kernel->depth, chunk);
+    span(site, &kernel->depth, factor->depth_axis);
     return site;
 }
 
+static void read_chunk(matmul *kernel, tg_value *chunk, tg_value **out_tiles) {
+    for (int i = 0; i < 2; i++) {
+        tg_site *site = chunk_site(kernel, &kernel->operands[i], chunk);
+        tg_site_settle(site, kernel->operands[i].value);
+        out_tiles[i] = tg_site_evaluate(site, kernel->operands[i].value);
+    }
+}
+
 // Whether the operand is a window along the depth, whose loads give zeros past its end.
-static bool ends_in_zeros(const matmul *kernel, const tg_expression *operand) {
+static bool ends_in_zeros(const matmul *kernel, const tg_expression *value) {
     tg_axes rest = kernel->depth.inner;
     tg_formula_take_run(kernel->generator->formula, &rest);
-    return rest.count == 0 && step_of(operand, &kernel->depth.inner);
+    return rest.count == 0 && step_of(value, &kernel->depth.inner);
 }
 
-// Neighbouring work-items read along a tile's last axis, so the operand is read with the side last
-// that its memory runs along, and then turned as the dot wants it.
-static tg_value *read_operand(const matmul *kernel, const tg_expression *operand, const side *down,
-                              const side *across) {
-    bool is_turned = runs_along(operand, &down->inner) && !runs_along(operand, &across->inner);
-    tg_site *site =
-        is_turned ? matrix_site(kernel, across, down) : matrix_site(kernel, down, across);
-    tg_value *tile = tg_site_evaluate(site, operand);
-    if (kernel->depth.edge != TG_EDGE_NONE && !ends_in_zeros(kernel, operand)) {
-        tile = tg_site_mask(site, tile, (tg_scalar){0});
+static tg_value *multiply_chunk(matmul *kernel, tg_value *chunk, tg_value *const *tiles,
+                                tg_value *sums) {
+    tg_builder *builder = kernel->generator->builder;
+    tg_value *factors[2];
+    for (int i = 0; i < 2; i++) {
+        const operand *factor = &kernel->operands[i];
+        tg_value *tile = tiles[i];
+        if (kernel->depth.edge != TG_EDGE_NONE && !ends_in_zeros(kernel, factor->value)) {
+            tile = tg_site_mask(chunk_site(kernel, factor, chunk), tile, (tg_scalar){0});
+        }
+        factors[i] = factor->is_turned ? tg_tile_transpose(builder, tile, (int8_t[]){1, 0}) : tile;
     }
-    return is_turned ? tg_tile_transpose(kernel->generator->builder, tile, (int8_t[]){1, 0}) : tile;
+    return tg_tile_dot(builder, factors[0], factors[1], sums);
 }
 
-static tg_value *multiply(matmul *kernel, tg_block chunks) {
+static tg_value *multiply(matmul *kernel, tg_block chunks, tg_value *zeros) {
+    tg_op *loop = tg_generate_begin_loop(kernel->generator, chunks.first, chunks.end, 1, zeros);
+    tg_value *chunk = tg_tile_loop_index(loop);
+    tg_value *tiles[2];
+    read_chunk(kernel, chunk, tiles);
+    return tg_generate_end_loop(kernel->generator, loop,
+                                multiply_chunk(kernel, chunk, tiles, tg_tile_loop_carried(loop, 0)));
+}
+
+// Each trip reads a chunk, and multiplies the one before it while the new one is on its way.
+static tg_value *multiply_ahead(matmul *kernel, tg_block chunks, tg_value *zeros) {
     tg_generator *generator = kernel->generator;
-    const tg_product *product = kernel->product;
-    tg_value *zeros = tg_generate_zeros(generator, product->result->dtype,
-                                        TG_SHAPE(kernel->rows.length, kernel->columns.length));
-    tg_op *loop = tg_generate_begin_loop(generator, chunks.first, chunks.end, 1, zeros);
-    move_to(generator, &kernel->depth, tg_tile_loop_index(loop));
-    tg_value *a = read_operand(kernel, product->a, &kernel->rows, &kernel->depth);
-    tg_value *b = read_operand(kernel, product->b, &kernel->depth, &kernel->columns);
-    return tg_generate_end_loop(
-        generator, loop, tg_tile_dot(generator->builder, a, b, tg_tile_loop_carried(loop, 0)));
+    tg_builder *builder = generator->builder;
+    tg_value *state[] = {NULL, NULL, zeros};
+    for (int i = 0; i < 2; i++) {
+        const operand *factor = &kernel->operands[i];
+        state[i] = tg_generate_zeros(generator, factor->value->dtype, factor->site->shape);
+    }
+    tg_op *loop = tg_tile_begin_for(builder, chunks.first, tg_generate_plus(generator, chunks.end, 1),
+                                    tg_tile_index(builder, 1), state, 3);
+    tg_value *chunk = tg_tile_loop_index(loop);
+    tg_value *present[] = {tg_tile_loop_carried(loop, 0), tg_tile_loop_carried(loop, 1)};
+    tg_value *sums = tg_tile_loop_carried(loop, 2);
+
+    tg_value *tiles[2];
+    tg_op *branch = tg_tile_begin_if(builder, tg_tile_binary(builder, TG_LT, chunk, chunks.end));
+    read_chunk(kernel, chunk, tiles);
+    tg_tile_next(builder, branch, tiles, 2);
+    tg_value **next = tg_tile_end(builder, branch, state, 2);
+
+    branch = tg_tile_begin_if(builder, tg_tile_binary(builder, TG_LT, chunks.first, chunk));
+    tg_value *more = multiply_chunk(kernel, tg_generate_plus(generator, chunk, -1), present, sums);
+    tg_tile_next(builder, branch, &more, 1);
+    sums = tg_tile_end(builder, branch, &sums, 1)[0];
+    return tg_tile_end(builder, loop, (tg_value *[]){next[0], next[1], sums}, 3)[2];
 }
 
 static tg_product_sizes measure(tg_generator *generator) {
@@ -149,11 +209,16 @@ void tg_generate_group_matmul(tg_generator *generator) {
     move_to(generator, &kernel.columns,
             tg_generate_grid_axis(generator, count_tiles(generator, &kernel.columns)));
 
-    tg_value *sums =
-        multiply(&kernel, tg_blocking_take_share(generator, part, formula->parts,
-                                                 count_tiles(generator, &kernel.depth), 1));
-    tg_site *site = matrix_site(&kernel, &kernel.rows, &kernel.columns);
-    site->values[formula->product.result->id] = sums;
+    kernel.operands[0] = begin_operand(&kernel, formula->product.a, &kernel.rows, 1);
+    kernel.operands[1] = begin_operand(&kernel, formula->product.b, &kernel.columns, 0);
+    tg_block chunks = tg_blocking_take_share(generator, part, formula->parts,
+                                             count_tiles(generator, &kernel.depth), 1);
+    tg_site *site = tg_site_inside(kernel.batch, TG_SHAPE(block.rows, block.columns));
+    tg_value *zeros = tg_generate_zeros(generator, formula->product.result->dtype, site->shape);
+    site->values[formula->product.result->id] =
+        (tg_group_reads_ahead(generator->target) ? multiply_ahead : multiply)(&kernel, chunks, zeros);
+    span(site, &kernel.rows, 0);
+    span(site, &kernel.columns, 1);
     tg_site_finish(site);
     tg_blocking_estimate(generator, each);
 }

@@ -33,7 +33,7 @@ tg_site *tg_site_inside(const tg_site *outer, tg_shape shape) {
 void tg_site_span(tg_site *site, const tg_axes *axes, tg_value *start, int tile_axis,
                   tg_edge edge) {
     TG_PUSH(site->generator->arena, &site->coordinates,
-            (tg_coordinate){*axes, start, tile_axis, edge});
+            (tg_coordinate){.axes = *axes, .start = start, .tile_axis = tile_axis, .edge = edge});
 }
 
 void tg_site_fix(tg_site *site, const tg_axes *axes, tg_value *position) {
@@ -119,14 +119,46 @@ typedef enum purpose {
     FOR_STORE
 } purpose;
 
+static bool is_even(const tg_generator *generator, const tg_affine *affine, const tg_axes *axes) {
+    return axes->count == 0 || even_run(generator->formula, affine, axes) == axes->count;
+}
+
+static tg_value *gathered_offset(tg_site *site, const tg_affine *affine,
+                                 const tg_coordinate *coordinate, purpose use) {
+    tg_generator *generator = site->generator;
+    if (coordinate->settled == affine) {
+        return coordinate->offsets;
+    }
+    tg_value *position = position_of(site, coordinate);
+    if (use == FOR_LOAD && coordinate->edge != TG_EDGE_NONE) {
+        position = below(generator, position, tg_generate_extent(generator, &coordinate->axes));
+    }
+    return offset_at(generator, affine, coordinate->axes, position);
+}
+
+void tg_site_settle(tg_site *site, const tg_expression *load) {
+    const tg_affine *affine = &load->place.affine;
+    TG_FOR_EACH (coordinate, &site->coordinates) {
+        if (coordinate->tile_axis == TG_NO_AXIS || is_even(site->generator, affine, &coordinate->axes)) {
+            continue;
+        }
+        tg_site line = *site;
+        for (int axis = 0; axis < line.shape.rank; axis++) {
+            line.shape.extents[axis] = axis == coordinate->tile_axis ? line.shape.extents[axis] : 1;
+        }
+        coordinate->offsets = tg_tile_broadcast(site->generator->builder, gathered_offset(&line, affine, coordinate, FOR_LOAD), site->shape);
+        coordinate->settled = affine;
+    }
+}
+
 static void add_coordinate(tg_site *site, const tg_affine *affine, const tg_coordinate *coordinate,
                            purpose use, address *result) {
     tg_generator *generator = site->generator;
     const tg_axes *axes = &coordinate->axes;
-    bool is_even = axes->count == 0 || even_run(generator->formula, affine, axes) == axes->count;
-    bool moves = axes->count > 0 && (!is_even || affine->steps[axes->at[0]]);
+    bool steps_evenly = is_even(generator, affine, axes);
+    bool moves = axes->count > 0 && (!steps_evenly || affine->steps[axes->at[0]]);
     bool is_tiled = coordinate->tile_axis != TG_NO_AXIS;
-    bool is_window = moves && is_even && is_tiled &&
+    bool is_window = moves && steps_evenly && is_tiled &&
                      (use == FOR_STORE || (use == FOR_LOAD && coordinate->edge != TG_EDGE_REPEAT));
     // A store that is no window still needs one, of stride 0, to end where the axes do.
     if (is_window || (use == FOR_STORE && coordinate->edge != TG_EDGE_NONE)) {
@@ -136,12 +168,7 @@ static void add_coordinate(tg_site *site, const tg_affine *affine, const tg_coor
                       : tg_tile_index(generator->builder, 0);
     }
     if (moves && !is_window) {
-        tg_value *position = position_of(site, coordinate);
-        if (use == FOR_LOAD && coordinate->edge != TG_EDGE_NONE) {
-            position = below(generator, position, tg_generate_extent(generator, axes));
-        }
-        result->offset = tg_generate_add(generator, result->offset,
-                                         offset_at(generator, affine, *axes, position));
+        result->offset = tg_generate_add(generator, result->offset, gathered_offset(site, affine, coordinate, use));
     }
 }
 

@@ -16,6 +16,9 @@ typedef struct tg_coordinate {
     tg_value *start;
     int tile_axis; // That it advances along, or TG_NO_AXIS.
     tg_edge edge;
+    // Unless `settled` is NULL, what the coordinate adds to that place's address.
+    const tg_affine *settled;
+    tg_value *offsets;
 } tg_coordinate;
 
 typedef struct tg_site {
@@ -39,6 +42,10 @@ void tg_site_span(tg_site *site, const tg_axes *axes, tg_value *start, int tile_
 // TG_EDGE_NONE if tiles of `width` fill the axes exactly, else `otherwise`.
 tg_edge tg_site_edge(tg_generator *generator, const tg_axes *axes, int64_t width,
                      tg_edge otherwise);
+
+// Works out now what the site's coordinates add to a load's address where that takes divisions, so
+// that the sites inside it, in loops, need not. They must have the same shape.
+void tg_site_settle(tg_site *site, const tg_expression *load);
 
 // Always of the site's shape.
 tg_value *tg_site_evaluate(tg_site *site, const tg_expression *expression);
