@@ -28,6 +28,7 @@ typedef struct tg_gpu_dialect {
     // Vectors have operators, and need no alignment in memory. Otherwise they are structs. Either
     // way their lanes are `.s0` to `.sf`.
     bool has_vectors;
+    bool has_methods; // The lanes of its structs are instead `.s0()` to `.sf()`.
 } tg_gpu_dialect;
 
 // Where a tile lives. One that is in neither place is computed at each use. Uses in its layout
@@ -70,6 +71,8 @@ static inline bool tg_gpu_has_short_vectors(const tg_target *target) {
 const tg_gpu_dialect *tg_gpu_dialect_of(tg_dialect dialect);
 // Like "f32" or "f32x4", declared when first named. A vector of bools has i32 lanes of 0 or -1.
 const char *tg_gpu_type(tg_emitter *emitter, tg_dtype dtype, int lanes);
+// What follows `.s` to give that lane of a vector.
+const char *tg_gpu_lane_name(const tg_emitter *emitter, int lane);
 // What makes a vector of a list of its lanes in parentheses.
 const char *tg_gpu_maker(tg_emitter *emitter, tg_dtype dtype);
 // The bytes that any vector's address must be a multiple of, and those for one of `dtype`.

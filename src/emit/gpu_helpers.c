@@ -46,7 +46,8 @@ static const tg_gpu_dialect opencl_dialect = {
 };
 
 static const tg_gpu_dialect cuda_dialect = {
-    .preamble = "#define HELPER static __device__ __forceinline__\n" C_INTEGERS,
+    .preamble =
+        "#define METHOD __device__ __forceinline__\n#define HELPER static METHOD\n" C_INTEGERS,
     .entry = "extern \"C\" __global__ void __launch_bounds__($) ",
     .global = "",
     .local = "",
@@ -57,6 +58,7 @@ static const tg_gpu_dialect cuda_dialect = {
     .barrier = "__syncthreads();",
     .unroll = "#pragma unroll",
     .adds_floats = true,
+    .has_methods = true,
 };
 
 const tg_gpu_dialect *tg_gpu_dialect_of(tg_dialect dialect) {
@@ -111,17 +113,19 @@ static const tg_helper helpers[] = {
     {" splat ", TG_KIND_ANY, VECTOR, ANY, "$V $N($T a) { return $K(`a`); }"},
     {" count ", TG_KIND_INTEGER, VECTOR, OPENCL,
      "$V $N(u$B a, u$B step) { return as_$V(($U)(`#`) * step + a); }"},
-    {" count ", TG_KIND_INTEGER, VECTOR, ANY, "$V $N($W a, $W step) { return $K(`a + # * step`); }"},
+    {" count ", TG_KIND_INTEGER, VECTOR, ANY,
+     "$V $N($W a, $W step) { return $K(`a + # * step`); }"},
     {" prefix ", TG_KIND_SIGNED, VECTOR, OPENCL,
      "$V $N(i64 n) { return ($V)(`#`) < (i32)(n < 0 ? 0 : n > $L ? $L : n); }"},
     {" prefix ", TG_KIND_SIGNED, VECTOR, ANY, "$V $N(i64 n) { return $K(`-(# < n)`); }"},
     {" all ", TG_KIND_SIGNED, VECTOR, OPENCL, "u8 $N($V m) { return all(m); }"},
-    {" all ", TG_KIND_SIGNED, VECTOR, ANY, "u8 $N($V m) { u8 r = 1; `r &= m.s$l != 0`; return r; }"},
+    {" all ", TG_KIND_SIGNED, VECTOR, ANY,
+     "u8 $N($V m) { u8 r = 1; `r &= m.s$l != 0`; return r; }"},
     {" bits ", TG_KIND_NUMBER, BOTH, OPERATORS,
      "$I $N($V a) { union { $V from; $I to; } x = {a}; return x.to; }"},
     {" from_bits ", TG_KIND_NUMBER, BOTH, OPERATORS,
      "$V $N($I a) { union { $I from; $V to; } x = {a}; return x.to; }"},
-    {" bits ", TG_KIND_NUMBER, VECTOR, ANY, "$I $N($V a) { $I r = {`$[](a.s$l)`}; return r; }"},
+    {" bits ", TG_KIND_NUMBER, VECTOR, ANY, "$I $N($V a) { return make_$I(`$[](a.s$l)`); }"},
     {" from_bits ", TG_KIND_NUMBER, VECTOR, ANY, "$V $N($I a) { return $K(`$[](a.s$l)`); }"},
 
     {" select ", TG_KIND_ANY, SCALAR, ANY, "$V $N(u8 m, $V a, $V b) { return m ? a : b; }"},
@@ -209,7 +213,7 @@ static const tg_helper helpers[] = {
     {" to_f16 ", TG_KIND_FLOAT, SCALAR, CUDA,
      "u16 $N(f32 a) { u16 r; asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(r) : \"f\"(a)); return r; }"},
     {" from_f16 ", TG_KIND_FLOAT, VECTOR, CUDA, "$V $N($H a) { return $K(`$[](a.s$l)`); }"},
-    {" to_f16 ", TG_KIND_FLOAT, VECTOR, CUDA, "$H $N($V a) { $H r = {`$[](a.s$l)`}; return r; }"},
+    {" to_f16 ", TG_KIND_FLOAT, VECTOR, CUDA, "$H $N($V a) { return make_$H(`$[](a.s$l)`); }"},
     // The bits of the same number as an f64, for devices without that type.
     {" wide_bits ", TG_KIND_FLOAT, SCALAR, ANY,
      "u64 $N(f32 a) { u64 x = (u32)$(bits)(a), sign = x >> 31 << 63, e = 896; x &= 0x7fffffff; "
@@ -227,8 +231,9 @@ static const tg_helper helpers[] = {
      LOAD_SOME "{ if (whole) return step == 1 ? $(load_unaligned)(p) : step == 0 ? ($V)(*p) : "
                "$K(`p[# * step]`); " AS_ARRAYS EACH_IN_MASK "x.s[i] = p[i * step]; return x.v; }"},
     {" store_some ", TG_KIND_NUMBER, VECTOR, LONG,
-     STORE_SOME "{ if (whole && step == 1) { $(store_unaligned)(p, v); return; } " AS_ARRAYS
-         EACH_IN_MASK "p[i * step] = x.s[i]; }"},
+     STORE_SOME
+     "{ if (whole && step == 1) { $(store_unaligned)(p, v); return; } " AS_ARRAYS EACH_IN_MASK
+     "p[i * step] = x.s[i]; }"},
     {" load_some ", TG_KIND_NUMBER, VECTOR, OPENCL,
      LOAD_SOME "{ return whole && step == 1 ? $(load_unaligned)(p) : "
                "$K(`m.s$l ? p[# * step] : v.s$l`); }"},
@@ -294,19 +299,40 @@ static const char *scalar_type(tg_emitter *emitter, tg_dtype dtype) {
     return tg_dtype_name(dtype == TG_BOOL ? TG_U8 : tg_emit_held_as(dtype));
 }
 
+// Where lanes are methods, halves lie in pairs in whole words. A compiler would else give each a
+// register of its own, and wait for a load just to take it apart.
 static void declare_struct(tg_emitter *emitter, const char *name, tg_dtype dtype, int lanes) {
+    tg_arena *arena = emitter->arena;
     const char *scalar = tg_dtype_name(dtype);
+    bool has_methods = emitter->group->dialect->has_methods;
+    int paired = has_methods && dtype == TG_U16;
     tg_text members = {0};
     tg_text parameters = {0};
+    tg_text values = {0};
     for (int i = 0; i < lanes; i++) {
-        tg_text_format(emitter->arena, &members, "%ss%x", i ? ", " : "", i);
-        tg_text_format(emitter->arena, &parameters, "%s%s s%x", i ? ", " : "", scalar, i);
+        tg_text_format(arena, &parameters, "%s%s s%x", i ? ", " : "", scalar, i);
+        if (i & paired) {
+            tg_text_format(arena, &values, " | (u32)s%x << 16", i);
+        } else {
+            tg_text_format(arena, &values, "%s(%s)s%x", i ? ", " : "", paired ? "u32" : scalar, i);
+            tg_text_format(arena, &members, "%s %c%x; ", paired ? "u32" : scalar,
+                           has_methods ? 'm' : 's', i);
+        }
+        if (has_methods) {
+            tg_text_format(arena, &members, "METHOD %s s%x() const { return m%x%s; } ", scalar, i,
+                           i & ~paired, i & paired ? " >> 16" : "");
+        }
     }
-    tg_text_format(emitter->arena, &emitter->helpers,
-                   "typedef struct __attribute__((aligned(%d))) { %s %s; } %s;\n"
+    tg_text_format(arena, &emitter->helpers,
+                   "typedef struct __attribute__((aligned(%d))) %s { %s} %s;\n"
                    "HELPER %s make_%s(%s) { %s v = {%s}; return v; }\n",
-                   vector_alignment(emitter, dtype, lanes), scalar, members.items, name, name, name,
-                   parameters.items, name, members.items);
+                   vector_alignment(emitter, dtype, lanes), name, members.items, name, name, name,
+                   parameters.items, name, values.items);
+}
+
+const char *tg_gpu_lane_name(const tg_emitter *emitter, int lane) {
+    return tg_arena_format(emitter->arena, "%x%s", lane,
+                           emitter->group->dialect->has_methods ? "()" : "");
 }
 
 const char *tg_gpu_type(tg_emitter *emitter, tg_dtype dtype, int lanes) {
@@ -391,8 +417,8 @@ const char *tg_gpu_placeholder(tg_emitter *emitter, const tg_request *wanted, ch
     case 'S':
         return address_space(emitter, wanted->is_local);
     case 'P':
-        return tg_gpu_pointer_type(emitter,
-                                   &(tg_memory){.dtype = dtype, .block.is_local = wanted->is_local});
+        return tg_gpu_pointer_type(
+            emitter, &(tg_memory){.dtype = dtype, .block.is_local = wanted->is_local});
     case 'B':
         return tg_arena_format(arena, "%d", 8 * tg_dtype_bytes(dtype));
     case 'L':
@@ -400,7 +426,7 @@ const char *tg_gpu_placeholder(tg_emitter *emitter, const tg_request *wanted, ch
     case 'A':
         return tg_arena_format(arena, "%d", vector_alignment(emitter, dtype, lanes));
     case 'l':
-        return tg_arena_format(arena, "%x", wanted->lane);
+        return tg_gpu_lane_name(emitter, wanted->lane);
     case 'c':
         return dialect == TG_DIALECT_C ? "__builtin_" : "";
     case 'f':

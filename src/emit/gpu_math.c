@@ -50,9 +50,9 @@ tg_element tg_gpu_lane(tg_emitter *emitter, tg_element x, int lane) {
     if (x.form == TG_FORM_SCALAR) {
         return x;
     }
-    const tg_term *term = tg_code_literal(code, x.dtype == TG_BOOL ? "($.s@ != 0)" : "$.s@",
-                                          tg_emit_term(emitter, x, true),
-                                          tg_arena_format(emitter->arena, "%x", lane));
+    const tg_term *term =
+        tg_code_literal(code, x.dtype == TG_BOOL ? "($.s@ != 0)" : "$.s@",
+                        tg_emit_term(emitter, x, true), tg_gpu_lane_name(emitter, lane));
     return tg_emit_element(emitter, x.dtype, term, false);
 }
 

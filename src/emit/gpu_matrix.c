@@ -13,33 +13,32 @@ enum {
 
 // Each takes its own name and a variant of its instruction.
 static const char mma_text[] =
-        "HELPER void %s(float *d, const unsigned *a, const unsigned *b) {\n"
+    "HELPER void %s(float *d, const unsigned *a, const unsigned *b) {\n"
     "  asm(\"mma.sync.aligned.%s.f32 \"\n"
     "      \"{%%0, %%1, %%2, %%3}, {%%4, %%5, %%6, %%7}, {%%8, %%9}, {%%0, %%1, %%2, %%3};\"\n"
     "      : \"+f\"(d[0]), \"+f\"(d[1]), \"+f\"(d[2]), \"+f\"(d[3])\n"
     "      : \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3]), \"r\"(b[0]), \"r\"(b[1]));\n"
     "}\n";
 static const char load_text[] =
-        "HELPER void %s(unsigned *r, const void *row) {\n"
+    "HELPER void %s(unsigned *r, const void *row) {\n"
     "  asm volatile(\"ldmatrix.sync.aligned.m8n8.x4%s.shared.b16 {%%0, %%1, %%2, %%3}, [%%4];\"\n"
     "      : \"=r\"(r[0]), \"=r\"(r[1]), \"=r\"(r[2]), \"=r\"(r[3])\n"
     "      : \"r\"((unsigned)__cvta_generic_to_shared(row)) : \"memory\");\n"
     "}\n";
-static const char round_text[] =                                  "HELPER unsigned %s(float x) {\n"
+static const char round_text[] = "HELPER unsigned %s(float x) {\n"
                                  "  unsigned r;\n"
                                  "  asm(\"cvt.%s.f32 %%0, %%1;\" : \"=r\"(r) : \"f\"(x));\n"
                                  "  return r;\n"
                                  "}\n";
 
-#define NAMED(emitter, name, text, variant)                                                       \
+#define NAMED(emitter, name, text, variant)                                                        \
     (tg_emit_claim(emitter, name)                                                                  \
          ? tg_text_format((emitter)->arena, &(emitter)->helpers, text, name, variant)              \
          : (void)0,                                                                                \
      name)
 
 static const char *mma_helper(tg_emitter *emitter, tg_dtype dtype) {
-    return dtype == TG_F16
-               ? NAMED(emitter, "tg_mma_f16", mma_text, "m16n8k16.row.col.f32.f16.f16")
+    return dtype == TG_F16 ? NAMED(emitter, "tg_mma_f16", mma_text, "m16n8k16.row.col.f32.f16.f16")
            : dtype == TG_BF16
                ? NAMED(emitter, "tg_mma_bf16", mma_text, "m16n8k16.row.col.f32.bf16.bf16")
                : NAMED(emitter, "tg_mma_tf32", mma_text, "m16n8k8.row.col.f32.tf32.tf32");
@@ -89,12 +88,16 @@ typedef struct factor {
 static factor factor_of(const tg_gpu_product *product, bool is_a) {
     int last = product->dealing.shape.rank - 1;
     const tg_memory *memory = is_a ? product->a : product->b;
-    return (factor){product, memory, is_a, is_a ? last - 1 : last, is_a ? last : last - 1,
+    return (factor){product,
+                    memory,
+                    is_a,
+                    is_a ? last - 1 : last,
+                    is_a ? last : last - 1,
                     4 / tg_dtype_bytes(memory->dtype)};
 }
 
-// Where an item reads the fragment at depth `k` for the square at `slots`, if `draft` has its digits
-// within the warp.
+// Where an item reads the fragment at depth `k` for the square at `slots`, if `draft` has its
+// digits within the warp.
 static tg_point *locate(tg_emitter *emitter, const factor *f, tg_layout draft, const int64_t *slots,
                         const tg_sum *k) {
     const tg_layout *layout = add_warps(emitter->arena, draft, &f->product->dealing, f->depth_axis);
@@ -167,8 +170,8 @@ static void read_fragment(tg_emitter *emitter, const factor *f, const tg_term *w
 // The instruction that loads a fragment takes aligned rows of local memory, and turns only halves.
 static bool can_load(const factor *f) {
     const tg_memory *memory = f->memory;
-    int along = tg_sum_is(memory->strides[f->depth_axis], 1) || f->word == 1 ? f->depth_axis
-                                                                             : f->side_axis;
+    int along =
+        tg_sum_is(memory->strides[f->depth_axis], 1) || f->word == 1 ? f->depth_axis : f->side_axis;
     bool can = memory->block.is_local && memory->is_aligned && tg_sum_is(memory->strides[along], 1);
     for (int axis = 0; axis < memory->rank; axis++) {
         const tg_sum *stride = memory->strides[axis];
@@ -193,7 +196,8 @@ static const tg_term *fetch_fragment(tg_emitter *emitter, const factor *f, const
     return words;
 }
 
-// One instruction has the sums of two slots, one above the other. `upper` is the number of the first.
+// One instruction has the sums of two slots, one above the other. `upper` is the number of the
+// first.
 static void multiply_fragments(tg_emitter *emitter, const tg_gpu_product *product, int64_t upper,
                                const tg_term *a, const tg_term *b, int64_t half) {
     tg_code_writer *code = emitter->code;
@@ -202,14 +206,15 @@ static void multiply_fragments(tg_emitter *emitter, const tg_gpu_product *produc
     const tg_term *slots[2];
     for (int i = 0; i < 2; i++) {
         int64_t number = upper + i * layout->slots[layout->shape.rank - 1];
-        slots[i] = tg_code_literal(code, "$[$]", product->sums->array, tg_code_integer(code, number));
+        slots[i] =
+            tg_code_literal(code, "$[$]", product->sums->array, tg_code_integer(code, number));
     }
-    tg_code_line(code, "$[0] = $.s0, $[1] = $.s1, $[2] = $.s0, $[3] = $.s1;", d, slots[0], d,
-                 slots[0], d, slots[1], d, slots[1]);
+    tg_code_line(code, "$[0] = $.s0(), $[1] = $.s1(), $[2] = $.s0(), $[3] = $.s1();", d, slots[0],
+                 d, slots[0], d, slots[1], d, slots[1]);
     tg_code_line(code, "@($, $, $ + $);", mma_helper(emitter, product->a->dtype), d, a, b,
                  tg_code_integer(code, 2 * half));
-    tg_code_line(code, "$.s0 = $[0], $.s1 = $[1], $.s0 = $[2], $.s1 = $[3];", slots[0], d, slots[0],
-                 d, slots[1], d, slots[1], d);
+    tg_code_line(code, "$ = make_f32x2($[0], $[1]), $ = make_f32x2($[2], $[3]);", slots[0], d, d,
+                 slots[1], d, d);
 }
 
 // Each fragment is fetched for the first square that needs it.

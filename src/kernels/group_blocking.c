@@ -3,8 +3,7 @@
 #include "base/integer.h"
 
 enum {
-    LONGEST_SIDE = 256,
-    MOST_SUMS = 128 * 128,
+    LONGEST_SIDE = 128,
     LEAST_ROWS = 4,
     LEAST_COLUMNS = 8,
     LEAST_CHUNK = 8,
@@ -22,7 +21,6 @@ enum {
 
     GROUPS_PER_UNIT = 2, // One multiplies while the other waits for memory.
     LEAST_PART = 256,
-    MOST_PARTS = 256,
 };
 
 static int64_t guess(tg_size extent, int64_t least) {
@@ -32,7 +30,8 @@ static int64_t guess(tg_size extent, int64_t least) {
 
 // That a group can keep in registers.
 static int64_t most_sums(const tg_target *target, tg_dtype dtype) {
-    return tg_min(target->group.size * tg_target_item_sums(target, dtype), MOST_SUMS);
+    return tg_min(target->group.size * tg_target_item_sums(target, dtype),
+                  (int64_t)LONGEST_SIDE * LONGEST_SIDE);
 }
 
 int64_t tg_group_least_side(const tg_target *target, tg_dtype dtype) {
@@ -88,13 +87,17 @@ static int64_t staged_bytes(const tg_target *target, tg_dtype dtype) {
     return tg_max(tg_dtype_bytes(dtype), tg_target_has_matrix(target, dtype) ? 0 : 4);
 }
 
+static int count_items(const tg_target *target, tg_dtype dtype, tg_group_block block) {
+    return tg_target_product_items(target, dtype, block.rows * block.columns);
+}
+
 static int64_t choose_chunk(const tg_target *target, const tg_product_sizes *product,
                             tg_group_block block) {
     int64_t least = tg_max(tg_group_least_side(target, product->dtype), LEAST_CHUNK);
     int64_t room = tg_min(target->group.local_bytes * 3 / 4, LARGEST_STAGE);
     if (tg_group_reads_ahead(target)) {
         // The next chunk waits in about a tenth of the registers.
-        int64_t items = tg_target_product_items(target, product->dtype, block.rows * block.columns);
+        int64_t items = count_items(target, product->dtype, block);
         room = tg_min(room, items * tg_ceil_div(3L * target->group.item_registers, 8));
     }
     int64_t bytes = staged_bytes(target, product->dtype);
@@ -159,6 +162,10 @@ tg_size tg_kernels_group_parts(const tg_target *target, const tg_product_sizes *
     tg_size one = constant_like(product->depth, 1);
     tg_group_block block = choose_sides(target, product, 1);
     int64_t units = target->group.compute_units;
+    if (tg_group_reads_ahead(target)) {
+        // It takes several small groups to keep as many loads on their way as a whole one does.
+        units *= target->group.size / count_items(target, product->dtype, block);
+    }
     if (!is_sized(product) || count_blocks(product, block) >= (double)units ||
         guess(product->depth, 0) < 2L * LEAST_PART) {
         return one;
@@ -166,8 +173,8 @@ tg_size tg_kernels_group_parts(const tg_target *target, const tg_product_sizes *
     tg_size blocks =
         tg_size_mul(tg_size_mul(product->batches, count_tiles(product->rows, block.rows)),
                     count_tiles(product->columns, block.columns));
-    tg_size wanted = tg_size_div(constant_like(one, tg_min(GROUPS_PER_UNIT * units, MOST_PARTS)),
-                                 tg_size_max(blocks, one));
+    tg_size wanted =
+        tg_size_div(constant_like(one, GROUPS_PER_UNIT * units), tg_size_max(blocks, one));
     return tg_size_max(
         one, tg_size_min(wanted, tg_size_div(product->depth, constant_like(one, LEAST_PART))));
 }
