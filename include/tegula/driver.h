@@ -43,6 +43,8 @@ typedef enum tg_feature {
     TG_FEATURE_MATRIX_F16 = 1 << 3,
     TG_FEATURE_MATRIX_BF16 = 1 << 4,
     TG_FEATURE_MATRIX_TF32 = 1 << 5,
+    // Its compiler turns work-items into loops. No barrier is then in code that may be skipped.
+    TG_FEATURE_ITEM_LOOPS = 1 << 6,
 } tg_feature;
 
 typedef struct tg_device_description {

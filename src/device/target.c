@@ -50,6 +50,7 @@ tg_target tg_target_of_description(const tg_device_description *description, int
         .parameter_bytes = description->max_parameter_bytes,
         .has_f64 = description->features & TG_FEATURE_F64,
         .has_wide_atomics = description->features & TG_FEATURE_WIDE_ATOMICS,
+        .loops_over_items = description->features & TG_FEATURE_ITEM_LOOPS,
         .matrix_dtypes = matrix_bit(description, TG_FEATURE_MATRIX_F16, TG_F16) |
                          matrix_bit(description, TG_FEATURE_MATRIX_BF16, TG_BF16) |
                          matrix_bit(description, TG_FEATURE_MATRIX_TF32, TG_F32),

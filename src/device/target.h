@@ -33,6 +33,7 @@ typedef struct tg_group_limits {
     int64_t parameter_bytes;
     bool has_f64;
     bool has_wide_atomics;
+    bool loops_over_items;  // For the emitter alone.
     uint32_t matrix_dtypes; // A bit for each dtype whose products take matrix instructions.
     bool allows_tf32;       // Those for f32 round their operands, so a user must allow them.
 } tg_group_limits;

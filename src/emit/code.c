@@ -88,10 +88,10 @@ tg_term *tg_code_literal(tg_code_writer *code, const char *format, ...) {
 
 tg_term *tg_code_integer(tg_code_writer *code, int64_t value) {
     const char *suffix = code->is_strict ? "" : "LL";
-    const char *text =
-        value == INT64_MIN ? tg_arena_format(code->arena, "(-0x7fffffffffffffff%s - 1)", suffix)
-        : value < 0        ? tg_arena_format(code->arena, "(%" PRId64 "%s)", value, suffix)
-                           : tg_arena_format(code->arena, "%" PRId64 "%s", value, suffix);
+    const char *text = value == INT64_MIN
+                           ? tg_arena_format(code->arena, "(-0x7fffffffffffffff%s - 1)", suffix)
+                       : value < 0 ? tg_arena_format(code->arena, "(%" PRId64 "%s)", value, suffix)
+                                   : tg_arena_format(code->arena, "%" PRId64 "%s", value, suffix);
     tg_term *term = tg_code_literal(code, "@", text);
     term->is_nonnegative = value >= 0;
     return term;
@@ -174,14 +174,12 @@ tg_term *tg_code_open_loop(tg_code_writer *code, const tg_term *lower, const tg_
 tg_term *tg_code_open_count(tg_code_writer *code, int64_t count, int64_t step) {
     const tg_term *upper = tg_code_integer(code, count * step);
     if (count * step > INT32_MAX) {
-        return tg_code_open_loop(code, tg_code_integer(code, 0), upper, tg_code_integer(code, step));
+        return tg_code_open_loop(code, tg_code_integer(code, 0), upper,
+                                 tg_code_integer(code, step));
     }
     tg_term *index = new_term(code, code->scope);
-    const tg_term *zero = tg_code_integer(code, 0);
-    const char *format = "for (i32 $ = $; $ < $; $ += $)";
-    const tg_term *stride = tg_code_integer(code, step);
-    tg_code_open(code, format, index, code->origin ? code->origin : zero, index, upper, index, stride);
-    code->scope->unrolled_header = tg_code_literal(code, format, index, zero, index, upper, index, stride)->text;
+    tg_code_open(code, "for (i32 $ = 0; $ < $; $ += $)", index, index, upper, index,
+                 tg_code_integer(code, step));
     index->scope = code->scope;
     index->is_nonnegative = true;
     index->most = (int32_t)((count - 1) * step);
@@ -196,16 +194,19 @@ void tg_code_close(tg_code_writer *code) {
     tg_scope *scope = code->scope;
     scope->is_open = false;
     code->scope = scope->parent;
-    const char *text = scope->text.items;
-    if (scope->is_unrolled && scope->unrolled_header && code->unroll) {
+    if (scope->is_unrolled && code->unroll) {
         tg_code_line(code, "@", code->unroll);
-        tg_code_line(code, "@ {", scope->unrolled_header);
-        text = strchr(text, '\n') + 1;
     }
-    tg_text_append(code->arena, &code->scope->text, text, scope->text.count - (text - scope->text.items));
+    tg_text_append(code->arena, &code->scope->text, scope->text.items, scope->text.count);
     tg_code_line(code, "}");
     if (code->memory->scope == scope) {
         tg_code_fence(code);
+    }
+}
+
+void tg_code_close_until(tg_code_writer *code, const tg_scope *outside) {
+    while (code->scope != outside) {
+        tg_code_close(code);
     }
 }
 

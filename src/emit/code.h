@@ -17,7 +17,6 @@ typedef struct tg_scope {
     bool is_open;
     bool is_branch; // Nothing is hoisted out of a branch.
     bool is_unrolled;
-    const char *unrolled_header; // Takes the place of its first line then.
     tg_text text;
     TG_LIST(const struct tg_sum *) positive; // Facts that hold inside it; see emit/sum.h.
 } tg_scope;
@@ -29,7 +28,7 @@ typedef struct tg_term {
     int id;
     bool is_nonnegative;
     const struct tg_term *factor; // Or NULL. It is a multiple of this.
-    int32_t most; // If not 0, it is an i32 from 0 to this.
+    int32_t most;                 // If not 0, it is an i32 from 0 to this.
 } tg_term;
 
 typedef struct tg_code_writer {
@@ -45,8 +44,6 @@ typedef struct tg_code_writer {
     tg_scope *guessing;
     const tg_term *guess;
     TG_LIST(const tg_term *) conditions;
-    // If not NULL, a zero from which the counted loops that are not unrolled start.
-    const tg_term *origin;
     const char *unroll; // The line that makes the compiler unroll a loop, or NULL.
 } tg_code_writer;
 
@@ -83,6 +80,7 @@ tg_term *tg_code_open_count(tg_code_writer *code, int64_t count, int64_t step);
 // Has the open loop of that index unrolled.
 void tg_code_unroll(const tg_term *index);
 void tg_code_close(tg_code_writer *code);
+void tg_code_close_until(tg_code_writer *code, const tg_scope *outside);
 
 // Opens a branch whose condition is made up of what its contents come to assume; see emit/sum.h.
 void tg_code_open_guess(tg_code_writer *code);

@@ -152,18 +152,19 @@ static void emit_grid(tg_emitter *emitter) {
     tg_code_writer *code = emitter->code;
     const tg_kernel *kernel = emitter->kernel;
     const tg_term *one = tg_code_integer(code, 1);
-    tg_emit_bind_point(emitter, tg_code_open_loop(code, tg_code_literal(code, "begin"), tg_code_literal(code, "end"), one));
+    tg_emit_bind_point(emitter, tg_code_open_loop(code, tg_code_literal(code, "begin"),
+                                                  tg_code_literal(code, "end"), one));
     for (int i = 0; i < kernel->grid.count; i++) {
         if (kernel->grid.items[i].is_ordered) {
             emitter->program_ids[i] = tg_sum_of(
-                code, tg_code_open_loop(code, tg_code_integer(code, 0),
-                                        tg_emit_grid_extent(emitter, &kernel->grid.items[i]), one));
+                code,
+                tg_code_open_loop(
+                    code, tg_code_integer(code, 0),
+                    tg_sum_term(code, tg_emit_grid_extent(emitter, &kernel->grid.items[i])), one));
         }
     }
     tg_cpu_region(emitter, &kernel->body);
-    while (code->scope != code->root) {
-        tg_code_close(code);
-    }
+    tg_code_close_until(code, code->root);
 }
 
 static bool has_f64_tiles(const tg_region *region) {

@@ -188,7 +188,7 @@ tg_element tg_emit_value(tg_emitter *emitter, const tg_value *value, const tg_po
 // Ignores any storage that the op's result has. The op has no effect, and is no reduction or dot.
 tg_element tg_emit_compute(tg_emitter *emitter, const tg_op *op, const tg_point *point);
 const tg_sum *tg_emit_index_of(const tg_emitter *emitter, const tg_value *index);
-const tg_term *tg_emit_grid_extent(tg_emitter *emitter, const tg_grid_axis *axis);
+const tg_sum *tg_emit_grid_extent(tg_emitter *emitter, const tg_grid_axis *axis);
 // Sets the program ids of the parallel axes, from their number in row-major order.
 void tg_emit_bind_point(tg_emitter *emitter, const tg_term *point);
 

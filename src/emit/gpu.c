@@ -103,13 +103,12 @@ static void emit_steps(tg_emitter *emitter, int first_axis) {
     const tg_kernel *kernel = emitter->kernel;
     for (int i = first_axis; i < kernel->grid.count; i++) {
         if (kernel->grid.items[i].is_ordered) {
-            const tg_term *extent = tg_emit_grid_extent(emitter, &kernel->grid.items[i]);
-            emitter->program_ids[i] = tg_sum_of(
-                code,
-                tg_code_open_loop(code, tg_code_integer(code, 0), extent, tg_code_integer(code, 1)));
-            tg_gpu_flow *loop = tg_gpu_enter(emitter, TG_GPU_LOOP);
+            tg_gpu_construct *loop = tg_gpu_open_for(
+                emitter, TG_GPU_LOOP, tg_sum_constant(code, 0),
+                tg_emit_grid_extent(emitter, &kernel->grid.items[i]), tg_sum_constant(code, 1));
+            emitter->program_ids[i] = loop->index;
             emit_steps(emitter, i + 1);
-            tg_gpu_leave(emitter, loop);
+            tg_gpu_close(emitter, loop);
             return;
         }
     }
@@ -124,12 +123,16 @@ static void emit_grid(tg_emitter *emitter) {
     item->most = group->size - 1;
     group->item = item;
     tg_gpu_begin_hazards(emitter);
-    group->point = tg_code_open_loop(code, tg_code_literal(code, "@", group->dialect->group),
-                                     tg_code_literal(code, "points"), tg_code_literal(code, "groups"));
-    tg_gpu_flow *loop = tg_gpu_enter(emitter, TG_GPU_POINTS);
+    const tg_sum *groups = tg_sum_of(code, tg_code_literal(code, "groups"));
+    tg_sum_assume_positive(code, groups);
+    tg_gpu_construct *loop =
+        tg_gpu_open_for(emitter, TG_GPU_POINTS,
+                        tg_sum_of(code, tg_code_literal(code, "(i64)@", group->dialect->group)),
+                        tg_sum_of(code, tg_code_literal(code, "points")), groups);
+    group->point = tg_sum_term(code, loop->index);
     tg_emit_bind_point(emitter, group->point);
     emit_steps(emitter, 0);
-    tg_gpu_leave(emitter, loop);
+    tg_gpu_close(emitter, loop);
 }
 
 // The function's parameters, and the lines that give the body its names for them.
@@ -154,7 +157,8 @@ static void add_buffer(tg_emitter *emitter, signature *entry, const char *name, 
         tg_text_format(arena, &entry->parameters, ", i64 o%d", number);
         start = tg_arena_format(arena, "p%d + o%d", number, number);
     }
-    tg_text_format(arena, &entry->names, "  %schar *%s = %s%s;\n", dialect->global, name, start, shift);
+    tg_text_format(arena, &entry->names, "  %schar *%s = %s%s;\n", dialect->global, name, start,
+                   shift);
 }
 
 static void add_arguments(tg_emitter *emitter, signature *entry, bool are_in_memory) {
@@ -168,11 +172,11 @@ static void add_arguments(tg_emitter *emitter, signature *entry, bool are_in_mem
     for (int i = 0; i < count + LAUNCH_ARGUMENTS; i++) {
         const char *name = i < count ? tg_arena_format(arena, "a%d", i) : last_names[i - count];
         if (are_in_memory || dialect->has_arrays) {
-            tg_text_format(arena, &entry->names, "  i64 %s = ((const %si64 *)arguments)[%d];\n", name,
-                           dialect->global, i);
+            tg_text_format(arena, &entry->names, "  i64 %s = ((const %si64 *)arguments)[%d];\n",
+                           name, dialect->global, i);
         } else {
-            tg_text_format(arena, &entry->parameters, "%si64 %s", entry->parameters.count ? ", " : "",
-                           name);
+            tg_text_format(arena, &entry->parameters, "%si64 %s",
+                           entry->parameters.count ? ", " : "", name);
         }
     }
 }
@@ -203,8 +207,9 @@ static signature sign(tg_emitter *emitter, tg_gpu_source *source) {
                    is_constant(kernel, &kernel->buffers.items[i]), "");
     }
     if (source->spill_bytes > 0) {
-        add_buffer(emitter, &entry, "spill", false,
-                   tg_arena_format(arena, " + (i64)%s * %" PRId64, dialect->group, source->spill_bytes));
+        add_buffer(
+            emitter, &entry, "spill", false,
+            tg_arena_format(arena, " + (i64)%s * %" PRId64, dialect->group, source->spill_bytes));
     }
     if (source->sites.count > 0) {
         add_buffer(emitter, &entry, "reports", false, "");
@@ -238,7 +243,8 @@ static tg_term *argument(tg_emitter *emitter, int number) {
 
 static const tg_term *buffer(tg_emitter *emitter, const tg_memory *memory, int number) {
     const char *type = tg_gpu_pointer_type(emitter, memory);
-    return tg_code_define(emitter->code, type, "(@)b$", type, tg_code_integer(emitter->code, number));
+    return tg_code_define(emitter->code, type, "(@)b$", type,
+                          tg_code_integer(emitter->code, number));
 }
 
 static const tg_backend backend = {
@@ -258,32 +264,48 @@ static const tg_backend backend = {
     .load = tg_gpu_load,
 };
 
-tg_gpu_source tg_emit_gpu(tg_arena *arena, const tg_kernel *kernel, const tg_target *target) {
-    tg_group group = {.dialect = tg_gpu_dialect_of(target->group.dialect)};
-    tg_code_writer code;
-    tg_code_begin(&code, arena);
-    code.is_strict = true;
-    code.unroll = group.dialect->unroll;
-    tg_emitter emitter = {
+// `earlier` is NULL, or the flows of the same kernel, which is then written flat.
+static tg_emitter *emit_body(tg_arena *arena, const tg_kernel *kernel, const tg_target *target,
+                             const tg_gpu_flows *earlier) {
+    tg_emitter *emitter = TG_NEW(arena, tg_emitter, 1);
+    *emitter = (tg_emitter){
         .arena = arena,
         .backend = &backend,
         .kernel = kernel,
         .target = target,
-        .code = &code,
+        .code = TG_NEW(arena, tg_code_writer, 1),
         .bindings = TG_NEW(arena, tg_binding, kernel->value_count),
         .program_ids = TG_NEW(arena, const tg_sum *, kernel->grid.count),
-        .group = &group,
+        .group = TG_NEW(arena, tg_group, 1),
     };
-    tg_gpu_plan_kernel(&emitter);
-    emit_grid(&emitter);
+    emitter->group->dialect = tg_gpu_dialect_of(target->group.dialect);
+    tg_code_begin(emitter->code, arena);
+    emitter->code->is_strict = true;
+    emitter->code->unroll = emitter->group->dialect->unroll;
+    if (earlier) {
+        tg_gpu_begin_flat(emitter, earlier);
+    }
+    tg_gpu_plan_kernel(emitter);
+    emit_grid(emitter);
+    return emitter;
+}
 
-    tg_gpu_source source = {.group_size = group.size,
-                            .spill_bytes = tg_round_up(group.spill.bytes, SPILL_ALIGNMENT),
-                            .sites = emitter.sites};
-    signature entry = sign(&emitter, &source);
-    const tg_term *head = tg_code_literal(&code, group.dialect->entry, tg_code_integer(&code, group.size));
-    source.text = tg_arena_format(
-        arena, "%s%s\n%s" TG_KERNEL_NAME "(%s) {\n%s%s}\n", group.dialect->preamble, tg_text_string(&emitter.helpers), head->text,
-        entry.parameters.items, tg_text_string(&entry.names), tg_text_string(&code.root->text));
+tg_gpu_source tg_emit_gpu(tg_arena *arena, const tg_kernel *kernel, const tg_target *target) {
+    tg_emitter *emitter = emit_body(arena, kernel, target, NULL);
+    if (target->group.loops_over_items && emitter->group->barriers > 0) {
+        emitter = emit_body(arena, kernel, target, &emitter->group->flows);
+    }
+    const tg_group *group = emitter->group;
+    tg_code_writer *code = emitter->code;
+    tg_gpu_source source = {.group_size = group->size,
+                            .spill_bytes = tg_round_up(group->spill.bytes, SPILL_ALIGNMENT),
+                            .sites = emitter->sites};
+    signature entry = sign(emitter, &source);
+    const tg_term *head =
+        tg_code_literal(code, group->dialect->entry, tg_code_integer(code, group->size));
+    source.text = tg_arena_format(arena, "%s%s\n%s" TG_KERNEL_NAME "(%s) {\n%s%s}\n",
+                                  group->dialect->preamble, tg_text_string(&emitter->helpers),
+                                  head->text, entry.parameters.items, tg_text_string(&entry.names),
+                                  tg_text_string(&code->root->text));
     return source;
 }

@@ -37,9 +37,8 @@ static const tg_term *mask_of(tg_emitter *emitter, const tg_place *where) {
 
 static const tg_term *is_whole(tg_emitter *emitter, const tg_place *where) {
     tg_code_writer *code = emitter->code;
-    const tg_term *whole =
-        tg_code_literal(code, "($ >= $)", tg_sum_term(code, where->high),
-                        tg_code_integer(code, emitter->lanes));
+    const tg_term *whole = tg_code_literal(code, "($ >= $)", tg_sum_term(code, where->high),
+                                           tg_code_integer(code, emitter->lanes));
     if (!tg_sum_is(where->low, 0)) {
         whole = tg_code_literal(code, "$ & ($ <= 0)", whole, tg_sum_term(code, where->low));
     }
@@ -65,10 +64,10 @@ static const char *whole_mover(tg_emitter *emitter, const tg_place *where, bool 
         return mover(emitter, where, is_store ? "store_unaligned" : "load_unaligned");
     }
     int bytes = tg_dtype_bytes(memory->dtype);
-    is_aligned = is_aligned || (memory->block.buffer &&
-                                tg_sum_guess_aligned(emitter->code, memory->pointer,
-                                                     where->offset.base, bytes,
-                                                     tg_gpu_vector_alignment(emitter, memory->dtype)));
+    is_aligned = is_aligned ||
+                 (memory->block.buffer &&
+                  tg_sum_guess_aligned(emitter->code, memory->pointer, where->offset.base, bytes,
+                                       tg_gpu_vector_alignment(emitter, memory->dtype)));
     return is_aligned ? mover(emitter, where, is_store ? "store" : "load") : NULL;
 }
 
@@ -159,6 +158,9 @@ void tg_gpu_write(tg_emitter *emitter, const tg_memory *tile, const tg_point *po
 tg_element tg_gpu_load(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_access access = tg_op_access(op);
     tg_place where = tg_emit_locate(emitter, &access, point, true);
+    if (op->results.items[0]->shape.rank == 0) {
+        where.condition = tg_gpu_if_active(emitter, where.condition);
+    }
     return read_place(emitter, &where, tg_emit_value(emitter, access.value, point));
 }
 

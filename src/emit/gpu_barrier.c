@@ -87,6 +87,14 @@ static void begin_step(tg_emitter *emitter) {
     tg_code_fence(emitter->code);
 }
 
+// Before the present step.
+static void insert_barrier(tg_emitter *emitter) {
+    tg_group *group = emitter->group;
+    tg_code_insert(emitter->code, group->hazards->step_position, group->dialect->barrier);
+    group->hazards->past = after_barrier();
+    group->barriers++;
+}
+
 void tg_gpu_begin_hazards(tg_emitter *emitter) {
     emitter->group->hazards = TG_NEW(emitter->arena, tg_hazards, 1);
     begin_step(emitter);
@@ -99,8 +107,7 @@ void tg_gpu_touch(tg_emitter *emitter, const tg_memory *memory, bool is_write) {
 void tg_gpu_step(tg_emitter *emitter) {
     tg_hazards *hazards = emitter->group->hazards;
     if (conflict(emitter, &hazards->past.pending, &hazards->step, true)) {
-        tg_code_insert(emitter->code, hazards->step_position, emitter->group->dialect->barrier);
-        hazards->past = after_barrier();
+        insert_barrier(emitter);
     }
     add_all(emitter->arena, &hazards->past.pending, &hazards->step);
     for (tg_gpu_flow *flow = hazards->flow; flow && flow->depth >= hazards->past.reached;
@@ -124,34 +131,35 @@ tg_gpu_flow *tg_gpu_enter(tg_emitter *emitter, tg_gpu_flow_kind kind) {
     return flow;
 }
 
-void tg_gpu_continue_if(tg_emitter *emitter, tg_gpu_flow *loop, const tg_term *condition) {
+void tg_gpu_note_exit(tg_emitter *emitter, tg_gpu_flow *loop) {
     tg_gpu_step(emitter);
     join(emitter->arena, &loop->bypass, &emitter->group->hazards->past);
-    tg_code_line(emitter->code, "if (!$) break;", condition);
-    begin_step(emitter);
 }
 
-void tg_gpu_otherwise(tg_emitter *emitter, tg_gpu_flow *branch) {
+void tg_gpu_switch(tg_emitter *emitter, tg_gpu_flow *branch, const char *header) {
     tg_hazards *hazards = emitter->group->hazards;
     tg_gpu_step(emitter);
     history taken = hazards->past;
     hazards->past = branch->bypass;
     branch->bypass = taken;
     tg_code_close(emitter->code);
-    tg_code_open_branch(emitter->code, "else");
+    tg_code_open_branch(emitter->code, "@", header);
     begin_step(emitter);
 }
 
-void tg_gpu_leave(tg_emitter *emitter, tg_gpu_flow *flow) {
+void tg_gpu_end_flow(tg_emitter *emitter, tg_gpu_flow *flow) {
     tg_hazards *hazards = emitter->group->hazards;
     tg_gpu_step(emitter);
     if (flow->kind != TG_GPU_BRANCH &&
         conflict(emitter, &hazards->past.pending, &flow->exposed, flow->kind == TG_GPU_LOOP)) {
-        tg_code_line(emitter->code, "@", emitter->group->dialect->barrier);
-        hazards->past = after_barrier();
+        insert_barrier(emitter);
     }
     join(emitter->arena, &hazards->past, &flow->bypass);
     hazards->flow = flow->parent;
+}
+
+void tg_gpu_leave(tg_emitter *emitter, tg_gpu_flow *flow) {
+    tg_gpu_end_flow(emitter, flow);
     tg_code_close(emitter->code);
     begin_step(emitter);
 }

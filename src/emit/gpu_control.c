@@ -19,14 +19,16 @@ static slot declare_slot(tg_emitter *emitter, const tg_value *result) {
     const tg_gpu_plan *plan = &emitter->group->plans[result->id];
     slot held = {.result = result};
     if (result->shape.rank == 0) {
-        held.variable = tg_code_variable(emitter->code, tg_gpu_type(emitter, result->dtype, 1), "0");
+        held.variable =
+            tg_code_variable(emitter->code, tg_gpu_type(emitter, result->dtype, 1), "0");
     } else if (plan->in_registers) {
         held.registers = tg_gpu_declare_registers(emitter, result->dtype, plan->layout);
     } else {
         int64_t elements = tg_shape_elements(&result->shape);
         held.half = result->op->code == TG_OP_IF ? 0 : tg_round_up(elements, TG_MAX_LANES);
         held.memory = tg_emit_reshape(
-            emitter, tg_gpu_allocate(emitter, result, &TG_SHAPE(held.half + elements)), &result->shape);
+            emitter, tg_gpu_allocate(emitter, result, &TG_SHAPE(held.half + elements)),
+            &result->shape);
         held.variable = tg_code_variable(emitter->code, "i32", "0");
     }
     return held;
@@ -39,6 +41,15 @@ static const tg_memory *present_half(tg_emitter *emitter, const slot *held) {
     is_second->most = 1;
     return tg_emit_shift(emitter, held->memory,
                          tg_sum_times(code, tg_sum_of(code, is_second), held->half));
+}
+
+static void set_variable(tg_emitter *emitter, const slot *held, const tg_term *value) {
+    const tg_term *condition = tg_gpu_if_active(emitter, NULL);
+    if (condition) {
+        tg_code_line(emitter->code, "if ($) $ = $;", condition, held->variable, value);
+    } else {
+        tg_code_line(emitter->code, "$ = $;", held->variable, value);
+    }
 }
 
 // Whether the registers that a value has can be copied to a slot as they are.
@@ -59,10 +70,10 @@ static void assign(tg_emitter *emitter, const tg_op *op, const slot *slots, tg_v
     for (int i = 0; i < count; i++) {
         const slot *held = &slots[i];
         if (held->memory) {
-            tg_code_line(emitter->code, "$ ^= 1;", held->variable);
+            set_variable(emitter, held, tg_code_literal(emitter->code, "!$", held->variable));
             tg_gpu_fill(emitter, present_half(emitter, held), values[i]);
         } else if (!held->registers) {
-            tg_code_line(emitter->code, "$ = $;", held->variable,
+            set_variable(emitter, held,
                          tg_emit_term(emitter, emitter->bindings[values[i]->id].element, false));
         } else if (is_ready(emitter, slots, count, i, values[i])) {
             next[i] = emitter->bindings[values[i]->id].held;
@@ -78,7 +89,6 @@ static void assign(tg_emitter *emitter, const tg_op *op, const slot *slots, tg_v
             tg_gpu_copy_registers(emitter, slots[i].registers, next[i]);
         }
     }
-    tg_gpu_step(emitter);
 }
 
 // Binds `values` to what the slots hold now.
@@ -102,66 +112,45 @@ static const tg_term *condition_of(const tg_emitter *emitter, const tg_value *va
     return emitter->bindings[value->id].element.term;
 }
 
-static const tg_sum *open_for(tg_emitter *emitter, const tg_op *op) {
-    tg_code_writer *code = emitter->code;
-    const tg_sum *lower = tg_emit_index_of(emitter, op->operands.items[0]);
-    const tg_sum *upper = tg_emit_index_of(emitter, op->operands.items[1]);
-    const tg_sum *step = tg_emit_index_of(emitter, op->operands.items[2]);
-    if (tg_sum_is(lower, 0) && upper->count == 0 && step->count == 0 && step->constant > 0 &&
-        step->constant < upper->constant && upper->constant <= INT32_MAX) {
-        int64_t trips = tg_ceil_div(upper->constant, step->constant);
-        return tg_sum_times(code, tg_sum_of(code, tg_code_open_count(code, trips, 1)),
-                            step->constant);
-    }
-    const tg_term *first = tg_sum_term(code, lower);
-    const tg_term *end = tg_sum_term(code, upper);
-    if (!tg_sum_is_positive(code, step)) {
-        end = tg_code_define(code, "i64", "$ > 0 ? $ : $", tg_sum_term(code, step), end, first);
-    }
-    return tg_sum_of(code, tg_code_open_loop(code, first, end, tg_sum_term(code, step)));
-}
-
 static void emit_for(tg_emitter *emitter, const tg_op *op, const slot *slots) {
-    tg_code_writer *code = emitter->code;
     const tg_region *body = &op->regions[0];
-    assign(emitter, op, slots, op->operands.items + 3, false);
-    const tg_sum *index = open_for(emitter, op);
-    tg_gpu_flow *loop = tg_gpu_enter(emitter, TG_GPU_LOOP);
-    tg_sum_assume_positive(code,
-                           tg_sum_sub(code, tg_emit_index_of(emitter, op->operands.items[1]), index));
-    emitter->bindings[body->parameters.items[0]->id].element = tg_emit_index(emitter, index);
+    tg_value *const *operands = op->operands.items;
+    assign(emitter, op, slots, operands + 3, false);
+    tg_gpu_construct *loop = tg_gpu_open_for(
+        emitter, TG_GPU_LOOP, tg_emit_index_of(emitter, operands[0]),
+        tg_emit_index_of(emitter, operands[1]), tg_emit_index_of(emitter, operands[2]));
+    emitter->bindings[body->parameters.items[0]->id].element = tg_emit_index(emitter, loop->index);
     bind(emitter, op, slots, body->parameters.items + 1);
     tg_gpu_region(emitter, body);
     assign(emitter, op, slots, body->yields.items, true);
-    tg_gpu_leave(emitter, loop);
+    tg_gpu_close(emitter, loop);
 }
 
 static void emit_while(tg_emitter *emitter, const tg_op *op, const slot *slots) {
     const tg_region *test = &op->regions[0];
     const tg_region *body = &op->regions[1];
     assign(emitter, op, slots, op->operands.items, false);
-    tg_code_open(emitter->code, "for (;;)");
-    tg_gpu_flow *loop = tg_gpu_enter(emitter, TG_GPU_LOOP);
+    tg_gpu_construct *loop = tg_gpu_open_while(emitter);
     bind(emitter, op, slots, test->parameters.items);
     tg_gpu_region(emitter, test);
     tg_gpu_continue_if(emitter, loop, condition_of(emitter, test->yields.items[0]));
     bind(emitter, op, slots, body->parameters.items);
     tg_gpu_region(emitter, body);
     assign(emitter, op, slots, body->yields.items, true);
-    tg_gpu_leave(emitter, loop);
+    tg_gpu_close(emitter, loop);
 }
 
 static void emit_if(tg_emitter *emitter, const tg_op *op, const slot *slots) {
-    tg_code_open_branch(emitter->code, "if ($)", condition_of(emitter, op->operands.items[0]));
-    tg_gpu_flow *branch = tg_gpu_enter(emitter, TG_GPU_BRANCH);
+    tg_gpu_construct *branch =
+        tg_gpu_open_if(emitter, condition_of(emitter, op->operands.items[0]));
     for (int i = 0; i < op->region_count; i++) {
         if (i > 0) {
-            tg_gpu_otherwise(emitter, branch);
+            tg_gpu_open_else(emitter, branch);
         }
         tg_gpu_region(emitter, &op->regions[i]);
         assign(emitter, op, slots, op->regions[i].yields.items, false);
     }
-    tg_gpu_leave(emitter, branch);
+    tg_gpu_close(emitter, branch);
 }
 
 void tg_gpu_control(tg_emitter *emitter, const tg_op *op) {

@@ -168,12 +168,11 @@ static void multiply_vectors(tg_emitter *emitter, const tg_gpu_product *product)
         add_outer_products(emitter, product, tg_sum_constant(emitter->code, 0), steps);
         return;
     }
-    emitter->code->origin = tg_gpu_hidden_zero(emitter);
+    const tg_scope *outside = tg_gpu_open_guard(emitter, NULL);
     const tg_term *k = tg_code_open_count(emitter->code, product->depth / steps, steps);
-    emitter->code->origin = NULL;
     tg_code_fence(emitter->code);
     add_outer_products(emitter, product, tg_sum_of(emitter->code, k), steps);
-    tg_code_close(emitter->code);
+    tg_code_close_until(emitter->code, outside);
 }
 
 static void multiply(tg_emitter *emitter, const tg_gpu_product *product, atom each) {

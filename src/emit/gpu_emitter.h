@@ -48,6 +48,8 @@ typedef struct tg_registers {
     const tg_term *array;
 } tg_registers;
 
+typedef TG_LIST(struct tg_gpu_construct *) tg_gpu_flows;
+
 typedef struct tg_group {
     const tg_gpu_dialect *dialect;
     int size;
@@ -58,6 +60,12 @@ typedef struct tg_group {
     tg_op_list reductions; // All of the kernel's.
     tg_workspace spill;    // The emitter's own workspace is the local memory.
     struct tg_hazards *hazards;
+    int barriers; // So far.
+    tg_gpu_flows flows;
+    // NULL unless the kernel is written for the second time; see gpu_flow.c.
+    const tg_gpu_flows *earlier_flows;
+    const tg_term *is_active;
+    const tg_term *is_alive;
 } tg_group;
 
 // Otherwise the device is rather a processor, which hides the time of loads by itself and takes
@@ -117,7 +125,8 @@ void tg_gpu_touch(tg_emitter *emitter, const tg_memory *memory, bool is_write);
 void tg_gpu_step(tg_emitter *emitter);
 
 // A loop or branch that all items take alike, and that has steps inside it: `tg_gpu_step`, open
-// the scope, `tg_gpu_enter`, its contents, `tg_gpu_leave`. That closes the scope.
+// the scope, `tg_gpu_enter`, its contents, `tg_gpu_leave`. That closes the scope. One that may be
+// skipped must come from gpu_flow.c instead.
 typedef struct tg_gpu_flow tg_gpu_flow;
 
 typedef enum tg_gpu_flow_kind {
@@ -127,11 +136,42 @@ typedef enum tg_gpu_flow_kind {
 } tg_gpu_flow_kind;
 
 tg_gpu_flow *tg_gpu_enter(tg_emitter *emitter, tg_gpu_flow_kind kind);
-// Leaves the loop here unless `condition` holds.
-void tg_gpu_continue_if(tg_emitter *emitter, tg_gpu_flow *loop, const tg_term *condition);
-// Closes a branch, and opens the other.
-void tg_gpu_otherwise(tg_emitter *emitter, tg_gpu_flow *branch);
 void tg_gpu_leave(tg_emitter *emitter, tg_gpu_flow *flow);
+// The same, but the caller closes the scope and then begins a step.
+void tg_gpu_end_flow(tg_emitter *emitter, tg_gpu_flow *flow);
+// The loop may be left here.
+void tg_gpu_note_exit(tg_emitter *emitter, tg_gpu_flow *loop);
+// Closes a branch, and opens the other.
+void tg_gpu_switch(tg_emitter *emitter, tg_gpu_flow *branch, const char *header);
+
+// gpu_flow.c: the loops and branches of the grid and of the IR.
+
+typedef struct tg_gpu_construct {
+    const tg_sum *index; // Of a `for`.
+    tg_gpu_flow *flow;
+    const tg_scope *outside;
+    int barriers;
+    const tg_term *was_active; // NULL unless it is flat.
+    const tg_term *condition;
+    const tg_term *goes_on;
+} tg_gpu_construct;
+
+void tg_gpu_begin_flat(tg_emitter *emitter, const tg_gpu_flows *earlier);
+// Around what has an effect, or a loop, and no step inside it. `condition` may be NULL. Arithmetic
+// may leave the guard, but no read. Gives the scope to close until.
+const tg_scope *tg_gpu_open_guard(tg_emitter *emitter, const tg_term *condition);
+// The condition for a single effect outside of any guard. Either may be NULL for true.
+const tg_term *tg_gpu_if_active(tg_emitter *emitter, const tg_term *condition);
+// Ends the group.
+void tg_gpu_end_if(tg_emitter *emitter, const tg_term *condition);
+
+tg_gpu_construct *tg_gpu_open_for(tg_emitter *emitter, tg_gpu_flow_kind kind, const tg_sum *lower,
+                                  const tg_sum *upper, const tg_sum *step);
+tg_gpu_construct *tg_gpu_open_while(tg_emitter *emitter);
+void tg_gpu_continue_if(tg_emitter *emitter, tg_gpu_construct *loop, const tg_term *condition);
+tg_gpu_construct *tg_gpu_open_if(tg_emitter *emitter, const tg_term *condition);
+void tg_gpu_open_else(tg_emitter *emitter, tg_gpu_construct *branch);
+void tg_gpu_close(tg_emitter *emitter, tg_gpu_construct *construct);
 
 // gpu_nest.c: the slots of an item.
 
@@ -155,8 +195,6 @@ void tg_gpu_loop(tg_emitter *emitter, const tg_point *outer, uint32_t axis_set, 
 tg_point *tg_gpu_point(tg_emitter *emitter, const tg_layout *layout, const int64_t *slots);
 // The value of one of the layout's digits for the present item.
 const tg_sum *tg_gpu_digit(tg_emitter *emitter, const tg_layout *layout, int digit);
-// For the code writer's `origin`, around loops with no step inside.
-const tg_term *tg_gpu_hidden_zero(tg_emitter *emitter);
 // Whether the present item is the owner of what it holds, or NULL if all are.
 const tg_term *tg_gpu_is_owner(tg_emitter *emitter, const tg_layout *layout);
 

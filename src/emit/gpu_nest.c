@@ -73,16 +73,10 @@ static bool has_empty_slots(const tg_layout *layout, int axis) {
     return last >= layout->shape.extents[axis];
 }
 
-// Arithmetic may leave it, but no read.
+// No read may leave it.
 static void open_guard(tg_code_writer *code, const tg_term *condition) {
     tg_code_open(code, "if ($)", condition);
     tg_code_fence(code);
-}
-
-static void close_until(tg_code_writer *code, const tg_scope *scope) {
-    while (code->scope != scope) {
-        tg_code_close(code);
-    }
 }
 
 void tg_gpu_loop(tg_emitter *emitter, const tg_point *outer, uint32_t axis_set, tg_gpu_body *body,
@@ -108,7 +102,7 @@ void tg_gpu_loop(tg_emitter *emitter, const tg_point *outer, uint32_t axis_set, 
     }
     body(emitter, point, context);
     emitter->lanes = layout->lanes;
-    close_until(code, outside);
+    tg_code_close_until(code, outside);
 }
 
 static void visit_slots(tg_emitter *emitter, const tg_gpu_nest *nest) {
@@ -128,32 +122,15 @@ static void visit_twice(tg_emitter *emitter, const tg_gpu_nest *nest) {
     }
 }
 
-// PoCL turns a loop that all items take alike inside out, and then keeps its variables in memory.
-const tg_term *tg_gpu_hidden_zero(tg_emitter *emitter) {
-    const tg_group *group = emitter->group;
-    if (tg_gpu_has_short_vectors(emitter->target) || group->size == 1) {
-        return NULL;
-    }
-    return tg_code_define(emitter->code, "i32", "$ / $", group->item,
-                          tg_code_integer(emitter->code, group->size));
-}
-
 void tg_gpu_run(tg_emitter *emitter, const tg_gpu_nest *nest) {
-    tg_code_writer *code = emitter->code;
-    const tg_scope *outside = code->scope;
     tg_gpu_step(emitter);
-    const tg_term *takes_part =
-        (nest->is_for_owners ? tg_gpu_is_owner : is_busy)(emitter, nest->layout);
-    if (takes_part) {
-        open_guard(code, takes_part);
-    }
+    const tg_scope *outside = tg_gpu_open_guard(
+        emitter, (nest->is_for_owners ? tg_gpu_is_owner : is_busy)(emitter, nest->layout));
     if (tg_gpu_has_short_vectors(emitter->target) &&
         tg_layout_items_along(nest->layout, UINT32_MAX) > 1) {
         visit_twice(emitter, nest);
     } else {
-        code->origin = tg_gpu_hidden_zero(emitter);
         visit_slots(emitter, nest);
-        code->origin = NULL;
     }
-    close_until(code, outside);
+    tg_code_close_until(emitter->code, outside);
 }

@@ -59,8 +59,8 @@ static void accumulate(tg_emitter *emitter, const tg_point *point, void *context
 
 static tg_element half_of(tg_emitter *emitter, tg_element x, const char *half) {
     const char *type = tg_gpu_type(emitter, x.dtype, emitter->lanes);
-    return tg_emit_element(emitter, x.dtype, tg_code_define(emitter->code, type, "$.@", x.term, half),
-                           true);
+    return tg_emit_element(emitter, x.dtype,
+                           tg_code_define(emitter->code, type, "$.@", x.term, half), true);
 }
 
 // Leaves the emitter with one lane.
@@ -138,12 +138,13 @@ static tg_element gather_partials(tg_emitter *emitter, reduction *reduce, const 
         return tg_gpu_read(emitter, reduce->partials, first);
     }
     begin_total(emitter, reduce);
+    const tg_scope *outside = tg_gpu_open_guard(emitter, NULL);
     const tg_term *index =
         tg_code_open_count(code, reduce->count / reduce->next_count, reduce->next_count);
     tg_point *point = tg_emit_copy_point(emitter, first);
     point->at[reduce->axis] = tg_sum_add(code, point->at[reduce->axis], tg_sum_of(code, index));
     add_to_total(emitter, reduce, tg_gpu_read(emitter, reduce->partials, point));
-    tg_code_close(code);
+    tg_code_close_until(code, outside);
     return present_total(emitter, reduce);
 }
 
@@ -157,7 +158,8 @@ static tg_element final_total(tg_emitter *emitter, const tg_point *point, void *
     reduction *reduce = context;
     reduce->next_count = 1;
     return gather_partials(
-        emitter, reduce, tg_emit_follow_point(emitter, point, reduce->shape.rank, reduce->followed));
+        emitter, reduce,
+        tg_emit_follow_point(emitter, point, reduce->shape.rank, reduce->followed));
 }
 
 // Until an item that needs `slots` results has few to read.
@@ -168,10 +170,10 @@ static void merge_levels(tg_emitter *emitter, reduction *reduce, int64_t slots) 
         reduce->shape.extents[reduce->axis] = reduce->next_count;
         tg_spread spread = {emitter->group->size, 1, tg_storage_lane_axis(&reduce->shape), 0};
         spread.lanes = spread.along > reduce->axis ? reduce->layout->lanes : 1;
-        tg_gpu_run(emitter,
-                   &(tg_gpu_nest){.layout = tg_layout_spread(emitter->arena, &reduce->shape, spread),
-                                  .body = merge_partials,
-                                  .context = reduce});
+        tg_gpu_run(emitter, &(tg_gpu_nest){
+                                .layout = tg_layout_spread(emitter->arena, &reduce->shape, spread),
+                                .body = merge_partials,
+                                .context = reduce});
         reduce->count = reduce->next_count;
     }
 }

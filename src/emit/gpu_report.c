@@ -15,19 +15,21 @@ static const tg_term *bits_of(tg_emitter *emitter, tg_element x) {
         return term;
     }
     const char *name = x.dtype == TG_F32 ? "wide_bits" : "bits";
-    return tg_code_literal(emitter->code, "@($)", tg_emit_helper(emitter, name, x.dtype, false), term);
+    return tg_code_literal(emitter->code, "@($)", tg_emit_helper(emitter, name, x.dtype, false),
+                           term);
 }
 
 static void write_record(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_code_writer *code = emitter->code;
     const char *global = emitter->group->dialect->global;
     bool is_check = op->code == TG_OP_CHECK;
-    size_t count = is_check ? offsetof(tg_gpu_reports, failure_count)
-                            : offsetof(tg_gpu_reports, print_count);
-    size_t records = is_check ? offsetof(tg_gpu_reports, failures) : offsetof(tg_gpu_reports, prints);
-    const tg_term *number = tg_code_variable(
-        code, "u32", "@((@u32 *)(reports + $), 1)", tg_emit_helper(emitter, "fetch_add", TG_U32, false),
-        global, tg_code_integer(code, (int64_t)count));
+    size_t count =
+        is_check ? offsetof(tg_gpu_reports, failure_count) : offsetof(tg_gpu_reports, print_count);
+    size_t records =
+        is_check ? offsetof(tg_gpu_reports, failures) : offsetof(tg_gpu_reports, prints);
+    const tg_term *number = tg_code_variable(code, "u32", "@((@u32 *)(reports + $), 1)",
+                                             tg_emit_helper(emitter, "fetch_add", TG_U32, false),
+                                             global, tg_code_integer(code, (int64_t)count));
     tg_code_open_branch(code, "if ($ < $)", number,
                         tg_code_integer(code, is_check ? TG_GPU_FAILURES : TG_GPU_PRINTS));
     tg_code_line(code, "@i64 *record = (@i64 *)(reports + $ + $ * $);", global, global,
@@ -37,7 +39,8 @@ static void write_record(tg_emitter *emitter, const tg_op *op, const tg_point *p
                  tg_code_integer(code, emitter->sites.count));
     int64_t word = offsetof(tg_gpu_report, values) / sizeof(int64_t);
     for (int i = is_check; i < op->operands.count; i++) {
-        const tg_term *bits = bits_of(emitter, tg_emit_value(emitter, op->operands.items[i], point));
+        const tg_term *bits =
+            bits_of(emitter, tg_emit_value(emitter, op->operands.items[i], point));
         tg_code_line(code, "record[$] = $;", tg_code_integer(code, word++), bits);
     }
     tg_code_close(code);
@@ -69,7 +72,7 @@ void tg_gpu_report_op(tg_emitter *emitter, const tg_op *op) {
         tg_layout_serial(emitter->arena, &shape, is_check ? emitter->group->size : 1);
     tg_gpu_run(emitter, &(tg_gpu_nest){.layout = layout, .body = report_point, .context = &here});
     if (is_check) {
-        tg_code_line(emitter->code, "if ($) return;", here.has_failed);
+        tg_gpu_end_if(emitter, here.has_failed);
     }
     TG_PUSH(emitter->arena, &emitter->sites, op);
 }

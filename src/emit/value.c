@@ -23,9 +23,10 @@ const tg_sum *tg_emit_index_of(const tg_emitter *emitter, const tg_value *index)
     return emitter->bindings[index->id].element.base;
 }
 
-const tg_term *tg_emit_grid_extent(tg_emitter *emitter, const tg_grid_axis *axis) {
-    return axis->extent == TG_DYNAMIC ? emitter->backend->argument(emitter, axis->argument)
-                                      : tg_code_integer(emitter->code, axis->extent);
+const tg_sum *tg_emit_grid_extent(tg_emitter *emitter, const tg_grid_axis *axis) {
+    return axis->extent == TG_DYNAMIC
+               ? tg_sum_of(emitter->code, emitter->backend->argument(emitter, axis->argument))
+               : tg_sum_constant(emitter->code, axis->extent);
 }
 
 void tg_emit_bind_point(tg_emitter *emitter, const tg_term *point) {
@@ -39,8 +40,9 @@ void tg_emit_bind_point(tg_emitter *emitter, const tg_term *point) {
         if (axes[i].is_ordered) {
             continue;
         }
-        const tg_term *extent = tg_emit_grid_extent(emitter, &axes[i]);
-        tg_term *id = tg_code_define(code, "i64", i > outermost ? "(u64)$ % (u64)$" : "$", point, extent);
+        const tg_term *extent = tg_sum_term(code, tg_emit_grid_extent(emitter, &axes[i]));
+        tg_term *id =
+            tg_code_define(code, "i64", i > outermost ? "(u64)$ % (u64)$" : "$", point, extent);
         id->is_nonnegative = true;
         emitter->program_ids[i] = tg_sum_of(code, id);
         if (i > outermost) {
@@ -97,7 +99,7 @@ tg_element tg_emit_compute(tg_emitter *emitter, const tg_op *op, const tg_point 
         return tg_emit_constant(emitter, dtype, op->attributes.constant);
     case TG_OP_IOTA:
         return tg_emit_cast(emitter, tg_emit_coordinate(emitter, point, op->attributes.number),
-                           dtype);
+                            dtype);
     case TG_OP_MATH: {
         tg_element elements[3] = {0};
         for (int i = 0; i < op->operands.count; i++) {
@@ -108,7 +110,8 @@ tg_element tg_emit_compute(tg_emitter *emitter, const tg_op *op, const tg_point 
     case TG_OP_CAST:
         return tg_emit_cast(emitter, tg_emit_value(emitter, operands[0], point), dtype);
     case TG_OP_BITCAST:
-        return emitter->backend->bitcast(emitter, tg_emit_value(emitter, operands[0], point), dtype);
+        return emitter->backend->bitcast(emitter, tg_emit_value(emitter, operands[0], point),
+                                         dtype);
     case TG_OP_BROADCAST:
     case TG_OP_RESHAPE:
     case TG_OP_TRANSPOSE:

@@ -40,13 +40,28 @@ static void find_or_add(void *context) {
     lookup *wanted = context;
     const tg_target *target = wanted->target;
     int64_t key[] = {
-        (int64_t)wanted->digest.low,   (int64_t)wanted->digest.high, (intptr_t)target->device,
-        target->group.dialect,         target->group.size,           target->group.multiple,
-        target->group.item_registers,  target->group.compute_units,  target->group.local_bytes,
-        target->group.parameter_bytes, target->group.has_f64,        target->group.has_wide_atomics,
-        target->group.matrix_dtypes,   target->group.allows_tf32,    target->isa,
-        target->vector_bytes,          target->vector_registers,     target->converts_f16,
-        target->near_cache_bytes,      target->core_cache_bytes,     target->threads,
+        (int64_t)wanted->digest.low,
+        (int64_t)wanted->digest.high,
+        (intptr_t)target->device,
+        target->group.dialect,
+        target->group.size,
+        target->group.multiple,
+        target->group.item_registers,
+        target->group.compute_units,
+        target->group.local_bytes,
+        target->group.parameter_bytes,
+        target->group.has_f64,
+        target->group.has_wide_atomics,
+        target->group.matrix_dtypes,
+        target->group.allows_tf32,
+        target->isa,
+        target->vector_bytes,
+        target->vector_registers,
+        target->converts_f16,
+        target->near_cache_bytes,
+        target->core_cache_bytes,
+        target->threads,
+        target->group.loops_over_items,
     };
     wanted->found = tg_map_get(&table.kernels, key, sizeof key);
     if (!wanted->found) {

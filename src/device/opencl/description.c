@@ -216,6 +216,7 @@ void tg_opencl_examine(tg_opencl_device *device) {
         ask_long(device, TG_CL_DEVICE_TYPE) & (TG_CL_DEVICE_TYPE_CPU | TG_CL_DEVICE_TYPE_GPU);
     device->description.dialect = TG_DIALECT_OPENCL;
     device->description.features = find_features(device, type == TG_CL_DEVICE_TYPE_GPU);
+    device->description.features |= type == TG_CL_DEVICE_TYPE_CPU ? TG_FEATURE_ITEM_LOOPS : 0;
     describe_identity(device);
     describe_limits(device);
     describe_registers(device, type == TG_CL_DEVICE_TYPE_CPU);

@@ -279,8 +279,8 @@ static const char *describe_code(tg_arena *arena, const tg_target *target) {
     if (!target->device) {
         return tg_arena_format(arena, "code for instruction set %d", target->isa);
     }
-    return tg_arena_format(arena, "code for groups of %d with vectors of %d bytes", target->group.size,
-                           target->vector_bytes);
+    return tg_arena_format(arena, "code for groups of %d with vectors of %d bytes",
+                           target->group.size, target->vector_bytes);
 }
 
 const tg_kernel *test_case_check(tg_arena *arena, const test_kernel_case *kernel_case,
@@ -301,8 +301,7 @@ const tg_kernel *test_case_check(tg_arena *arena, const test_kernel_case *kernel
     test_case_compare(arena, kernel_case, &expected, &actual, "the lowered kernel");
     if (compiles) {
         actual = test_case_launch(arena, kernel_case, target, 1);
-        test_case_compare(arena, kernel_case, &expected, &actual,
-                          describe_code(arena, target));
+        test_case_compare(arena, kernel_case, &expected, &actual, describe_code(arena, target));
     }
     return lowered;
 }
@@ -330,6 +329,7 @@ test_targets test_device_targets(tg_arena *arena, const tg_device *device) {
         int item_registers;
         int64_t local_bytes;
     } limits[] = {{4, 16, 255, 4096}, {6, 8, 32, 512}, {32, 16, 64, 0}, {2, 32, 128, 2048}};
+
     test_targets targets = {0};
     TG_PUSH(arena, &targets, device->target);
     for (int i = 0; i < TG_COUNT_OF(limits); i++) {
@@ -339,6 +339,7 @@ test_targets test_device_targets(tg_arena *arena, const tg_device *device) {
         target.group.item_registers = limits[i].item_registers;
         target.group.local_bytes = limits[i].local_bytes;
         target.group.matrix_dtypes = 0;
+        target.group.loops_over_items |= i % 2;
         target.vector_bytes = limits[i].vector_bytes;
         TG_PUSH(arena, &targets, target);
     }
