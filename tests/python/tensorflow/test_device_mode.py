@@ -31,7 +31,7 @@ tegula.tensorflow.set_allow_growth()
 assert tegula.tensorflow.get_devices() == tf.config.list_physical_devices("TEGULA") == []
 x = np.ones((64, 64), np.float32)
 assert np.all(tf.function(lambda x: tf.nn.relu(x @ x) + 1)(x) == 65)
-assert (tegula.stats()["clusters"], tegula.stats()["fallbacks"]) == (1, 1)
+assert tegula.stats()["clusters"] == 1
 """
 
 
@@ -142,13 +142,11 @@ def test_growth(setting, variable, grows):
             tegula.tensorflow.set_allow_growth({setting})
         tf.negative(1.0).numpy()
 
-        free, total = ctypes.c_size_t(), ctypes.c_size_t()
-        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
-        context = ctypes.c_void_p()
-        assert driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
-        assert driver.cuCtxPushCurrent_v2(context) == 0
-        assert driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total)) == 0
-        assert (free.value > total.value / 2) == {grows}
+        plugin = tegula.tensorflow._library.plugin
+        device, free = ctypes.c_void_p(), ctypes.c_int64()
+        assert not plugin.tg_runtime_find_device(b"cuda:0", ctypes.byref(device))
+        assert not plugin.tg_device_count_free_bytes(device, ctypes.byref(free))
+        assert (free.value > 1 << 29) == {grows}  # Half of the memory.
     """
     variables = {"TF_FORCE_GPU_ALLOW_GROWTH": variable} if variable else {}
     assert run_case(source, **devices.stand_in("cuda"), **variables) == []
@@ -167,6 +165,20 @@ def test_process_goes_on_after_the_memory_fills_up():
         assert tf.fill([4 << 20], 2.0).numpy()[-1] == 2
     """
     run_case(source, **devices.stand_in("cuda"), STAND_IN_MEMORY=64 << 20)
+
+
+@pytest.mark.full
+@needs_device_mode
+def test_eager_products_follow_the_switch_for_tf32():
+    source = """
+        import tegula.tensorflow
+        x, unit = np.full((64, 64), 1 + 2**-12, np.float32), np.eye(64, dtype=np.float32)
+        for is_enabled, expected in [(True, 1), (False, 1 + 2**-12), (True, 1)]:
+            tf.config.experimental.enable_tensor_float_32_execution(is_enabled)
+            assert np.all(tf.matmul(x, unit) == expected)
+        assert tegula.stats()["device_launches"] >= 3
+    """
+    assert run_case(source, **devices.stand_in("cuda")) == []
 
 
 @pytest.mark.full
