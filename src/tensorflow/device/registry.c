@@ -354,6 +354,14 @@ void tg_registry_add_plain(tg_registry *registry, const tg_plain_kernel *plain) 
     submit_kernel(arena, &op, &kernel, plain->functions);
 }
 
+static int count_host_arguments(tg_arena *arena, tg_bytes kernel) {
+    int count = 0;
+    for (tg_wire_field field; tg_wire_next(arena, &kernel, &field);) {
+        count += field.number == KERNEL_HOST_ARGUMENT;
+    }
+    return count;
+}
+
 uint32_t tg_registry_list_dtypes(const tg_registry *registry, const char *op) {
     tg_arena *arena = registry->arena;
     signature found;
@@ -370,7 +378,12 @@ uint32_t tg_registry_list_dtypes(const tg_registry *registry, const char *op) {
             }
         }
         tg_node_def node = tg_node_def_parse(arena, tg_bytes_of_text(&encoded));
-        dtypes |= (uint32_t)has_kernel(&node, kernels) << dtype;
+        // Some for int32, such as ZerosLike's, would have the host write to the device's memory.
+        int wanted = found.own >= 0 && tg_registry_keeps_on_host(dtype) ? found.arguments.count : 0;
+        TG_FOR_EACH (kernel, kernels) {
+            bool is_good = fits(&node, *kernel) && count_host_arguments(arena, *kernel) >= wanted;
+            dtypes |= (uint32_t)is_good << dtype;
+        }
     }
     return dtypes;
 }

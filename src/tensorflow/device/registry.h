@@ -47,7 +47,7 @@ uint32_t tg_registry_types_of(uint32_t dtypes);
 // The ops that have an input whose type is always a resource.
 tg_strings tg_registry_list_resource_ops(const tg_registry *registry);
 
-// Those of the op's own type for which TensorFlow has a kernel for all devices.
+// Those of the op's own type for which TensorFlow has a kernel for all devices that obeys the rule.
 uint32_t tg_registry_list_dtypes(const tg_registry *registry, const char *op);
 
 // Once the last kernel is registered.

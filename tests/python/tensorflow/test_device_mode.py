@@ -183,6 +183,19 @@ def test_eager_products_follow_the_switch_for_tf32():
 
 @pytest.mark.full
 @needs_device_mode
+def test_process_can_end_while_the_device_works(tmp_path):
+    source = """
+        import tegula.tensorflow
+        x = tf.constant(np.ones((512, 512), np.float32))
+        for _ in range(5):
+            x = tf.tanh(x @ x)
+        assert tegula.stats()["device_launches"] >= 10
+    """
+    assert run_case(source, **devices.opencl(), POCL_CACHE_DIR=tmp_path) == []
+
+
+@pytest.mark.full
+@needs_device_mode
 def test_hidden_device_is_skipped_in_the_numbering():
     source = """
         import tegula.tensorflow

@@ -61,6 +61,8 @@ def test_arithmetic_on_shapes_copies_nothing():
         shape = tf.shape(x)
         flat = tf.reshape(x, tf.stack([tf.reduce_prod(shape) // shape[1], -1]))
         count = int(tf.shape(flat)[0] * 2)
+        assert tf.raw_ops.ZerosLike(x=shape).numpy().tolist() == [0, 0]
+        assert tf.raw_ops.OnesLike(x=shape).numpy().tolist() == [1, 1]
     assert (flat.shape, count) == ((4, 6), 8)
     assert run.stats["bytes_to_device"] == run.stats["bytes_to_host"] == run.stats["launches"] == 0
 
