@@ -9,6 +9,10 @@
 
 #define TG_LOCAL_DEVICES "/job:localhost/replica:0/task:0/device:"
 
+// TensorFlow reads these attributes on any node. They list the ports that are in host memory.
+#define TG_HOST_INPUTS "_input_hostmem"
+#define TG_HOST_OUTPUTS "_output_hostmem"
+
 typedef struct tg_flow_node tg_flow_node;
 typedef TG_LIST(tg_flow_node *) tg_flow_nodes;
 
@@ -140,6 +144,9 @@ void tg_flow_run_after(tg_arena *arena, tg_flow_node *node, tg_flow_node *earlie
 void tg_flow_redefine(tg_flow *flow, tg_flow_node *node, const char *op, tg_bytes attributes);
 
 void tg_flow_move_to_device(tg_flow *flow, tg_flow_node *node, const char *device);
+
+// `attributes` are fields of a NodeDef.
+void tg_flow_add_attributes(tg_flow *flow, tg_flow_node *node, tg_bytes attributes);
 
 // Keeps the node's name and its control inputs. Its outputs must get no more use.
 void tg_flow_make_no_op(tg_flow *flow, tg_flow_node *node);

@@ -12,24 +12,16 @@ enum {
 // How many of its first inputs may come out as this list, or -1 if it is of unknown making.
 static int count_earlier_versions(const tg_flow_tensor *list) {
     const tg_flow_node *node = list->node;
-    switch (node->may_be_fed ? TG_ROLE_PLUMBING : node->role) {
-    case TG_ROLE_IDENTITY:
-    case TG_ROLE_SWITCH:
-    case TG_ROLE_ENTER:
-    case TG_ROLE_EXIT:
-    case TG_ROLE_NEXT_ITERATION:
-        return 1;
-    case TG_ROLE_MERGE:
-        return node->def->data_input_count;
-    case TG_ROLE_COMPUTE:
-        if (tg_flow_is_op(node, "TensorListPushBack", 2) ||
-            tg_flow_is_op(node, "TensorListPopBack", 2)) {
-            return list->port == 0 ? 1 : -1;
-        }
-        return tg_flow_is_op(node, "EmptyTensorList", 2) ? 0 : -1;
-    default:
+    if (node->may_be_fed) {
         return -1;
     }
+    if (tg_role_passes_on(node->role)) {
+        return node->role == TG_ROLE_MERGE ? node->def->data_input_count : 1;
+    }
+    if (tg_flow_is_op(node, "TensorListPushBack", 2) || tg_flow_is_op(node, "TensorListPopBack", 2)) {
+        return list->port == 0 ? 1 : -1;
+    }
+    return tg_flow_is_op(node, "EmptyTensorList", 2) ? 0 : -1;
 }
 
 // The one tensor whose values are all that the list can hold, or NULL.
@@ -168,6 +160,67 @@ static void describe_item(tg_flow *flow, const tg_flow_node *get) {
     if (shape->rank == TG_UNKNOWN_RANK && tg_flow_is_op(maker, "Shape", 1) && !maker->may_be_fed) {
         *shape = tg_shape_def_without_symbols(maker->inputs.items[0]->shape);
         flow->has_hidden_shapes |= shape->rank != TG_UNKNOWN_RANK;
+    }
+}
+
+// Adds the versions that `user` makes of `list`. False if it is not known to pass the list on.
+static bool follow_use(tg_arena *arena, const tg_flow_node *push, const tg_flow_tensor *list,
+                       tg_flow_node *user, tg_flow_tensors *pending) {
+    bool is_pop = tg_flow_is_op(user, "TensorListPopBack", 2);
+    bool is_known = tg_flow_share_device(user, push) && !user->is_preserved &&
+                    (user == push || (is_pop ? user->pushed == push->inputs.items[1]
+                                             : tg_role_passes_on(user->role)));
+    for (int i = 0; i < user->def->data_input_count; i++) {
+        if (user->inputs.items[i] != list) {
+            continue;
+        }
+        if (!is_known) {
+            return false;
+        }
+        TG_FOR_EACH (output, &user->outputs) {
+            if ((*output)->port == 0 || user->role == TG_ROLE_SWITCH) {
+                TG_PUSH(arena, pending, *output);
+            }
+        }
+    }
+    return true;
+}
+
+static void put_item_on_host(tg_flow *flow, tg_flow_node *node, const char *ports) {
+    tg_text list = {0};
+    tg_wire_put_integer(flow->arena, &list, TG_ATTRIBUTE_INTEGER, 1);
+    tg_text attributes = {0};
+    tg_attribute_put_bytes(flow->arena, &attributes, ports, TG_ATTRIBUTE_LIST,
+                           tg_bytes_of_text(&list));
+    tg_flow_add_attributes(flow, node, tg_bytes_of_text(&attributes));
+}
+
+// Pushes and pops only pass a buffer on. Any other op on the list, and a copy of it to another
+// device, would take that buffer for the device's.
+void tg_flow_stack_on_host(tg_flow *flow, tg_flow_node *push) {
+    tg_arena *arena = flow->arena;
+    tg_map visited = {0};
+    tg_flow_nodes pops = {0};
+    tg_flow_tensors pending = {0};
+    TG_PUSH(arena, &pending, tg_flow_output(arena, push, 0));
+    while (pending.count > 0) {
+        const tg_flow_tensor *version = pending.items[--pending.count];
+        if (!tg_flow_visit(arena, &visited, version)) {
+            continue;
+        }
+        TG_FOR_EACH (user, &version->node->users) {
+            if (visited.count > MAX_VERSIONS || !follow_use(arena, push, version, *user, &pending)) {
+                return;
+            }
+            if ((*user)->pushed && (*user)->inputs.items[0] == version &&
+                tg_flow_visit(arena, &visited, *user)) {
+                TG_PUSH(arena, &pops, *user);
+            }
+        }
+    }
+    put_item_on_host(flow, push, TG_HOST_INPUTS);
+    TG_FOR_EACH (pop, &pops) {
+        put_item_on_host(flow, *pop, TG_HOST_OUTPUTS);
     }
 }
 

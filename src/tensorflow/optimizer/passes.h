@@ -61,6 +61,10 @@ void tg_flow_narrow_reads(tg_flow *flow);
 // Gives shapes to the values that a loop has saved for its gradient.
 void tg_flow_follow_lists(tg_flow *flow);
 
+// Has a push onto a list take its value in host memory, and the pops give it there, if nothing else
+// can come to see that value.
+void tg_flow_stack_on_host(tg_flow *flow, tg_flow_node *push);
+
 // Lets computation go ahead of the updates of variables that it follows.
 void tg_flow_defer_updates(tg_flow *flow);
 

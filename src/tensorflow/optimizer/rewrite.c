@@ -84,7 +84,6 @@ static void put_types(tg_arena *arena, tg_text *node, const char *name,
     tg_attribute_put_bytes(arena, node, name, TG_ATTRIBUTE_LIST, tg_bytes_of_text(&list));
 }
 
-// TensorFlow reads these attributes on any node, and copies a tensor that is elsewhere.
 static void put_host_memory(tg_arena *arena, tg_text *node, const char *name,
                             const tg_cluster_ports *ports) {
     tg_text list = {0};
@@ -104,8 +103,8 @@ static void add_cluster(tg_arena *arena, tg_pieces *graph, const tg_flow_group *
     put_types(arena, &node, TG_CLUSTER_INPUT_TYPES, &group->cluster.inputs);
     put_types(arena, &node, TG_CLUSTER_OUTPUT_TYPES, &group->cluster.outputs);
     if (tg_flow_is_on_device(group->members.items[0])) {
-        put_host_memory(arena, &node, "_input_hostmem", &group->cluster.inputs);
-        put_host_memory(arena, &node, "_output_hostmem", &group->cluster.outputs);
+        put_host_memory(arena, &node, TG_HOST_INPUTS, &group->cluster.inputs);
+        put_host_memory(arena, &node, TG_HOST_OUTPUTS, &group->cluster.outputs);
     }
     tg_attribute_put_bytes(arena, &node, TG_CLUSTER_ATTRIBUTE, TG_ATTRIBUTE_STRING, group->encoded);
     add_node(arena, graph, tg_bytes_of_text(&node));

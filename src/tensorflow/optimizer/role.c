@@ -122,6 +122,10 @@ bool tg_role_writes(tg_role role) {
     return role == TG_ROLE_UPDATE || role == TG_ROLE_WRITE || role == TG_ROLE_SPARSE_WRITE;
 }
 
+bool tg_role_passes_on(tg_role role) {
+    return role == TG_ROLE_IDENTITY || (role >= TG_ROLE_SWITCH && role <= TG_ROLE_NEXT_ITERATION);
+}
+
 bool tg_role_is_free(tg_role role) {
     return role == TG_ROLE_IDENTITY || role == TG_ROLE_VIEW;
 }

@@ -33,6 +33,9 @@ int tg_role_least_inputs(tg_role role);
 bool tg_role_computes(tg_role role);
 bool tg_role_writes(tg_role role);
 
+// An identity, or control flow that hands on the buffer of an input.
+bool tg_role_passes_on(tg_role role);
+
 // An identity or a view.
 bool tg_role_is_free(tg_role role);
 

@@ -43,7 +43,17 @@ static bool follows_host(const tg_flow_node *node) {
 
 // Variables and lists on a device keep all their elements there.
 static bool takes_from_store(const tg_flow_node *node) {
-    return node->role == TG_ROLE_READ || tg_attribute_exists(node->def, "element_dtype");
+    return node->role == TG_ROLE_READ || (tg_attribute_exists(node->def, "element_dtype") &&
+                                          !tg_attribute_exists(node->def, TG_HOST_OUTPUTS));
+}
+
+// As a loop does with the shapes that its gradient needs.
+static bool saves_from_host(const tg_flow_node *node) {
+    if (!tg_flow_is_op(node, "TensorListPushBack", 2) || !tg_flow_is_on_device(node)) {
+        return false;
+    }
+    const tg_flow_tensor *item = node->inputs.items[1];
+    return item->side == TG_SIDE_HOST && item->dtype == TG_I32 && !node->is_preserved;
 }
 
 static bool is_on_host(const tg_flow_tensor *tensor) {
@@ -61,6 +71,9 @@ void tg_flow_find_sides(tg_flow *flow) {
     TG_FOR_EACH (item, &flow->nodes) {
         tg_flow_node *node = *item;
         node->follows_host = node->group && follows_host(node);
+        if (saves_from_host(node)) {
+            tg_flow_stack_on_host(flow, node);
+        }
         TG_FOR_EACH (output, &node->outputs) {
             (*output)->side = is_on_host(*output) ? TG_SIDE_HOST : TG_SIDE_DEVICE;
         }

@@ -286,7 +286,7 @@ TEST(the_host_gives_what_follows_from_its_integers_and_from_shapes) {
     CHECK_EQUAL(build_side(arena, group, TG_SIDE_DEVICE)->outputs.count, 2);
 
     tg_integers on_host =
-        tg_attribute_integers(find(result.rewritten, group->name)->def, "_output_hostmem");
+        tg_attribute_integers(find(result.rewritten, group->name)->def, TG_HOST_OUTPUTS);
     CHECK(on_host.count == 2 && on_host.items[0] == 0 && on_host.items[1] == 1);
 }
 

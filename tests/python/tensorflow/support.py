@@ -38,6 +38,8 @@ PLUMBING = frozenset(
         "_DeviceRetval",
         "_Send",
         "_Recv",
+        "_HostSend",
+        "_HostRecv",
         "Placeholder",
         "Const",
         "Identity",
