@@ -219,6 +219,7 @@ static tg_flow *read_flow(rewriting *job) {
 // False if the flow was built on a hope that has failed, which the next attempt will not share.
 static bool find_clusters(rewriting *job, tg_flow *flow, bool opens_calls) {
     tg_map *closed = &job->closed;
+    flow->find_device = tg_platform_find;
     flow->doubts_loops = job->doubts_loops;
     infer_types(job, flow);
     if (opens_calls) {

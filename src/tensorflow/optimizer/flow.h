@@ -3,6 +3,7 @@
 #ifndef TG_TENSORFLOW_OPTIMIZER_FLOW_H
 #define TG_TENSORFLOW_OPTIMIZER_FLOW_H
 
+#include "device/device.h"
 #include "tensorflow/cluster.h"
 #include "tensorflow/import.h"
 #include "tensorflow/optimizer/role.h"
@@ -34,7 +35,7 @@ typedef struct tg_flow_tensor {
     // The tensor whose buffer this one passes on, through identities, branches and loops.
     struct tg_flow_tensor *origin;
     tg_condition condition;
-    tg_side side; // Where a cluster on a device takes it from, or gives it.
+    tg_side side;   // Where a cluster on a device takes it from, or gives it.
     bool is_output; // Of its node's cluster.
     int output;
 } tg_flow_tensor;
@@ -116,6 +117,7 @@ typedef struct tg_flow {
     tg_flow_nodes nodes; // Each after its inputs, but for the back edges of loops.
     TG_LIST(tg_flow_group *) groups;
     TG_LIST(tg_opened) opened;
+    tg_device *(*find_device)(const char *name); // May be NULL, or give that.
     bool is_session;
     bool has_hidden_shapes; // Some that TensorFlow could not infer are known here.
     bool doubts_loops;      // One is known to change the rank of a variable.

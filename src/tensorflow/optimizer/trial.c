@@ -6,6 +6,7 @@
 typedef struct attempt {
     tg_arena *arena;
     tg_flow_node *node;
+    const tg_device *device; // May be NULL.
 } attempt;
 
 static tg_node *make_input(tg_graph *graph, const tg_flow_tensor *tensor) {
@@ -82,6 +83,15 @@ static void check_stays_inside(tg_arena *arena, const tg_flow_node *node) {
     }
 }
 
+static void check_dtypes(const attempt *current, tg_node *const *values, int count) {
+    const tg_target *target = current->device ? &current->device->target : NULL;
+    for (int i = 0; target && tg_target_has_groups(target) && i < count; i++) {
+        if (values[i]->dtype == TG_F64 && !target->group.has_f64) {
+            tg_arena_fail(current->arena, TG_UNIMPLEMENTED, "its device has no float64");
+        }
+    }
+}
+
 static void import_member(void *context) {
     const attempt *current = context;
     tg_flow_node *node = current->node;
@@ -91,7 +101,10 @@ static void import_member(void *context) {
         inputs[i] = obtain_value(group, node->inputs.items[i]);
     }
 
+    int known = group->trial->nodes.count;
     tg_nodes values = tg_import_node(group->importer, node->def, inputs);
+    check_dtypes(current, inputs, node->def->data_input_count);
+    check_dtypes(current, group->trial->nodes.items + known, group->trial->nodes.count - known);
     check_outputs(current->arena, node, &values);
     TG_FOR_EACH (output, &node->outputs) {
         if (!(*output)->is_used) {
@@ -107,8 +120,10 @@ static void import_member(void *context) {
     }
 }
 
-static bool try_member(tg_arena *arena, tg_flow_node *node) {
-    tg_status status = tg_arena_run(arena, import_member, &(attempt){arena, node});
+static bool try_member(const tg_flow *flow, tg_flow_node *node) {
+    tg_arena *arena = flow->arena;
+    const tg_device *device = flow->find_device ? flow->find_device(node->def->device) : NULL;
+    tg_status status = tg_arena_run(arena, import_member, &(attempt){arena, node, device});
     if (!status) {
         return true;
     }
@@ -163,7 +178,7 @@ bool tg_flow_try_import(tg_flow *flow) {
     }
     bool all_passed = true;
     TG_FOR_EACH (node, &flow->nodes) {
-        if ((*node)->group && !try_member(flow->arena, *node)) {
+        if ((*node)->group && !try_member(flow, *node)) {
             (*node)->group->has_failed = true;
             all_passed = false;
         } else if (!(*node)->group && hands_on(*node)) {

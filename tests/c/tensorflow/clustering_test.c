@@ -1,5 +1,6 @@
-// The optimizer, on graphs written out here. Tensors are float vectors, but for the int32 scalars
-// of nodes whose names start with "int". "Opaque" stands for any op that is not supported.
+// The optimizer, on graphs written out here. Tensors are float vectors, but a node whose name
+// starts with "int" gives int32 scalars, and with "double" float64. "Opaque" stands for any op that
+// is not supported.
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,7 @@ typedef struct sketch {
     const char *device;
     tg_strings preserved;
     tg_strings fetched;
+    tg_device *(*find_device)(const char *name);
 } sketch;
 
 static void put_value(tg_arena *arena, tg_text *node, bool is_uniform) {
@@ -91,12 +93,14 @@ typedef struct outcome {
 
 static outcome optimize_in(const sketch *s, tg_cluster_mode mode) {
     outcome result = {.flow = load(s, &s->graph)};
+    result.flow->find_device = s->find_device;
     CHECK(tg_flow_screen(result.flow));
     TG_FOR_EACH (node, &result.flow->nodes) {
         bool is_integer = strncmp((*node)->def->name, "int", 3) == 0;
+        bool is_double = strncmp((*node)->def->name, "double", 6) == 0;
         TG_FOR_EACH (output, &(*node)->outputs) {
             (*output)->has_dtype = true;
-            (*output)->dtype = is_integer ? TG_I32 : TG_F32;
+            (*output)->dtype = is_integer ? TG_I32 : is_double ? TG_F64 : TG_F32;
             (*output)->shape = (tg_shape_def){is_integer ? 0 : 1, {LENGTH}};
         }
     }
@@ -316,6 +320,34 @@ TEST(a_shape_follows_its_tensor_to_the_device_but_does_not_bring_it) {
     sketch s = draw(arena, "x _Arg; y _Arg; size Shape x; other Shape y");
     add_on(&s, DEVICE, "a Reshape x size; b Reshape a other; r _Retval b");
     CHECK_STRING(groups_of(optimize(&s).flow, "size a b other"), "AAAB");
+}
+
+static tg_device *find_device_without_f64(const char *name) {
+    static tg_device device = {.target.group.size = 64};
+    return strcmp(name, DEVICE) == 0 ? &device : NULL;
+}
+
+TEST(a_dtype_that_the_device_lacks_costs_only_its_own_nodes) {
+    sketch s = draw(arena, "x _Arg; double _Arg; double_a Tanh double");
+    add_on(&s, DEVICE, "double_b Neg double_a; c Neg x; r1 _Retval double_b; r2 _Retval c");
+    s.find_device = find_device_without_f64;
+    CHECK_STRING(groups_of(optimize(&s).flow, "double_a double_b c"), "A-B");
+}
+
+TEST(a_saved_size_stays_on_the_host_unless_its_list_gets_out) {
+    sketch s = {.arena = arena};
+    add_on(&s, DEVICE,
+           "int _Arg; empty EmptyTensorList int int; "
+           "list TensorListPushBack empty int; same Identity list; "
+           "int_pop TensorListPopBack same int; int_a Neg int_pop:1; r _Retval int_a");
+    for (int gets_out = 0; gets_out < 2; gets_out++) {
+        outcome result = optimize(&s);
+        CHECK_EQUAL(tg_attribute_exists(find(result.rewritten, "list")->def, TG_HOST_INPUTS),
+                    !gets_out);
+        CHECK_EQUAL(tg_attribute_exists(find(result.rewritten, "int_pop")->def, TG_HOST_OUTPUTS),
+                    !gets_out);
+        add(&s, "out%d _Retval list", gets_out);
+    }
 }
 
 static bool is_not_opaque(const tg_node_def *node) {

@@ -206,3 +206,19 @@ def test_hidden_device_is_skipped_in_the_numbering():
         assert tegula.stats()["launches"] > tegula.stats()["device_launches"] == 0
     """
     assert run_case(source, **devices.opencl() | {"TEGULA_DEVICES": "opencl:0,cpu"}) == []
+
+
+@pytest.mark.full
+@needs_device_mode
+def test_clusters_follow_the_tf32_switch():
+    source = """
+        import tegula.tensorflow
+        x = np.random.default_rng(0).standard_normal((64, 64), np.float32)
+        function = tf.function(lambda x, y: tf.abs(x @ y) + 1)
+        for is_allowed in (True, False, True):
+            tf.config.experimental.enable_tensor_float_32_execution(is_allowed)
+            error = np.abs(function(x, x) - (np.abs(np.float64(x) @ x) + 1)).max()
+            assert 1e-3 < error < 1e-1 if is_allowed else error < 1e-4
+        assert tegula.stats()["clusters"] == tegula.stats()["device_launches"] == 3
+    """
+    assert run_case(source, **devices.stand_in("cuda")) == []

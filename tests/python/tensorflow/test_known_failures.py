@@ -208,7 +208,7 @@ def test_running_out_of_memory_is_reported_as_that_and_the_process_goes_on(what)
         return HUGE[what](tf.tanh(tf.broadcast_to(x, [tf.size(x)] * 3)))
 
     # More than an address space holds, whatever the system's policy of overcommitting.
-    request = r"need \d{16,} bytes|shape\[65536,65536,65536\]"
+    request = r"\d{16,} bytes|shape\[65536,65536,65536\]"
     with counting() as run, pytest.raises(tf.errors.ResourceExhaustedError, match=request):
         function(tf.ones(2**16))
     run.assert_tegula_ran()

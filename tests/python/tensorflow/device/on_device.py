@@ -23,3 +23,9 @@ def launching():
         yield run
     assert run.stats["fallbacks"] == 0, "Tegula fell back"
     assert run.stats[LAUNCHES] > 0, "the device ran nothing"
+
+
+def assert_stayed_on_device(stats):
+    """The device did work, and nothing was copied back or run on the CPU in its place."""
+    assert stats["clusters"] > 0 and stats[LAUNCHES] > 0, "the device ran nothing"
+    assert (stats["bytes_to_host"], stats["cpu_ops"], stats["fallbacks"]) == (0, 0, 0), stats
