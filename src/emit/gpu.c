@@ -281,7 +281,8 @@ static tg_emitter *emit_body(tg_arena *arena, const tg_kernel *kernel, const tg_
     emitter->group->dialect = tg_gpu_dialect_of(target->group.dialect);
     tg_code_begin(emitter->code, arena);
     emitter->code->is_strict = true;
-    emitter->code->unroll = emitter->group->dialect->unroll;
+    // Where items are loops, what they keep across a barrier is in memory anyway.
+    emitter->code->unroll = target->group.loops_over_items ? NULL : emitter->group->dialect->unroll;
     if (earlier) {
         tg_gpu_begin_flat(emitter, earlier);
     }

@@ -7,7 +7,7 @@
 #include "tile/passes.h"
 
 enum {
-    UNROLLED_LANES = 1024, // Multiply-adds of single elements in one trip of the loop.
+    UNROLLED_DEPTH = 4,
     BLOCK_COLUMNS = 128,
 };
 
@@ -134,45 +134,66 @@ static tg_element multiply_add(tg_emitter *emitter, tg_element a, tg_element b, 
                : tg_emit_binary(emitter, TG_ADD, sum, tg_emit_binary(emitter, TG_MUL, a, b));
 }
 
+// An item's sums while it multiplies. They are variables, since an array may be in memory.
+typedef struct running_sum {
+    const tg_point *point;
+    tg_element value;
+} running_sum;
+
 // An outer product for each of `steps` depths from `first` on.
 static void add_outer_products(tg_emitter *emitter, const tg_gpu_product *product,
-                               const tg_sum *first, int64_t steps) {
-    const tg_layout *layout = product->sums->layout;
-    int64_t count = tg_layout_slots(layout);
-    const tg_point **points = TG_NEW(emitter->arena, const tg_point *, count);
-    tg_element *sums = TG_NEW(emitter->arena, tg_element, count);
+                               const running_sum *sums, const tg_sum *first, int64_t steps) {
+    tg_code_writer *code = emitter->code;
+    int64_t count = tg_layout_slots(product->sums->layout);
+    tg_element *next = TG_NEW(emitter->arena, tg_element, count);
+    const char *type = tg_gpu_type(emitter, product->sums->dtype, emitter->lanes);
     for (int64_t i = 0; i < count; i++) {
-        int64_t slots[TG_MAX_RANK];
-        tg_gpu_slots_of(layout, i, slots);
-        points[i] = tg_gpu_point(emitter, layout, slots);
-        sums[i] = tg_gpu_get(emitter, product->sums, points[i]);
+        next[i] = sums[i].value;
+        next[i].term = tg_code_variable(code, type, "$", next[i].term);
     }
     for (int64_t step = 0; step < steps; step++) {
-        const tg_sum *k = tg_sum_plus(emitter->code, first, step);
+        const tg_sum *k = tg_sum_plus(code, first, step);
         for (int64_t i = 0; i < count; i++) {
-            tg_element a = read_factor(emitter, product, true, points[i], k);
-            tg_element b = read_factor(emitter, product, false, points[i], k);
-            sums[i] = multiply_add(emitter, a, b, sums[i]);
+            tg_element a = read_factor(emitter, product, true, sums[i].point, k);
+            tg_element b = read_factor(emitter, product, false, sums[i].point, k);
+            next[i] = multiply_add(emitter, a, b, next[i]);
         }
     }
     for (int64_t i = 0; i < count; i++) {
-        tg_gpu_set(emitter, product->sums, points[i], sums[i]);
+        tg_code_line(code, "$ = $;", sums[i].value.term,
+                     tg_emit_term(emitter, next[i], emitter->lanes > 1));
     }
 }
 
 static void multiply_vectors(tg_emitter *emitter, const tg_gpu_product *product) {
+    tg_code_writer *code = emitter->code;
     const tg_layout *layout = product->sums->layout;
-    int64_t work = tg_layout_slots(layout) * layout->lanes;
-    int64_t steps = tg_greatest_factor(product->depth, tg_min(4, UNROLLED_LANES / 4 / work));
-    if (steps == product->depth) {
-        add_outer_products(emitter, product, tg_sum_constant(emitter->code, 0), steps);
-        return;
-    }
+    int64_t count = tg_layout_slots(layout);
     const tg_scope *outside = tg_gpu_open_guard(emitter, NULL);
-    const tg_term *k = tg_code_open_count(emitter->code, product->depth / steps, steps);
-    tg_code_fence(emitter->code);
-    add_outer_products(emitter, product, tg_sum_of(emitter->code, k), steps);
-    tg_code_close_until(emitter->code, outside);
+    const tg_scope *guard = code->scope;
+    running_sum *sums = TG_NEW(emitter->arena, running_sum, count);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t slots[TG_MAX_RANK];
+        tg_gpu_slots_of(layout, i, slots);
+        sums[i].point = tg_gpu_point(emitter, layout, slots);
+        sums[i].value = tg_gpu_get(emitter, product->sums, sums[i].point);
+    }
+
+    // With several depths in a trip, a GPU's compiler reads a in vectors too.
+    int64_t steps = tg_greatest_factor(
+        product->depth, tg_gpu_has_short_vectors(emitter->target) ? UNROLLED_DEPTH : 1);
+    const tg_sum *k =
+        steps == product->depth
+            ? tg_sum_constant(code, 0)
+            : tg_sum_of(code, tg_code_open_count(code, product->depth / steps, steps));
+    tg_code_fence(code);
+    add_outer_products(emitter, product, sums, k, steps);
+    tg_code_close_until(code, guard);
+
+    for (int64_t i = 0; i < count; i++) {
+        tg_gpu_set(emitter, product->sums, sums[i].point, sums[i].value);
+    }
+    tg_code_close_until(code, outside);
 }
 
 static void multiply(tg_emitter *emitter, const tg_gpu_product *product, atom each) {
@@ -290,6 +311,19 @@ static tg_element initial_sum(tg_emitter *emitter, const tg_point *point, void *
     return tg_emit_value(emitter, sum, point);
 }
 
+// The sum's own, if it is carried by a `for` and this is its last use. Otherwise a copy.
+static const tg_registers *take_registers(tg_emitter *emitter, const tg_value *sum,
+                                          const tg_layout *layout) {
+    const tg_registers *held = emitter->bindings[sum->id].held;
+    if (held && tg_layout_equal(held->layout, layout) && sum->op->code == TG_OP_FOR &&
+        emitter->storage[sum->id].last == emitter->position) {
+        return held;
+    }
+    held = tg_gpu_declare_registers(emitter, sum->dtype, layout);
+    tg_gpu_fill_registers(emitter, held, sum);
+    return held;
+}
+
 void tg_gpu_dot(tg_emitter *emitter, const tg_op *op) {
     const tg_value *result = op->results.items[0];
     const tg_value *a = op->operands.items[0];
@@ -307,8 +341,7 @@ void tg_gpu_dot(tg_emitter *emitter, const tg_op *op) {
         return;
     }
     product.dealing = deal(emitter, &result->shape, each);
-    product.sums = tg_gpu_declare_registers(emitter, result->dtype, plan->layout);
-    tg_gpu_fill_registers(emitter, product.sums, sum);
+    product.sums = take_registers(emitter, sum, plan->layout);
     multiply(emitter, &product, each);
     tg_gpu_bind_registers(emitter, result, product.sums);
 }
