@@ -116,7 +116,7 @@ static void keep_facts(void *context) {
 
 static const char *emit_for_host(translation *work) {
     tg_cpu_source emitted = tg_emit_cpu(&work->arena, work->lowered, work->target);
-    work->sites = (tg_op_list){.items = emitted.sites.items, .count = emitted.sites.count};
+    work->sites = emitted.sites;
     work->facts = (tg_launch_facts){
         .cycles = tg_tile_work(work->lowered) * sizeof(float) / work->target->vector_bytes,
         .workspace_bytes = emitted.workspace_bytes,
@@ -126,7 +126,7 @@ static const char *emit_for_host(translation *work) {
 
 static const char *emit_for_groups(translation *work) {
     tg_gpu_source emitted = tg_emit_gpu(&work->arena, work->lowered, work->target);
-    work->sites = (tg_op_list){.items = emitted.sites.items, .count = emitted.sites.count};
+    work->sites = emitted.sites;
     work->facts = (tg_launch_facts){
         .workspace_bytes = emitted.spill_bytes,
         .buffer_count = work->lowered->buffers.count,

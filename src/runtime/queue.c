@@ -46,15 +46,19 @@ static void release_reports(struct tg_reports *reports) {
 }
 
 static tg_status begin_reports(tg_queue *queue) {
-    void *address = NULL;
-    TG_TRY(tg_stream_borrow(queue->stream, sizeof(tg_gpu_reports), &address));
-    tg_status status = tg_stream_fill(queue->stream, address, 0, sizeof(report_counts));
-    queue->reports = status ? NULL : malloc(sizeof *queue->reports);
-    if (!queue->reports) {
-        tg_stream_give_back(queue->stream, address);
-        return tg_status_first(status, tg_status_out_of_memory());
+    struct tg_reports *reports = calloc(1, sizeof *reports);
+    if (!reports) {
+        return tg_status_out_of_memory();
     }
-    *queue->reports = (struct tg_reports){.stream = queue->stream, .address = address};
+    void *address = NULL;
+    tg_status status = tg_stream_borrow(queue->stream, sizeof(tg_gpu_reports), &address);
+    status = status ? status : tg_stream_fill(queue->stream, address, 0, sizeof(report_counts));
+    *reports = (struct tg_reports){.stream = queue->stream, .address = address};
+    if (status) {
+        release_reports(reports);
+        return status;
+    }
+    queue->reports = reports;
     return NULL;
 }
 

@@ -14,7 +14,8 @@ def test_opencl_is_listed_beside_another_llvm_and_leaves_the_interrupt(tmp_path)
     """TensorFlow 2.21 makes its LLVM global. PoCL dies if it calls this one."""
     library = tmp_path / "libother_llvm.so"
     text = "void _ZN4llvm11LLVMContextC1Ev(void) { __builtin_trap(); }"
-    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=text.encode(), check=True)
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
+    subprocess.run(command, input=text, text=True, check=True)
     source = f"""
         import ctypes, signal, tegula
         ctypes.CDLL({str(library)!r}, ctypes.RTLD_GLOBAL)

@@ -8,7 +8,7 @@
 #include "base/status.h"
 
 // The tags are OpenCL's, so that the test can compare whole prototypes.
-// NOLINTBEGIN(bugprone-reserved-identifier)
+// NOLINTBEGIN(*-reserved-identifier,cert-dcl*)
 typedef struct _cl_platform_id *tg_cl_platform;
 typedef struct _cl_device_id *tg_cl_device;
 typedef struct _cl_context *tg_cl_context;
@@ -17,7 +17,7 @@ typedef struct _cl_mem *tg_cl_memory;
 typedef struct _cl_event *tg_cl_event;
 typedef struct _cl_program *tg_cl_program;
 typedef struct _cl_kernel *tg_cl_kernel;
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-identifier,cert-dcl*)
 
 #define TG_CL_CONSTANTS(X)                                                                         \
     X(COMPLETE, 0)                                                                                 \

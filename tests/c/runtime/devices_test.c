@@ -45,7 +45,8 @@ typedef struct listing {
 static listing list_with(tg_arena *arena, tg_status (*list)(tg_devices *out_devices)) {
     const char *path = test_path(arena, "log");
     int kept = dup(STDERR_FILENO);
-    CHECK(dup2(open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600), STDERR_FILENO) >= 0);
+    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    CHECK(kept >= 0 && file >= 0 && dup2(file, STDERR_FILENO) >= 0);
     tg_devices devices;
     // Asking again must not warn again.
     tg_status status = list(&devices);
@@ -124,9 +125,9 @@ static void check_refused(tg_arena *arena) {
 
 TEST(what_cannot_be_understood_is_an_error) {
     const char *values[] = {
-        "0",       "cpu:",    "cpu:-1",   "cpu:0:0", "cpu,",          ",cpu",     "cpu cpu",
-        "gpu,cpu", "cpu,gpu", "none,cpu", "gpu:0",   "cpu:4294967296", "opencll", " ",
-        "a_name_that_is_too_long",
+        "0",     "cpu:",           "cpu:-1",  "cpu:0:0", "cpu,",
+        ",cpu",  "cpu cpu",        "gpu,cpu", "cpu,gpu", "none,cpu",
+        "gpu:0", "cpu:4294967296", "opencll", " ",       "a_name_that_is_too_long",
     };
     for (int i = 0; i < TG_COUNT_OF(values); i++) {
         test_note("\"%s\"", values[i]);

@@ -1,5 +1,5 @@
-// The example driver, with cards and faults to order. A copy named `alpha.so` is the driver `alpha`,
-// and reads two variables:
+// The example driver, with cards and faults to order. A copy named `alpha.so` is the driver
+// `alpha`, and reads two variables:
 //
 // - `MOCK_alpha_CARDS` has a letter for each device. Equal letters are one card, and a capital is a
 //   discrete GPU.
@@ -34,13 +34,15 @@ static tg_status count_cards(int32_t *out_count) {
 
 static tg_status describe_card(int32_t ordinal, tg_device_description *out_description) {
     tg_status status = describe(ordinal, out_description);
-    int letter = variable("CARDS", "A")[ordinal];
+    int letter = (unsigned char)variable("CARDS", "A")[ordinal];
     snprintf(out_description->pci_address, sizeof out_description->pci_address, "ffff:%02x:00.0",
              tolower(letter));
     out_description->features |= isupper(letter) ? TG_FEATURE_DISCRETE : 0;
     out_description->features &= has_fault("no_f64") ? ~(uint32_t)TG_FEATURE_F64 : ~0U;
     out_description->vector_bytes *= !has_fault("bad_description");
-    out_description->compiler[0] ^= has_fault("new_compiler");
+    if (has_fault("new_compiler")) {
+        strcpy(out_description->compiler, "another");
+    }
     return status;
 }
 
@@ -53,7 +55,8 @@ static tg_status open_card(int32_t ordinal, tg_driver_device **out_device) {
 }
 
 static tg_status wait_or_fail(tg_driver_stream *stream) {
-    return has_fault("lost") ? host->fail(TG_UNAVAILABLE, "the device is lost") : wait_stream(stream);
+    return has_fault("lost") ? host->fail(TG_UNAVAILABLE, "the device is lost")
+                             : wait_stream(stream);
 }
 
 static tg_status fill_or_skip(tg_driver_stream *stream, void *address, uint8_t value,

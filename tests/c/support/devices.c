@@ -58,6 +58,6 @@ tg_stream *test_stream(tg_device *device) {
 }
 
 // What OpenCL's platforms and their compilers keep is not ours to free.
-const char *__lsan_default_suppressions(void) { // NOLINT(bugprone-reserved-identifier)
+const char *__lsan_default_suppressions(void) { // NOLINT(*-reserved-identifier,cert-dcl*)
     return "leak:libpocl\nleak:libLLVM\nleak:libclang\nleak:liboclgrind\nleak:libhwloc\n";
 }
