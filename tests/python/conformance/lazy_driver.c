@@ -50,7 +50,7 @@ static void run_launch(work *w) {
     host->discard(launch(NULL, w->kernel, &request));
     char *first = w->buffers[0];
     if (first && (has_fault("stray_write") || has_fault("spoiled_input"))) {
-        first[-has_fault("stray_write")] ^= 1;
+        first[-has_fault("stray_write")]++;
     }
 }
 
