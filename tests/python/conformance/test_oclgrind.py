@@ -24,12 +24,12 @@ def test_the_suite_is_clean(tmp_path, full, seed):
     [
         ("barrier=mem_fence", r"data race at local memory"),
         ("barrier(x)=if(get_local_id(0))barrier(x)", r"Work-group divergence detected"),
-        ("get_local_id(x)=((int)get_local_id(x)-1)", r"Invalid (read|write) of size"),
+        ("get_group_id(x)=((long)get_group_id(x)-200)", r"Invalid (read|write) of size"),
     ],
     ids=["race", "divergence", "bad access"],
 )
 def test_a_planted_fault_is_found(tmp_path, definition, finding):
-    """The kernel is Tegula's own, and is spoiled by a macro."""
+    """The kernels are Tegula's own, and are spoiled by a macro."""
     log = tmp_path / "log"
     variables = devices.oclgrind(log) | {
         "OCLGRIND_BUILD_OPTIONS": f"-D{definition}",
