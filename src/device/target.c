@@ -60,6 +60,7 @@ tg_target tg_target_of_description(const tg_device_description *description, int
         .vector_bytes = description->vector_bytes,
         .vector_registers = description->item_registers * 4 / description->vector_bytes,
         .converts_f16 = group.dialect == TG_DIALECT_OPENCL || group.dialect == TG_DIALECT_CUDA,
+        .has_exponentials = group.dialect == TG_DIALECT_CUDA,
         .near_cache_bytes = description->local_bytes,
         .core_cache_bytes = description->local_bytes,
         .threads = threads,

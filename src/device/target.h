@@ -45,6 +45,7 @@ typedef struct tg_target {
     int vector_bytes; // In a group, of one work-item.
     int vector_registers;
     bool converts_f16;        // It has instructions between f16 and f32.
+    bool has_exponentials;    // Its own EXP and EXP2 of f32 are within the bounds, and faster.
     int64_t near_cache_bytes; // The first-level data cache of one core.
     int64_t core_cache_bytes; // The largest cache that one core has to itself.
     int threads;              // Of the host, also when they only compile.

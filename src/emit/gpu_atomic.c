@@ -44,9 +44,11 @@ static const tg_term *swap(tg_emitter *emitter, const tg_place *where, const tg_
     if (bytes == 8) {
         require_wide_atomics(emitter);
     }
-    const char *name = atomic_helper(emitter, bytes < 4 ? "swap_part" : "swap", words.dtype, &words);
-    return tg_code_literal(emitter->code, "@((@)$, $, $)", name, tg_gpu_pointer_type(emitter, &words),
-                           tg_emit_address(emitter, where), expected, desired);
+    const char *name =
+        atomic_helper(emitter, bytes < 4 ? "swap_part" : "swap", words.dtype, &words);
+    return tg_code_literal(emitter->code, "@((@)$, $, $)", name,
+                           tg_gpu_pointer_type(emitter, &words), tg_emit_address(emitter, where),
+                           expected, desired);
 }
 
 // Opens a branch for a place that takes part, and gives a variable for its old bits.
@@ -85,8 +87,8 @@ static tg_element update(tg_emitter *emitter, const tg_point *point, void *conte
         (value.dtype != TG_F32 || emitter->group->dialect->adds_floats)) {
         const char *add = atomic_helper(emitter, "fetch_add", value.dtype, where.memory);
         const tg_term *address = tg_emit_address(emitter, &where);
-        const tg_term *seen = tg_code_variable(code, tg_gpu_type(emitter, value.dtype, 1), "@($, $)",
-                                               add, address, value.term);
+        const tg_term *seen = tg_code_variable(code, tg_gpu_type(emitter, value.dtype, 1),
+                                               "@($, $)", add, address, value.term);
         tg_code_line(code, "$ = $;", old,
                      to_bits(emitter, &where, tg_emit_element(emitter, value.dtype, seen, false)));
     } else {
@@ -130,11 +132,14 @@ static void run(tg_emitter *emitter, const tg_op *op, tg_gpu_element_source *sou
         tg_gpu_define(emitter, result, source, (void *)op);
         return;
     }
+    if (emitter->group->is_alone) {
+        emitter->bindings[result->id].element = source(emitter, tg_emit_point(emitter), (void *)op);
+        return;
+    }
     job work = {source, op, is_used ? tg_gpu_borrow(emitter, result->dtype, &result->shape) : NULL};
-    tg_gpu_run(emitter, &(tg_gpu_nest){.layout = layout,
-                                       .is_for_owners = true,
-                                       .body = run_point,
-                                       .context = &work});
+    tg_gpu_run(emitter,
+               &(tg_gpu_nest){
+                   .layout = layout, .is_for_owners = true, .body = run_point, .context = &work});
     if (is_used) {
         tg_gpu_step(emitter);
         emitter->bindings[result->id].element =

@@ -82,8 +82,10 @@ static history after_barrier(void) {
 
 static void begin_step(tg_emitter *emitter) {
     tg_hazards *hazards = emitter->group->hazards;
-    hazards->step.count = 0;
-    hazards->step_position = emitter->code->scope->text.count;
+    if (!emitter->group->is_alone) {
+        hazards->step.count = 0;
+        hazards->step_position = emitter->code->scope->text.count;
+    }
     tg_code_fence(emitter->code);
 }
 
@@ -106,6 +108,10 @@ void tg_gpu_touch(tg_emitter *emitter, const tg_memory *memory, bool is_write) {
 
 void tg_gpu_step(tg_emitter *emitter) {
     tg_hazards *hazards = emitter->group->hazards;
+    if (emitter->group->is_alone) {
+        begin_step(emitter);
+        return;
+    }
     if (conflict(emitter, &hazards->past.pending, &hazards->step, true)) {
         insert_barrier(emitter);
     }
@@ -150,7 +156,7 @@ void tg_gpu_switch(tg_emitter *emitter, tg_gpu_flow *branch, const char *header)
 void tg_gpu_end_flow(tg_emitter *emitter, tg_gpu_flow *flow) {
     tg_hazards *hazards = emitter->group->hazards;
     tg_gpu_step(emitter);
-    if (flow->kind != TG_GPU_BRANCH &&
+    if (flow->kind != TG_GPU_BRANCH && !emitter->group->is_alone &&
         conflict(emitter, &hazards->past.pending, &flow->exposed, flow->kind == TG_GPU_LOOP)) {
         insert_barrier(emitter);
     }

@@ -153,11 +153,7 @@ static void emit_if(tg_emitter *emitter, const tg_op *op, const slot *slots) {
     tg_gpu_close(emitter, branch);
 }
 
-void tg_gpu_control(tg_emitter *emitter, const tg_op *op) {
-    slot *slots = TG_NEW(emitter->arena, slot, op->results.count);
-    for (int i = 0; i < op->results.count; i++) {
-        slots[i] = declare_slot(emitter, op->results.items[i]);
-    }
+static void emit_flow(tg_emitter *emitter, const tg_op *op, const slot *slots) {
     if (op->code == TG_OP_FOR) {
         emit_for(emitter, op, slots);
     } else if (op->code == TG_OP_WHILE) {
@@ -165,5 +161,85 @@ void tg_gpu_control(tg_emitter *emitter, const tg_op *op) {
     } else {
         emit_if(emitter, op, slots);
     }
+}
+
+// Only a barrier keeps a compiler from taking accesses of two types to be of different memory.
+static bool has_one_type(const tg_kernel *kernel, const tg_value *ref) {
+    const tg_op *root = tg_ref_root(ref);
+    bool result = ref->dtype == root->results.items[0]->dtype;
+    TG_FOR_EACH (other, &kernel->buffers) {
+        result = result &&
+                 (root->code != TG_OP_BUFFER || other->dtype == ref->dtype ||
+                  other->alias_group != kernel->buffers.items[root->attributes.number].alias_group);
+    }
+    return result;
+}
+
+// Whether it writes memory and has only scalars, so that the other items would just wait at
+// barriers.
+static bool suits_one_item(const tg_emitter *emitter, const tg_op *op) {
+    tg_op_list ops = {0};
+    TG_PUSH(emitter->arena, &ops, op);
+    for (int i = 0; i < op->region_count; i++) {
+        tg_region_flatten(emitter->arena, &op->regions[i], &ops);
+    }
+    bool writes = false;
+    TG_FOR_EACH (item, &ops) {
+        const tg_op *inner = *item;
+        if (inner->code == TG_OP_CHECK || inner->code == TG_OP_PRINT ||
+            inner->code == TG_OP_SCRATCH) {
+            return false;
+        }
+        for (int i = 0; i < inner->operands.count + inner->results.count; i++) {
+            const tg_value *value = i < inner->operands.count
+                                        ? inner->operands.items[i]
+                                        : inner->results.items[i - inner->operands.count];
+            if (value->is_ref ? !has_one_type(emitter->kernel, value) : value->shape.rank > 0) {
+                return false;
+            }
+        }
+        writes |= tg_op_written_ref(inner) != NULL;
+    }
+    return writes;
+}
+
+// The other items learn the results through memory.
+static void emit_alone(tg_emitter *emitter, const tg_op *op, const slot *slots) {
+    tg_group *group = emitter->group;
+    const tg_term *is_active = group->is_active;
+    const tg_memory **shared = TG_NEW(emitter->arena, const tg_memory *, op->results.count);
+    for (int i = 0; i < op->results.count; i++) {
+        shared[i] = tg_gpu_allocate(emitter, op->results.items[i], &TG_SCALAR);
+    }
+    const tg_scope *outside =
+        tg_gpu_open_guard(emitter, tg_code_literal(emitter->code, "$ == 0", group->item));
+    group->is_alone = true;
+    group->is_active = NULL;
+    emit_flow(emitter, op, slots);
     bind(emitter, op, slots, op->results.items);
+    for (int i = 0; i < op->results.count; i++) {
+        tg_gpu_write(emitter, shared[i], tg_emit_point(emitter),
+                     emitter->bindings[op->results.items[i]->id].element);
+    }
+    group->is_alone = false;
+    group->is_active = is_active;
+    tg_code_close_until(emitter->code, outside);
+    tg_gpu_step(emitter);
+    for (int i = 0; i < op->results.count; i++) {
+        emitter->bindings[op->results.items[i]->id].element =
+            tg_gpu_read(emitter, shared[i], tg_emit_point(emitter));
+    }
+}
+
+void tg_gpu_control(tg_emitter *emitter, const tg_op *op) {
+    slot *slots = TG_NEW(emitter->arena, slot, op->results.count);
+    for (int i = 0; i < op->results.count; i++) {
+        slots[i] = declare_slot(emitter, op->results.items[i]);
+    }
+    if (!emitter->group->is_alone && suits_one_item(emitter, op)) {
+        emit_alone(emitter, op, slots);
+    } else {
+        emit_flow(emitter, op, slots);
+        bind(emitter, op, slots, op->results.items);
+    }
 }

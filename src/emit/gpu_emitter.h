@@ -60,7 +60,8 @@ typedef struct tg_group {
     tg_op_list reductions; // All of the kernel's.
     tg_workspace spill;    // The emitter's own workspace is the local memory.
     struct tg_hazards *hazards;
-    int barriers; // So far.
+    bool is_alone; // The first item runs the present code by itself, as one step.
+    int barriers;  // So far.
     tg_gpu_flows flows;
     // NULL unless the kernel is written for the second time; see gpu_flow.c.
     const tg_gpu_flows *earlier_flows;
@@ -74,7 +75,7 @@ static inline bool tg_gpu_has_short_vectors(const tg_target *target) {
     return target->vector_bytes <= 16;
 }
 
-// gpu_helpers.c: dialects, types and small functions.
+// gpu_dialect.c: dialects and types.
 
 const tg_gpu_dialect *tg_gpu_dialect_of(tg_dialect dialect);
 // Like "f32" or "f32x4", declared when first named. A vector of bools has i32 lanes of 0 or -1.
@@ -89,6 +90,10 @@ int tg_gpu_vector_alignment(const tg_emitter *emitter, tg_dtype dtype);
 // The integers of the same width.
 tg_dtype tg_gpu_integer_like(tg_dtype dtype, bool is_signed);
 const char *tg_gpu_pointer_type(tg_emitter *emitter, const tg_memory *memory);
+const char *tg_gpu_address_space(const tg_emitter *emitter, bool is_local);
+
+// gpu_helpers.c: small functions.
+
 const char *tg_gpu_helper_text(tg_emitter *emitter, const tg_request *wanted);
 const char *tg_gpu_placeholder(tg_emitter *emitter, const tg_request *wanted, char letter);
 
@@ -103,7 +108,12 @@ tg_element tg_gpu_convert(tg_emitter *emitter, tg_element x, tg_dtype dtype);
 tg_element tg_gpu_bitcast(tg_emitter *emitter, tg_element x, tg_dtype dtype);
 tg_element tg_gpu_lane(tg_emitter *emitter, tg_element x, int lane);
 
-// gpu_plan.c: the size of the group, and the layout and home of each tile.
+// gpu_size.c: the group, for all the ops of a kernel.
+
+int tg_gpu_choose_lanes(const tg_target *target, const tg_op_list *ops);
+int tg_gpu_choose_size(const tg_target *target, const tg_op_list *ops, int lanes);
+
+// gpu_plan.c: the layout and home of each tile.
 
 void tg_gpu_plan_kernel(tg_emitter *emitter);
 // Coalesced for memory that is contiguous `along` that axis.

@@ -25,7 +25,7 @@ const tg_sum *tg_gpu_digit(tg_emitter *emitter, const tg_layout *layout, int dig
 // NULL if none is idle.
 static const tg_term *is_busy(tg_emitter *emitter, const tg_layout *layout) {
     int items = tg_layout_items(layout);
-    return items == emitter->group->size
+    return items == emitter->group->size || emitter->group->is_alone
                ? NULL
                : tg_code_define(emitter->code, "u8", "$ < $", emitter->group->item,
                                 tg_code_integer(emitter->code, items));

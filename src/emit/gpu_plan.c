@@ -1,4 +1,4 @@
-// Chooses the size of the group, and the layout and the home of each tile.
+// Chooses the layout and the home of each tile.
 //
 // A forward pass gives each tile the layout in which it is cheapest to compute. A backward pass
 // carries the layout of each nest down to the stored tiles that it reads. Those take a layout that
@@ -7,9 +7,6 @@
 #include "emit/gpu_emitter.h"
 
 enum {
-    LARGEST_GROUP = 256, // In a larger one, an item could not have all of its registers.
-    USUAL_SLOTS = 4,     // An item can wait for so many loads at once.
-    USUAL_MULTIPLES = 4, // Smaller groups cannot fill a compute unit.
     MAX_WISHES = 4,
     // Of an item's registers, what one tile may take.
     DOT_SHARE = 2,
@@ -274,9 +271,8 @@ static void choose_home(planner *pass, const tg_value *value, bool is_built_up) 
     tg_gpu_plan *plan = &pass->plans[value->id];
     const wishes *wanted = &pass->wanted[value->id];
     bool is_read = is_wanted(wanted, plan->layout);
-    plan->in_registers =
-        (is_read || is_built_up) &&
-        fits(pass->emitter, value->dtype, plan->layout, plan->is_firm ? DOT_SHARE : TILE_SHARE);
+    plan->in_registers = (is_read || is_built_up) && fits(pass->emitter, value->dtype, plan->layout,
+                                                          plan->is_firm ? DOT_SHARE : TILE_SHARE);
     plan->in_memory = !plan->in_registers || wanted->has_others || wanted->count > is_read;
 }
 
@@ -366,55 +362,6 @@ static void visit_region(planner *pass, const tg_region *region) {
     }
 }
 
-// The group.
-
-// A vector of the largest access, or of the widest of such, has the target's width.
-static int choose_lanes(const tg_target *target, const tg_op_list *ops) {
-    int64_t largest = 0;
-    int bytes = 4;
-    TG_FOR_EACH (op, ops) {
-        const tg_value *value = tg_op_is_access(*op) ? tg_op_accessed(*op) : NULL;
-        int64_t size = value ? tg_shape_elements(&value->shape) * tg_dtype_bytes(value->dtype) : 0;
-        if (size > largest) {
-            largest = size;
-            bytes = tg_dtype_bytes(value->dtype);
-        }
-    }
-    int lanes = 1;
-    while (lanes < TG_MAX_LANES && 2 * lanes * bytes <= target->vector_bytes) {
-        lanes *= 2;
-    }
-    return lanes;
-}
-
-static int64_t count_vectors(const tg_shape *shape, int lanes) {
-    int64_t extent = shape->extents[tg_storage_lane_axis(shape)];
-    return tg_shape_elements(shape) / tg_min(lanes, extent & -extent);
-}
-
-static int choose_size(const tg_target *target, const tg_op_list *ops, int lanes) {
-    int64_t vectors = 1;
-    int size = 0;
-    TG_FOR_EACH (op, ops) {
-        const tg_value *result = (*op)->results.count > 0 ? (*op)->results.items[0] : NULL;
-        if (result && is_tile(result)) {
-            vectors = tg_max(vectors, count_vectors(&result->shape, lanes));
-        }
-        if ((*op)->code == TG_OP_DOT) {
-            size = (int)tg_max(size, tg_gpu_dot_group_size(target, *op));
-        }
-    }
-    if (size > 0) {
-        return size;
-    }
-    int64_t wanted = tg_max(vectors / USUAL_SLOTS,
-                            tg_min(vectors, (int64_t)USUAL_MULTIPLES * target->group.multiple));
-    for (size = 1; size < wanted && 2 * size <= tg_min(target->group.size, LARGEST_GROUP);) {
-        size *= 2;
-    }
-    return size;
-}
-
 void tg_gpu_plan_kernel(tg_emitter *emitter) {
     tg_arena *arena = emitter->arena;
     const tg_kernel *kernel = emitter->kernel;
@@ -426,10 +373,11 @@ void tg_gpu_plan_kernel(tg_emitter *emitter) {
             TG_PUSH(arena, &group->reductions, *op);
         }
     }
-    group->lanes = choose_lanes(emitter->target, &ops);
-    group->size = choose_size(emitter->target, &ops, group->lanes);
+    group->lanes = tg_gpu_choose_lanes(emitter->target, &ops);
+    group->size = tg_gpu_choose_size(emitter->target, &ops, group->lanes);
     emitter->storage = tg_storage_assign_in_group(
-        arena, kernel, group->size * tg_ceil_div(emitter->target->group.item_registers, LOAD_SHARE));
+        arena, kernel,
+        group->size * tg_ceil_div(emitter->target->group.item_registers, LOAD_SHARE));
 
     group->plans = TG_NEW(arena, tg_gpu_plan, kernel->value_count);
     planner pass = {emitter, group->plans, TG_NEW(arena, wishes, kernel->value_count),

@@ -33,7 +33,7 @@ static const char *expand(tg_emitter *emitter, tg_request wanted, const char *te
                 tg_text_format(arena, out, "%s", each.lane ? ", " : "");
                 text = expand(emitter, each, repeated, out);
             }
-        } else if (*text == '#') {
+        } else if (*text == '#' && wanted.lane >= 0) {
             tg_text_format(arena, out, "%d", wanted.lane);
         } else if (*text != '$') {
             tg_text_append(arena, out, text, 1);

@@ -62,6 +62,7 @@ static void find_or_add(void *context) {
         target->core_cache_bytes,
         target->threads,
         target->group.loops_over_items,
+        target->has_exponentials,
     };
     wanted->found = tg_map_get(&table.kernels, key, sizeof key);
     if (!wanted->found) {

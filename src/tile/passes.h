@@ -14,9 +14,8 @@
 // - f16 and bf16 values are only moved, selected and bitcast, and the operands of a dot have one
 //   dtype (an atomic may still combine f16 or bf16 by exchange alone, and the factors of a dot that
 //   takes matrix instructions may be halves beside an f32 sum);
-// - no SIGN or RSQRT; no EXPM1, LOG1P, EXP, EXP2, LOG, TANH, LOGISTIC, ERF or ERFC but on f64,
-// where
-//   LOGISTIC is gone too. Emitters take what remains from the C library;
+// - no SIGN, RSQRT or LOGISTIC; no EXPM1, LOG1P, LOG, TANH, ERF or ERFC but on f64, nor EXP or EXP2
+//   unless the target has them. Emitters take what remains from the C library;
 // - casts from floats to integers are only of values that are in range.
 tg_kernel *tg_tile_lower(tg_arena *arena, const tg_kernel *kernel, const tg_target *target,
                          bool verify);

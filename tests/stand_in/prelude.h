@@ -173,6 +173,21 @@ static inline void ptx_cvt_rn_f16_f64(unsigned short &d, double a) {
 
 #if STAND_IN_ARCHITECTURE >= 80
 
+#define __CUDA_ARCH__ (10 * STAND_IN_ARCHITECTURE)
+
+// A NaN gives the canonical one, and -0 is below 0.
+static inline void ptx_min_NaN_f32(float &d, float a, float b) {
+    d = a != a || b != b ? __uint_as_float(0x7fffffff)
+        : a == b         ? __uint_as_float(__float_as_uint(a) | __float_as_uint(b))
+                         : fminf(a, b);
+}
+
+static inline void ptx_max_NaN_f32(float &d, float a, float b) {
+    d = a != a || b != b ? __uint_as_float(0x7fffffff)
+        : a == b         ? __uint_as_float(__float_as_uint(a) & __float_as_uint(b))
+                         : fmaxf(a, b);
+}
+
 static inline void ptx_cvt_rn_bf16_f32(unsigned short &d, float a) {
     d = stand_in->narrow(a, 7);
 }

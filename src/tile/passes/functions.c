@@ -267,14 +267,18 @@ static tg_value *expand_cast(tg_builder *b, tg_value *x, tg_dtype dtype) {
 static void expand(tg_rewriter *rewriter, const tg_op *op) {
     tg_builder *b = rewriter->builder;
     tg_value *formula = NULL;
-    if (op->code == TG_OP_MATH) {
-        formula = expand_function(b, op->attributes.math, op->operands.items[0]);
+    const tg_target *target = rewriter->context;
+    tg_math math = op->attributes.math;
+    bool is_native = target->has_exponentials && (math == TG_EXP || math == TG_EXP2);
+    if (op->code == TG_OP_MATH && !is_native) {
+        formula = expand_function(b, math, op->operands.items[0]);
     } else if (op->code == TG_OP_CAST) {
         formula = expand_cast(b, op->operands.items[0], op->results.items[0]->dtype);
     }
     tg_rewrite_replace_or_keep(rewriter, op, formula);
 }
 
-tg_kernel *tg_tile_expand_functions(tg_arena *arena, const tg_kernel *kernel) {
-    return tg_tile_rewrite(arena, kernel, expand, NULL);
+tg_kernel *tg_tile_expand_functions(tg_arena *arena, const tg_kernel *kernel,
+                                    const tg_target *target) {
+    return tg_tile_rewrite(arena, kernel, expand, (void *)target);
 }

@@ -83,24 +83,30 @@ static tg_value *f64_to_odd_f32(tg_builder *b, tg_value *x) {
     return from_bits(b, tg_tile_binary(b, TG_OR, truncated, lost));
 }
 
-static tg_value *integer_to_odd_f64(tg_builder *b, tg_value *x) {
-    tg_value *nearest = tg_tile_cast(b, x, TG_F64);
-    if (tg_dtype_bytes(x->dtype) < 8) {
-        return nearest;
+// The low bits that are given up leave from 10 to 24, which f32 holds and bf16 can round.
+static tg_value *integer_to_odd_f32(tg_builder *b, tg_value *x) {
+    static const struct {
+        double from;
+        double low_bits;
+    } ranges[] = {{0x1p24, 0x1p12 - 1}, {0x1p36, 0x1p26 - 1}, {0x1p50, 0x1p40 - 1}};
+
+    tg_value *size = tg_tile_unary(b, TG_ABS, tg_tile_cast(b, x, TG_F32));
+    tg_value *lost = like(b, x, 0);
+    for (int i = 0; i < (tg_dtype_bytes(x->dtype) < 8 ? 1 : TG_COUNT_OF(ranges)); i++) {
+        lost =
+            choose(b, with(b, TG_LT, size, ranges[i].from), lost, like(b, x, ranges[i].low_bits));
     }
-    const int lost = (1 << (64 - 53)) - 1;
     tg_value *carried =
-        tg_tile_binary(b, TG_OR, x, with(b, TG_ADD, with(b, TG_AND, x, lost), lost));
-    tg_value *odd = tg_tile_binary(b, TG_XOR, carried, with(b, TG_AND, carried, lost));
-    tg_value *is_exact = with(b, TG_LT, tg_tile_unary(b, TG_ABS, nearest), 0x1p53);
-    return choose(b, is_exact, nearest, tg_tile_cast(b, odd, TG_F64));
+        tg_tile_binary(b, TG_OR, x, add(b, tg_tile_binary(b, TG_AND, x, lost), lost));
+    tg_value *odd = tg_tile_binary(b, TG_XOR, carried, tg_tile_binary(b, TG_AND, carried, lost));
+    return tg_tile_cast(b, odd, TG_F32);
 }
 
 static tg_value *narrow(tg_rewriter *rewriter, tg_value *x, tg_dtype half) {
     tg_builder *b = rewriter->builder;
     // An integer that f32 cannot hold overflows f16 anyway.
     if (half == TG_BF16 && tg_dtype_is(x->dtype, TG_KIND_INTEGER) && tg_dtype_bytes(x->dtype) > 2) {
-        x = integer_to_odd_f64(b, x);
+        x = integer_to_odd_f32(b, x);
     }
     x = x->dtype == TG_F64 ? f64_to_odd_f32(b, x) : tg_tile_cast(b, x, TG_F32);
     if (is_native(rewriter, half)) {
@@ -138,8 +144,9 @@ static void compute_widened(tg_rewriter *rewriter, const tg_op *op) {
     int kept = is_dot && tg_tile_takes_matrix(op, rewriter->context) ? 2 : 0;
     for (int i = 0; i < op->operands.count; i++) {
         tg_value *operand = op->operands.items[i];
-        operands[i] = i < kept ? operand
-                               : widen(rewriter, is_dot ? convert(rewriter, operand, type.dtype) : operand);
+        operands[i] =
+            i < kept ? operand
+                     : widen(rewriter, is_dot ? convert(rewriter, operand, type.dtype) : operand);
     }
     tg_value *wide =
         tg_tile_append(b, op->code, operands, op->operands.count, &op->attributes, &type);

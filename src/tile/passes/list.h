@@ -25,7 +25,8 @@ tg_kernel *tg_tile_widen_halves(tg_arena *arena, const tg_kernel *kernel, const 
 tg_kernel *tg_tile_reduce_thin_dots(tg_arena *arena, const tg_kernel *kernel);
 
 // Functions that no machine has an instruction for, and saturating casts, become formulas.
-tg_kernel *tg_tile_expand_functions(tg_arena *arena, const tg_kernel *kernel);
+tg_kernel *tg_tile_expand_functions(tg_arena *arena, const tg_kernel *kernel,
+                                    const tg_target *target);
 
 tg_kernel *tg_tile_fold(tg_arena *arena, const tg_kernel *kernel);
 tg_kernel *tg_tile_merge_repeats(tg_arena *arena, const tg_kernel *kernel);

@@ -1,5 +1,5 @@
 // Cuts tiles into pieces that fit a core's cache and keep all threads busy, each a program of its
-// own.
+// own. For groups, that is local memory and compute units.
 #include <math.h>
 
 #include "base/integer.h"
@@ -16,6 +16,9 @@ enum {
     PROGRAMS_PER_THREAD = 2,
     // A piece of less work is not worth waking a thread for.
     LEAST_PIECE_WORK = 1 << 19,
+    LEAST_GROUP_WORK = 1 << 16,
+    // Items that read less than this in a row waste the memory's bandwidth.
+    GROUP_RUN_BYTES = 128,
     // These keep the pass linear.
     MAX_CUTS = 4,
     MAX_TRIALS = 32,
@@ -45,8 +48,11 @@ static int64_t count_wanted_pieces(const tg_kernel *kernel, const tg_target *tar
         }
         *(axis->is_ordered ? &work : &programs) *= (double)tg_max(1, axis->extent);
     }
-    double wanted = target->threads > 1 ? PROGRAMS_PER_THREAD * target->threads / programs : 1;
-    return (int64_t)fmax(1, fmin(ceil(wanted), work / LEAST_PIECE_WORK));
+    bool has_groups = tg_target_has_groups(target);
+    int workers = has_groups ? target->group.compute_units : target->threads;
+    double wanted = workers > 1 ? PROGRAMS_PER_THREAD * workers / programs : 1;
+    double least_work = has_groups ? LEAST_GROUP_WORK : LEAST_PIECE_WORK;
+    return (int64_t)fmax(1, fmin(ceil(wanted), work / least_work));
 }
 
 // Those that overflow the cache. If there are none and threads want pieces, the largest.
@@ -95,6 +101,22 @@ static int64_t least_size(const cut *c) {
     return repeated > 0 ? 1 + (int64_t)((double)c->units * repeated / (total + repeated)) : 1;
 }
 
+// Pieces are whole vectors, where a unit is less than one, and matrix instructions still fit them.
+static int64_t choose_grain(const cut *c, const tg_value *tile, int axis, const tg_target *target) {
+    int64_t run_bytes = bytes_of(tile) / c->units;
+    for (int outer = 0; outer < axis; outer++) {
+        run_bytes /= tile->shape.extents[outer];
+    }
+    int64_t grain = tg_ceil_div(
+        tg_target_has_groups(target) ? GROUP_RUN_BYTES : target->vector_bytes, run_bytes);
+    TG_FOR_EACH (op, &c->families->ops) {
+        if ((*op)->code == TG_OP_DOT && tg_tile_takes_matrix(*op, target)) {
+            return tg_round_up(grain, TG_MATRIX_SIDE);
+        }
+    }
+    return grain;
+}
+
 static int64_t choose_size(const cut *c, const tg_value *tile, int axis, const tg_target *target) {
     int64_t unit_bytes = bytes_of(tile) / c->units;
     int64_t wanted = c->units / c->wanted_pieces;
@@ -102,12 +124,7 @@ static int64_t choose_size(const cut *c, const tg_value *tile, int axis, const t
         wanted = tg_min(wanted, target->core_cache_bytes / CACHE_SHARES / unit_bytes);
     }
 
-    // Pieces are whole vectors, where a unit is less than one.
-    int64_t run_bytes = unit_bytes;
-    for (int outer = 0; outer < axis; outer++) {
-        run_bytes /= tile->shape.extents[outer];
-    }
-    int64_t grain = tg_ceil_div(target->vector_bytes, run_bytes);
+    int64_t grain = choose_grain(c, tile, axis, target);
     int64_t least = tg_round_up(least_size(c), grain);
     wanted = tg_max(least, wanted / grain * grain);
 

@@ -254,6 +254,9 @@ static bool is_lowered(const tg_op *op, const tg_target *target) {
         if (math == TG_SIGN || math == TG_RSQRT || math == TG_LOGISTIC) {
             return false;
         }
+        if (target->has_exponentials && (math == TG_EXP || math == TG_EXP2)) {
+            return !has_half;
+        }
         return math >= TG_EXP && math <= TG_ERFC ? operands[0]->dtype == TG_F64
                                                  : !has_half || math == TG_SELECT;
     case TG_OP_ATOMIC:
