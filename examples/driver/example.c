@@ -156,18 +156,10 @@ static tg_status read_file(const char *path, void **out_contents, int64_t *out_b
 }
 
 static tg_status run_compiler(char *source_path, char *binary_path, FILE *log) {
-    char *command[] = {"cc",
-                       "-O1",
-                       "-ffp-contract=off",
-                       "-fno-strict-aliasing",
-                       "-shared",
-                       "-fPIC",
-                       "-xc",
-                       source_path,
-                       "-o",
-                       binary_path,
-                       "-lm",
-                       NULL};
+    // clang-format off
+    char *command[] = {"cc", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-shared", "-fPIC",
+                       "-xc", source_path, "-o", binary_path, "-lm", NULL};
+    // clang-format on
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, fileno(log), STDERR_FILENO);

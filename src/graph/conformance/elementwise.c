@@ -63,16 +63,6 @@ static void add_function(sheet *s, tg_math math, tg_dtype dtype) {
                            : math == TG_FMA   ? "%a, %b, %mul_value"
                            : info->arity == 2 ? "%a, %b"
                                               : "%a";
-    if (math == TG_POW && tg_dtype_is(dtype, TG_KIND_FLOAT)) {
-        // Some libraries overflow inside at greater exponents, which give only 0, 1 or infinity.
-        tg_text_format(s->arena, &s->body,
-                       "%%greatest = constant 1e10 : $\n"
-                       "%%least = neg %%greatest : $\n"
-                       "%%capped = min %%b, %%greatest : $[%d]\n"
-                       "%%exponent = max %%capped, %%least : $[%d]\n",
-                       BLOCK, BLOCK);
-        operands = "%a, %exponent";
-    }
     add_result(s, info->name, info->compares ? "bool" : "$",
                tg_arena_format(s->arena, "%s %s", info->name, operands), bound_of(math, dtype));
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import devices
 import pytest
-from suite import cases_of, check_passes
+from suite import cases_of, check_passes, report_of
 
 ROOT = Path(__file__).parents[3]
 
@@ -20,6 +20,12 @@ def test_cpu(full, seed):
 
 def test_opencl(full, seed):
     check_passes("opencl:0", full=full, seed=seed, **devices.opencl())
+
+
+def test_one_lane_does_not_spoil_another_on_opencl():
+    """PoCL's sin of a vector is wrong for small elements if another is large."""
+    report = report_of("opencl:0", "--filter", "tile/functions/f32", **devices.opencl())
+    assert list(cases_of(report, "passed")) == ["tile/functions/f32"], report
 
 
 @pytest.mark.parametrize("sdk", ["cuda", "musa"])
