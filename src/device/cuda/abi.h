@@ -28,7 +28,6 @@ typedef unsigned tg_cu_result;
     X(IS_INTEGRATED, CU_DEVICE_ATTRIBUTE_INTEGRATED, 18)                                           \
     X(MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                     \
     X(MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                     \
-    X(PORTABLE_MEMORY, CU_MEMHOSTALLOC_PORTABLE, 1)                                                \
     X(NON_BLOCKING_STREAM, CU_STREAM_NON_BLOCKING, 1)                                              \
     X(UNTIMED_EVENT, CU_EVENT_DISABLE_TIMING, 2)
 

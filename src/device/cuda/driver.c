@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/integer.h"
 #include "device/cuda/card.h"
 
 enum {
@@ -80,7 +81,7 @@ static tg_status open_device(const tg_cuda_sdk *sdk, int32_t ordinal,
 
 static tg_status allocate(tg_driver_device *device, int64_t bytes, void **out_address) {
     tg_cu_address address = 0;
-    TG_TRY(CALL(device, MemAlloc, &address, (size_t)bytes));
+    TG_TRY(CALL(device, MemAlloc, &address, (size_t)tg_round_up(bytes, sizeof(uint32_t))));
     *out_address = (void *)(uintptr_t)address;
     return NULL;
 }
@@ -101,7 +102,7 @@ static tg_status count_free_bytes(tg_driver_device *device, int64_t *out_bytes) 
 }
 
 static tg_status allocate_pinned(tg_driver_device *device, int64_t bytes, void **out_memory) {
-    return CALL(device, MemHostAlloc, out_memory, (size_t)bytes, TG_CU_PORTABLE_MEMORY);
+    return CALL(device, MemHostAlloc, out_memory, (size_t)bytes, 0);
 }
 
 static void release_pinned(tg_driver_device *device, void *memory) {

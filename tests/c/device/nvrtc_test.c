@@ -119,10 +119,12 @@ static uint32_t family_of(const tg_kernel *kernel) {
 
 // The instruction that the kernel's products must take, or NULL if they must take none.
 static const char *instruction_for(const tg_target *target, tg_dtype dtype) {
-    if (dtype == TG_F16 || dtype == TG_BF16) {
-        return dtype == TG_F16 ? ".f32.f16.f16.f32" : ".f32.bf16.bf16.f32";
-    }
-    return dtype == TG_F32 && target->group.allows_tf32 ? ".f32.tf32.tf32.f32" : NULL;
+    static const char *const types[TG_DTYPE_COUNT] = {
+        [TG_F16] = ".f32.f16.f16.f32",
+        [TG_BF16] = ".f32.bf16.bf16.f32",
+        [TG_F32] = ".f32.tf32.tf32.f32",
+    };
+    return tg_target_has_matrix(target, dtype) ? types[dtype] : NULL;
 }
 
 static void expect(survey *s, bool holds, const char *fault) {
@@ -209,10 +211,10 @@ static void examine_problem(survey *s, problem p) {
     }
 }
 
-static void examine_all(tg_arena *arena, int architecture) {
+static void examine_all(tg_arena *arena, int architecture, bool is_full) {
     survey *s = begin_survey(arena, architecture);
     const char *filter = getenv("TEGULA_TEST_CASES");
-    s->is_sample = !filter && !test_is_full();
+    s->is_sample = !filter && !is_full;
     tg_dtype sampled = test_random() % 2 ? TG_F16 : TG_BF16;
     for (const problem *p = workloads; p->operation; p++) {
         bool is_product = p->operation == &matmul || p->operation == &attention;
@@ -225,15 +227,22 @@ static void examine_all(tg_arena *arena, int architecture) {
     for (tg_family family = 0; family < TG_FAMILY_COUNT && !filter; family++) {
         CHECK_EQUAL(s->families >> family & 1, tg_conformance_uses_family(&s->target, family));
     }
-    CHECK(filter ? s->sources.count > 0 : s->matrix_kernels >= 2);
+    CHECK(filter ? s->sources.count > 0 : s->matrix_kernels >= 2 || architecture < 80);
 }
 
 TEST(sm_80) {
-    examine_all(arena, 80);
+    examine_all(arena, 80, test_is_full());
 }
 
 TEST(sm_90) {
-    examine_all(arena, 90);
+    examine_all(arena, 90, test_is_full());
+}
+
+// It has no matrix instruction that kernels use, and lacks some others.
+TEST(sm_75) {
+    if (test_is_full() || getenv("TEGULA_TEST_CASES")) {
+        examine_all(arena, 75, false);
+    }
 }
 
 // The driver's own calls.
