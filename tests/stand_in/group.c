@@ -80,8 +80,10 @@ static void wait_for_warp(enum warp_instruction instruction, unsigned *registers
     wait_at(AT_WARP_INSTRUCTION, instruction);
 }
 
-static void misalign(const char *file, unsigned line) {
-    failure = complain(MISALIGNED_ADDRESS, "%s:%u: a misaligned access", file, line);
+static void fault(const struct source_location *location, const char *check, bool is_misaligned) {
+    failure =
+        complain(is_misaligned ? MISALIGNED_ADDRESS : LAUNCH_FAILED, "%s:%u: %s", location->file,
+                 location->line, is_misaligned ? "a misaligned access" : check);
     wait_at(DONE, 0);
 }
 
@@ -154,7 +156,7 @@ result run_groups(const struct kernel *kernel, const unsigned long long *paramet
         .warp_size = warp_size,
         .barrier = wait_at_barrier,
         .warp = wait_for_warp,
-        .misalign = misalign,
+        .fault = fault,
         .widen = widen,
         .narrow = narrow,
     };

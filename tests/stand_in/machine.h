@@ -17,13 +17,18 @@ struct axes {
     unsigned x, y, z;
 };
 
+struct source_location {
+    const char *file;
+    unsigned line;
+};
+
 struct machine {
     struct axes item, group, group_size, groups;
     int warp_size;
     // A `site` tells one place in the source from another.
     void (*barrier)(const void *site);
     void (*warp)(enum warp_instruction instruction, unsigned *registers);
-    void (*misalign)(const char *file, unsigned line);
+    void (*fault)(const struct source_location *location, const char *check, bool is_misaligned);
     // Floats of 16 bits, of which so many are the fraction.
     float (*widen)(unsigned bits, int fraction_bits);
     unsigned (*narrow)(double value, int fraction_bits);

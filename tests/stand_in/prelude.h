@@ -40,16 +40,20 @@ static size_t __cvta_generic_to_shared(const void *pointer) {
     return (const char *)pointer - __start_shared_memory;
 }
 
-// What -fsanitize=alignment calls.
-struct stand_in_location {
-    const char *file;
-    unsigned line;
-};
-
-extern "C" void __ubsan_handle_type_mismatch_v1(void *location, void *) {
-    stand_in->misalign(((stand_in_location *)location)->file,
-                       ((stand_in_location *)location)->line);
-}
+// What the sanitizer calls. A vendor's compiler may do anything with such code.
+#define FAULT(check, is_misaligned)                                                                \
+    extern "C" void __ubsan_handle_##check(void *location, ...) {                                  \
+        stand_in->fault((const source_location *)location, #check, is_misaligned);                 \
+    }
+FAULT(type_mismatch_v1, true)
+FAULT(add_overflow, false)
+FAULT(sub_overflow, false)
+FAULT(mul_overflow, false)
+FAULT(negate_overflow, false)
+FAULT(divrem_overflow, false)
+FAULT(shift_out_of_bounds, false)
+FAULT(out_of_bounds, false)
+#undef FAULT
 
 // Vectors.
 

@@ -47,29 +47,30 @@ static bool write_source(const char *source, const image *header, const char *pa
 
 // Tests have many kernels and little data, so time is best saved by not optimizing.
 static void run_compiler(const files *paths) {
-    const char *arguments[] = {"c++",
-                               "-std=c++17",
-                               "-O0",
-                               "-w",
-                               "-pipe",
-                               "-fno-exceptions",
-                               "-fno-rtti",
-                               "-fsigned-char",
-                               "-fno-asynchronous-unwind-tables",
-                               "-fvisibility=hidden",
-                               "-ffp-contract=off",
-                               "-fsanitize=alignment",
-                               "-shared",
-                               "-fPIC",
-                               "-nostdlib",
-                               "-Wl,-z,defs,-Bsymbolic",
-                               paths->source,
-                               "-o",
-                               paths->object,
-                               "-lm",
-                               "-lc",
-                               "-lgcc",
-                               NULL};
+    const char *arguments[] = {
+        "c++",
+        "-std=c++17",
+        "-O0",
+        "-w",
+        "-pipe",
+        "-fno-exceptions",
+        "-fno-rtti",
+        "-fsigned-char",
+        "-fno-asynchronous-unwind-tables",
+        "-fvisibility=hidden",
+        "-ffp-contract=off",
+        "-fsanitize=alignment,bounds,integer-divide-by-zero,shift-exponent,signed-integer-overflow",
+        "-shared",
+        "-fPIC",
+        "-nostdlib",
+        "-Wl,-z,defs,-Bsymbolic",
+        paths->source,
+        "-o",
+        paths->object,
+        "-lm",
+        "-lc",
+        "-lgcc",
+        NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, paths->log, O_WRONLY | O_CREAT, 0600);

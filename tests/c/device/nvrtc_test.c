@@ -18,6 +18,7 @@
 #include "graph/program.h"
 #include "kernels/kernels.h"
 #include "support/devices.h"
+#include "support/random_kernel.h"
 #include "support/stand_in.h"
 #include "test.h"
 #include "tile/passes.h"
@@ -168,7 +169,8 @@ static void examine(survey *s, const char *name, const tg_target *target, tg_dty
     }
     // NVRTC may forget an access's alignment, and then takes it apart.
     if (strncmp(name, "bench/", strlen("bench/")) == 0) {
-        expect(s, strstr(ptx, "st.global.v") || strstr(ptx, "st.global.wb.v"), "it stores no vectors");
+        expect(s, strstr(ptx, "st.global.v") || strstr(ptx, "st.global.wb.v"),
+               "it stores no vectors");
     }
     if (family & (1U << TG_FAMILY_STAGED | 1U << TG_FAMILY_ATTENTION)) {
         const char *instruction = instruction_for(target, dtype);
@@ -243,6 +245,16 @@ TEST(sm_75) {
     if (test_is_full() || getenv("TEGULA_TEST_CASES")) {
         examine_all(arena, 75, false);
     }
+}
+
+// The stand-in's C++ compiler takes much that NVRTC does not.
+TEST(random_kernels_compile) {
+    survey *s = begin_survey(arena, 80);
+    for (int i = 0; i < (test_is_full() ? 40 : 2); i++) {
+        test_kernel_case drawn = test_random_kernel(arena, i % 4 == 3, i % 2);
+        examine(s, "random", &s->target, TG_F32, drawn.kernel);
+    }
+    CHECK(s->sources.count >= 2);
 }
 
 // The driver's own calls.

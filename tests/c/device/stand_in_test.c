@@ -62,6 +62,10 @@ TEST(a_misaligned_vector_is_caught) {
                 "misaligned address");
 }
 
+TEST(signed_overflow_is_caught) {
+    CHECK_FAILS(try(arena, "cuda", "x[item] = (int)item + 0x7ffffff0;"), TG_UNAVAILABLE, "is lost");
+}
+
 TEST(a_write_past_a_buffer_is_caught) {
     CHECK_FAILS(try(arena, "musa", "x[item + 2] = 0;"), TG_UNAVAILABLE, "illegal memory access");
 }
