@@ -128,10 +128,10 @@ static const tg_helper helpers[] = {
     {" fma ", TG_KIND_FLOAT, BOTH, OPERATORS, TERNARY "{ return $cfma$f(a, b, c); }"},
     {" abs ", TG_KIND_FLOAT, BOTH, OPERATORS, UNARY "{ return $cfabs$f(a); }"},
     {" round ", TG_KIND_FLOAT, BOTH, OPERATORS, UNARY "{ return $crint$f(a); }"},
-    {" rem ", TG_KIND_FLOAT, BOTH, OPERATORS, BINARY "{ return $cfmod$f(a, b); }"},
     // In the vector versions of PoCL 3.1, one large lane spoils the others.
     {" sin cos tan ", TG_KIND_FLOAT, VECTOR, OPENCL, UNARY "{ return $K(`$[](a.s$l)`); }"},
-    {" pow ", TG_KIND_FLOAT, VECTOR, OPENCL, BINARY "{ return $K(`$[](a.s$l, b.s$l)`); }"},
+    {" pow rem ", TG_KIND_FLOAT, VECTOR, OPENCL, BINARY "{ return $K(`$[](a.s$l, b.s$l)`); }"},
+    {" rem ", TG_KIND_FLOAT, BOTH, OPERATORS, BINARY "{ return $cfmod$f(a, b); }"},
     {UNARY_LIBRARY, TG_KIND_FLOAT, BOTH, OPERATORS, UNARY "{ return $c$F$f(a); }"},
     {" pow atan2 ", TG_KIND_FLOAT, BOTH, OPERATORS, BINARY "{ return $c$F$f(a, b); }"},
 
