@@ -56,6 +56,8 @@ tg_tensor tg_context_view(const TF_Tensor *tensor) {
     tg_tensor view = {.data = tg_tf.TensorData(tensor), .rank = tg_tf.NumDims(tensor)};
     for (int axis = 0; axis < tg_min(view.rank, TG_MAX_RANK); axis++) {
         view.extents[axis] = tg_tf.Dim(tensor, axis);
+        // TensorFlow does not copy an empty tensor to a device, so its address may be the host's.
+        view.data = view.extents[axis] > 0 ? view.data : NULL;
     }
     return view;
 }

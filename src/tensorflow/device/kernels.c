@@ -75,11 +75,21 @@ static void compute(void *kernel, TF_OpKernelContext *handle) {
     tg_context_end(&context, status ? status : run(kernel, &context));
 }
 
+// TensorFlow's own, behind `sync_devices`, waits only for its own GPUs.
+static void synchronize(void *kernel, TF_OpKernelContext *handle) {
+    (void)kernel;
+    tg_context context;
+    tg_status status = tg_context_begin(handle, true, &context);
+    tg_context_end(&context, status ? status : tg_stream_wait(context.stream));
+}
+
 // What TensorFlow has for all devices stays: those kernels share buffers, or work on the host.
 static void add_kernels(void *arena) {
     static const tg_kernel_functions functions = {create, compute, tg_op_kernel_destroy};
     tg_registry *registry = tg_registry_create(arena);
     tg_variables_register(registry);
+    tg_registry_add(registry, "SyncDevice", TG_ALL_DTYPES,
+                    &(tg_kernel_functions){.compute = synchronize});
     for (const tg_import_table *const *table = tg_import_tables; *table; table++) {
         for (const tg_import_row *row = (*table)->rows; row < (*table)->rows + (*table)->count;
              row++) {

@@ -118,7 +118,9 @@ def test_failed_build_and_lost_device_name_their_causes():
         assert (tegula.stats()["fallbacks"], tegula.stats()["cpu_ops"]) == (2, 4)
 
         os.environ["STAND_IN_FAULT"] = "lost_device"
-        for use in [lambda: (-x).numpy(), x.numpy, tf.function(lambda: -x)] * 2:
+        tf.negative(x)  # The stand-in runs it only once it is waited for.
+        sync = tf.test.experimental.sync_devices
+        for use in [sync, lambda: (-x).numpy(), x.numpy, tf.function(lambda: -x)] * 2:
             with pytest.raises(Exception, match="cuda:0.*the device is lost"):
                 np.asarray(use())
         with tf.device("/device:CPU:0"):

@@ -78,6 +78,11 @@ def test_op_whose_constants_keep_changing_stops_compiling():
     assert run.stats["cpu_ops"] > 0
 
 
+def test_empty_input_gives_a_kernel_no_address_of_the_host():
+    with launching():
+        assert tf.reduce_sum(tf.constant(floats(3, 0)), 1).numpy().tolist() == [0, 0, 0]
+
+
 def test_int32_crosses_between_the_host_and_the_device():
     x = floats(6, 5)
     with launching():
