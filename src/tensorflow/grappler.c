@@ -257,6 +257,7 @@ static void rewrite(void *context) {
     rewriting *job = context;
     tg_flow *flow = job->may_cluster ? cluster(job) : read_flow(job);
     bool has_moved = tg_platform_count() > 0 && tg_flow_evict(flow, tg_registry_has_kernel);
+    has_moved |= tg_platform_count() > 0 && tg_flow_keep_containers_on_devices(flow);
     if (has_moved || flow->groups.count > 0) {
         tg_pieces pieces = tg_flow_rewrite(flow);
         job->result = join(&job->arena, &pieces);

@@ -14,8 +14,6 @@ typedef struct TFE_TensorHandle TFE_TensorHandle;
 // The values of TF_DataType that matter here and are no dtype of ours.
 enum {
     TG_TYPE_STRING = 7,
-    TG_TYPE_COMPLEX64 = 8,
-    TG_TYPE_COMPLEX128 = 18,
     TG_TYPE_RESOURCE = 20,
     TG_TYPE_VARIANT = 21,
 };

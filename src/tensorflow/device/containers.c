@@ -22,13 +22,6 @@ static tg_status get_adder(tg_eager **out_adder) {
     return failure;
 }
 
-// Complex numbers are added as pairs of real ones.
-static bool find_dtype(TF_DataType type, tg_dtype *out_dtype) {
-    *out_dtype = type == TG_TYPE_COMPLEX64 ? TG_F32 : TG_F64;
-    return type == TG_TYPE_COMPLEX64 || type == TG_TYPE_COMPLEX128 ||
-           tg_dtype_from_tensorflow(type, out_dtype);
-}
-
 static bool are_alike(const TF_Tensor *a, const TF_Tensor *b) {
     int rank = tg_tf.NumDims(a);
     bool agree = tg_tf.TensorType(a) == tg_tf.TensorType(b) && rank == tg_tf.NumDims(b);
@@ -49,7 +42,8 @@ static tg_status give_sum(void *context, int output, int rank, const int64_t *ex
 
 static tg_status add(tg_stream *stream, const TF_Tensor *a, const TF_Tensor *b, TF_Tensor *sum) {
     tg_dtype dtype;
-    if (!are_alike(a, b) || !find_dtype(tg_tf.TensorType(a), &dtype) || dtype == TG_BOOL) {
+    if (!are_alike(a, b) || !tg_dtype_from_tensorflow(tg_tf.TensorType(a), &dtype) ||
+        dtype == TG_BOOL) {
         return tg_status_make(TG_INVALID_ARGUMENT,
                               "the elements to add must be numbers of one type and shape");
     }

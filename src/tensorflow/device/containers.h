@@ -5,6 +5,9 @@
 
 #include "tensorflow/abi.h"
 
+// The optimizer gives it to the nodes whose variants are known to be such, and to hold numbers.
+#define TG_CONTAINERS_LABEL "tegula_containers"
+
 void tg_containers_add(void *kernel, TF_OpKernelContext *handle);
 void tg_containers_make_zeros(void *kernel, TF_OpKernelContext *handle);
 

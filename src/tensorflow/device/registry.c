@@ -180,7 +180,7 @@ tg_status tg_registry_finish(void) {
 
 bool tg_registry_has_kernel(const tg_node_def *node) {
     const kernel_list *kernels = tg_map_get(&all_kernels, node->op, strlen(node->op));
-    return !kernels || has_kernel(node, kernels);
+    return !kernels || tg_attribute_exists(node, "_kernel") || has_kernel(node, kernels);
 }
 
 // Reading TensorFlow's ops.
@@ -347,6 +347,9 @@ void tg_registry_add_plain(tg_registry *registry, const tg_plain_kernel *plain) 
         put_constraint(arena, &kernel,
                        plain->attribute ? plain->attribute : op.attributes.items[op.own],
                        plain->types);
+    }
+    if (plain->label) {
+        tg_wire_put_string(arena, &kernel, KERNEL_LABEL, plain->label);
     }
     for (int i = 0; plain->is_on_host && i < op.arguments.count; i++) {
         tg_wire_put_bytes(arena, &kernel, KERNEL_HOST_ARGUMENT, op.arguments.items[i].name);

@@ -37,6 +37,7 @@ typedef struct tg_plain_kernel {
     uint32_t types;        // A bit for each TF_DataType that it may be.
     bool is_on_host;       // All its tensors are, or else none.
     const tg_kernel_functions *functions;
+    const char *label; // If not NULL, it serves only nodes with this as their attribute `_kernel`.
 } tg_plain_kernel;
 
 void tg_registry_add_plain(tg_registry *registry, const tg_plain_kernel *plain);
@@ -54,7 +55,8 @@ uint32_t tg_registry_list_dtypes(const tg_registry *registry, const char *op);
 TG_MUST_USE tg_status tg_registry_finish(void);
 
 // Whether the device has a kernel for the node, of ours or of TensorFlow's. Also true of an op that
-// then had no kernel anywhere, such as a function. Inside a run of the node's arena.
+// then had no kernel anywhere, such as a function, and of a node that names its kernel.
+// Inside a run of the node's arena.
 bool tg_registry_has_kernel(const tg_node_def *node);
 
 #endif

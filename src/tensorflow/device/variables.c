@@ -1,9 +1,10 @@
 // Registers the kernels for state.
 //
-// Of the kernels that TensorFlow has for all devices, three run host code on the device's memory,
-// and are replaced here: AssignAddVariableOp, AssignSubVariableOp and the debugger's Copy. Those of
-// tensor lists go through the stream, and AssignVariableOp only takes a reference (see locks.h).
-// Reference variables, TensorArrays, tables and iterators lack kernels, and so stay on the CPU.
+// Of the kernels that TensorFlow has for all devices, four run host code on the device's memory,
+// and are replaced here: AssignAddVariableOp, AssignSubVariableOp, the debugger's Copy, and
+// FakeParam, which would construct objects there. Those of tensor lists go through the stream, and
+// AssignVariableOp only takes a reference (see locks.h). Reference variables, TensorArrays, tables
+// and iterators lack kernels, and so stay on the CPU.
 #include "tensorflow/device/variables.h"
 
 #include <string.h>
@@ -70,17 +71,23 @@ static const tg_kernel_functions zeroing = {.compute = tg_containers_make_zeros}
 // Sets of TF_DataType. Plain types are those whose elements can be copied as bytes.
 enum {
     VARIANT = 1 << TG_TYPE_VARIANT,
-    PLAIN = ((1 << 24) - 2) & ~(1 << TG_TYPE_STRING | 1 << TG_TYPE_RESOURCE | VARIANT),
+    OBJECTS = 1 << TG_TYPE_STRING | 1 << TG_TYPE_RESOURCE | VARIANT,
+    PLAIN = ((1 << 24) - 2) & ~OBJECTS, // From float32, which is 1, to uint64.
 };
 
-// OptionalHasValue is used on what iterators give, and is better left with them.
+// An optional may hold a dataset, which cannot leave the CPU. OptionalHasValue is used on what
+// iterators give, and is better left with them.
 static const tg_plain_kernel others[] = {
-    {"AddN", NULL, VARIANT, false, &adding},
-    {"ZerosLike", NULL, VARIANT, false, &zeroing},
-    {"OptionalFromValue", "Toutput_types", PLAIN | VARIANT, false, &passing},
-    {"OptionalGetValue", "output_types", PLAIN | VARIANT, false, &passing},
-    {"OptionalNone", NULL, 0, false, &passing},
-    {"Copy", NULL, PLAIN, true, &on_cpu},
+    {.op = "AddN", .types = VARIANT, .functions = &adding, .label = TG_CONTAINERS_LABEL},
+    {.op = "ZerosLike", .types = VARIANT, .functions = &zeroing, .label = TG_CONTAINERS_LABEL},
+    {.op = "OptionalFromValue",
+     .attribute = "Toutput_types",
+     .types = PLAIN,
+     .functions = &passing},
+    {.op = "OptionalGetValue", .attribute = "output_types", .types = PLAIN, .functions = &passing},
+    {.op = "OptionalNone", .functions = &passing},
+    {.op = "FakeParam", .types = OBJECTS, .functions = &passing},
+    {.op = "Copy", .types = PLAIN, .is_on_host = true, .functions = &on_cpu},
 };
 
 static bool takes_variables(const char *op) {
@@ -96,8 +103,11 @@ static void register_variable_op(tg_registry *registry, const char *op) {
     const tg_update *update = tg_updates_find(op);
     uint32_t dtypes = update ? update->dtypes : 0;
     tg_registry_add(registry, op, dtypes, &on_device);
-    uint32_t other_types = PLAIN & ~tg_registry_types_of(dtypes);
-    tg_registry_add_plain(registry, &(tg_plain_kernel){op, NULL, other_types, true, &on_cpu});
+    tg_plain_kernel rest = {.op = op,
+                            .types = PLAIN & ~tg_registry_types_of(dtypes),
+                            .is_on_host = true,
+                            .functions = &on_cpu};
+    tg_registry_add_plain(registry, &rest);
 }
 
 void tg_variables_register(tg_registry *registry) {

@@ -38,6 +38,9 @@ typedef bool tg_kernel_test(const tg_node_def *node);
 // such nodes after placement. Needs no shapes, and returns whether there was one.
 bool tg_flow_evict(tg_flow *flow, tg_kernel_test *has_kernel);
 
+// Moves to a device the AddN and ZerosLike of its lists and optionals. Likewise.
+bool tg_flow_keep_containers_on_devices(tg_flow *flow);
+
 // Logs the clusters, and what was left and why.
 void tg_flow_report(const tg_flow *flow);
 

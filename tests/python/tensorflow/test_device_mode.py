@@ -16,6 +16,8 @@ FRAMEWORK = ctypes.CDLL(str(Path(tf.sysconfig.get_lib(), "libtensorflow_framewor
 HAS_DEVICE_MODE = hasattr(FRAMEWORK, "TF_AssignUpdateVariable")
 needs_device_mode = pytest.mark.skipif(not HAS_DEVICE_MODE, reason="this TensorFlow has none")
 
+FOLDER = Path(__file__).with_name("device")
+
 PRELUDE = """
 import os
 import numpy as np
@@ -47,17 +49,34 @@ def assert_one_warning(lines, *words):
         assert word in lines[0]
 
 
-@pytest.mark.compat
-@needs_device_mode
-def test_folder_passes_on_opencl(request, full, seed):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--seed={seed}"]
-    command += ["-m", request.config.getoption("-m"), *["--full"] * full]
-    variables = {**os.environ, **devices.opencl(), "TEGULA_DEVICES": "opencl:0,cpu"}
-    folder = Path(__file__).with_name("device")
+def run_tests(config, arguments, variables):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    command += [f"--seed={config.getoption('--seed')}", "-m", config.getoption("-m")]
+    command += ["--full"] * config.getoption("--full")
     process = subprocess.run(
-        [*command, folder], env=variables, capture_output=True, text=True, check=False
+        [*command, *arguments],
+        env={**os.environ, **variables},
+        capture_output=True,
+        text=True,
+        check=False,
     )
     assert process.returncode == 0, process.stdout + process.stderr
+
+
+@pytest.mark.compat
+@needs_device_mode
+def test_folder_passes_on_opencl(pytestconfig):
+    run_tests(pytestconfig, [FOLDER], {**devices.opencl(), "TEGULA_DEVICES": "opencl:0,cpu"})
+
+
+@needs_device_mode
+def test_state_is_right_where_work_runs_only_when_waited_for(pytestconfig, full):
+    arguments = [FOLDER / "test_variables.py"]
+    if full:
+        arguments += [FOLDER / "test_containers.py", FOLDER / "test_state.py"]
+    else:
+        arguments += ["-k", "pending or threads or shares"]
+    run_tests(pytestconfig, arguments, devices.stand_in("cuda"))
 
 
 @pytest.mark.compat

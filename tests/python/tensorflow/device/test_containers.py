@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from on_device import DEVICE, launching
 from support import assert_close, counting, tf, to_numpy
-from tensorflow.python.ops import list_ops
+from tensorflow.python.ops import data_flow_ops, list_ops
 
 CPU = "/device:CPU:0"
 MATRIX = np.arange(12, dtype=np.float32).reshape(4, 3) / 10
@@ -39,50 +39,79 @@ def test_list_ops():
     assert compare(run)["cpu_ops"] == 0
 
 
-@pytest.mark.compat
-@pytest.mark.parametrize("dtype", [tf.float32, tf.complex64])
-def test_sums_and_zeros_of_lists_and_optionals(dtype):
-    values = (MATRIX + (1j if dtype.is_complex else 0)).astype(dtype.as_numpy_dtype)
+def add_containers(values):
+    dtype = values.dtype
+    items = list_ops.tensor_list_scatter(values, [1, 2, 4, 5], [3])
+    others = list_ops.tensor_list_scatter(values, [5, 0, 2, 1], [3])
+    optional = tf.raw_ops.OptionalFromValue(components=[values])
+    lists = [tf.add_n([items, others, items]), tf.raw_ops.ZerosLike(x=others)]
+    optionals = [tf.add_n([optional, optional]), tf.raw_ops.ZerosLike(x=optional)]
+    return [list_ops.tensor_list_stack(each, dtype) for each in lists] + [
+        tf.raw_ops.OptionalGetValue(optional=each, output_types=[dtype], output_shapes=[None])
+        for each in optionals
+    ]
 
+
+@pytest.mark.compat
+def test_sums_and_zeros_of_containers_stay_on_the_device():
     def run():
-        items = list_ops.tensor_list_reserve([3], 3, dtype)
-        items = list_ops.tensor_list_push_back(items, values[1])
-        others = list_ops.tensor_list_push_back(
-            list_ops.tensor_list_reserve([3], 2, dtype), values[2]
-        )
-        others = list_ops.tensor_list_push_back(others, values[3])
-        optional = tf.raw_ops.OptionalFromValue(components=[values])
-        lists = [tf.add_n([items, others, items]), tf.raw_ops.ZerosLike(x=others)]
-        optionals = [tf.add_n([optional, optional]), tf.raw_ops.ZerosLike(x=optional)]
-        return [list_ops.tensor_list_pop_back(each, dtype)[1] for each in lists] + [
-            tf.raw_ops.OptionalGetValue(optional=each, output_types=[dtype], output_shapes=[None])
-            for each in optionals
-        ]
+        return tf.function(add_containers)(tf.constant(MATRIX))
 
-    stats = compare(run, launching())
-    # TensorFlow pops complex elements on the CPU.
-    assert stats["cpu_ops"] == 0 and (dtype.is_complex or stats["bytes_to_host"] == 0)
+    assert compare(run, launching())["bytes_to_host"] == 0
 
 
 @pytest.mark.compat
-def test_sums_and_zeros_are_freed():
+def test_sums_and_zeros_of_containers_are_freed():
+    function, used = tf.function(add_containers), []
     with launching():
-        items = list_ops.tensor_list_from_tensor(MATRIX, [3])
-        used = []
         for _ in range(3):
-            tf.add_n([items, tf.raw_ops.ZerosLike(x=items)])
+            function(tf.constant(MATRIX))
             used.append(tf.config.experimental.get_memory_info("TEGULA:0")["current"])
     assert used[2] <= used[1]
 
 
-def test_lists_that_do_not_match_raise():
+def test_other_sums_and_zeros_are_the_cpus():
+    compare(lambda: add_containers(tf.constant(MATRIX)))
+    compare(lambda: tf.function(add_containers)(tf.constant(MATRIX + 1j)))
+
+
+def test_containers_that_do_not_suit_raise():
+    @tf.function
+    def add(*values):
+        return tf.add_n([list_ops.tensor_list_from_tensor(x, None) for x in values])
+
+    @tf.function
+    def make_zeros(text):
+        items = list_ops.empty_tensor_list([], tf.string)
+        return tf.raw_ops.ZerosLike(x=list_ops.tensor_list_push_back(items, text))
+
     with tf.device(DEVICE):
-        lists = [list_ops.tensor_list_from_tensor(x, None) for x in (MATRIX, MATRIX[:, :2])]
         with pytest.raises(tf.errors.InvalidArgumentError):
-            tf.add_n(lists)
+            add(MATRIX, MATRIX[:, :2])
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            make_zeros(tf.constant("text"))
 
 
-@pytest.mark.compat
+def test_an_optional_may_hold_a_dataset():
+    compare(lambda: [*tf.experimental.Optional.from_value(tf.data.Dataset.range(2)).get_value()])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("is_tape_inside", [True, False])
+def test_gradient_of_a_loop_over_a_ragged_tensor(is_tape_inside):
+    def square_rows(x):
+        return tf.map_fn(lambda row: row * row, tf.RaggedTensor.from_row_lengths(x, [2, 1])).values
+
+    def differentiate(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            squares = tf.function(square_rows)(x)
+        return tape.gradient(squares, x)
+
+    wrap = tf.function if is_tape_inside else lambda function: function
+    compare(lambda: wrap(differentiate)(tf.constant(MATRIX[1])))
+
+
 def test_gradients_through_loops_and_branches():
     def run():
         @tf.function
@@ -131,10 +160,29 @@ def test_what_holds_or_copies_tensors():
             tf.raw_ops.DeepCopy(x=x),
             tf.raw_ops.Snapshot(input=x),
             tf.raw_ops.Copy(input=x),
+            tf.raw_ops.FakeParam(dtype=tf.string, shape=[2]),
+            tf.rank(tf.raw_ops.FakeParam(dtype=tf.variant, shape=[])),
             tf.function(lambda: section.execute(lambda: variable.assign_add(x)))(),
             tf.function(lambda: tf.py_function(lambda y: y.numpy() + 1, [variable], tf.float32))(),
             tf.function(lambda: tf.numpy_function(np.square, [variable], tf.float32))(),
         ]
+
+    compare(run)
+
+
+def test_what_holds_tensors_in_a_session():
+    def run():
+        v1 = tf.compat.v1
+        device = tf.constant(0.0).device
+        with tf.Graph().as_default(), tf.device(device):
+            x = v1.placeholder(tf.float32)
+            area = data_flow_ops.StagingArea([tf.float32])
+            stack = tf.raw_ops.StackV2(max_size=1, elem_type=tf.float32)
+            with tf.control_dependencies([tf.raw_ops.StackPushV2(handle=stack, elem=x)]):
+                popped = tf.raw_ops.StackPopV2(handle=stack, elem_type=tf.float32)
+            with v1.Session(config=v1.ConfigProto(allow_soft_placement=True)) as session:
+                _, kept = session.run([area.put([popped]), v1.get_session_handle(x)], {x: MATRIX})
+                return [session.run(area.get()), kept.eval()]
 
     compare(run)
 

@@ -79,7 +79,6 @@ def test_files_load_without_tegula(files):
 # Random numbers.
 
 
-@pytest.mark.compat
 def test_a_generator_advances_and_replays():
     def draw():
         generator = tf.random.Generator.from_seed(7)
@@ -132,7 +131,8 @@ def test_random_ops_advance_and_replay():
         assert len({each.numpy().tobytes() for each in draw(None)}) == 8
 
 
-@pytest.mark.parametrize("dtype", [pytest.param(tf.int32, marks=pytest.mark.full), tf.int64])
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", [tf.int32, tf.int64])
 def test_stateless_integers_equal_the_cpus(dtype):
     assert_close(*on_both(lambda: tf.random.stateless_uniform([301], [4, 5], -7, 1000, dtype)))
 
@@ -140,7 +140,6 @@ def test_stateless_integers_equal_the_cpus(dtype):
 # Iterators.
 
 
-@pytest.mark.compat
 def test_iterators():
     def run():
         offset = tf.Variable(MATRIX[1])
@@ -239,9 +238,10 @@ def test_an_embedding_trains(optimizer):
 @pytest.mark.full
 @pytest.mark.parametrize("layer", ["LSTM", "GRU"])
 def test_recurrent_layers_train(layer):
+    """The embedding needs the gradient of the inputs, which is a sum of lists in each iteration."""
     stats = train(
-        lambda: [getattr(keras.layers, layer)(4)],
+        lambda: [keras.layers.Embedding(9, 8), getattr(keras.layers, layer)(4)],
         lambda: keras.optimizers.SGD(0.1),
-        np.random.default_rng(0).normal(size=(6, 5, 3)).astype(np.float32),
+        np.random.default_rng(0).integers(0, 9, (6, 5), np.int32),
     )
     assert stats["bytes_to_host"] < 100

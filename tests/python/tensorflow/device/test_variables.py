@@ -14,6 +14,7 @@ from tensorflow.python.framework import kernels
 
 CPU = "/device:CPU:0"
 SHAPE = (5, 3)
+INDICES = np.int32([4, 0, 4, 2])
 
 # Of float32, in the default run.
 ON_DEVICE = ["AssignAddVariableOp", "AssignSubVariableOp", "ResourceApplyAdam", "ResourceGather"]
@@ -84,7 +85,7 @@ def prepare(op, dtype, indices, **attributes):
     return lambda: [getattr(tf.raw_ops, op)(**arguments, **attributes) for _ in range(2)], variables
 
 
-def check(op, dtype=tf.float32, indices=np.int32([4, 0, 4, 2]), **attributes):  # noqa: B008
+def check(op, dtype=tf.float32, indices=INDICES, **attributes):
     """Gives the counters of the op's runs on the device."""
     with tf.device(CPU):
         step, variables = prepare(op, dtype, indices, **attributes)
@@ -123,7 +124,6 @@ def test_every_op_on_a_variable_has_a_kernel():
     }
 
 
-@pytest.mark.compat
 @pytest.mark.parametrize("op", ON_DEVICE)
 def test_updates_stay_on_the_device(op):
     stats = check(op)
@@ -241,6 +241,7 @@ def test_what_shares_a_buffer_keeps_its_value():
         assert_close(run(), expected, 0)
 
 
+@pytest.mark.compat
 def test_updates_are_in_place_also_after_sparse_ones():
     with tf.device(DEVICE):
         ones = tf.constant(np.ones((1024, 256), np.float32))
