@@ -9,6 +9,7 @@
 enum {
     UNROLLED_DEPTH = 4,
     BLOCK_COLUMNS = 128,
+    ROW_ITEMS = 8, // Their short vectors cover all banks of local memory.
 };
 
 int tg_gpu_dot_group_size(const tg_target *target, const tg_op *op) {
@@ -43,6 +44,20 @@ static int count_units(int64_t atoms, int units, atom each) {
                                 : tg_ceil_div(atoms, tg_ceil_div(atoms, units)));
 }
 
+// Where the kernel reduces rows like these, as attention does, all of its dots should share a row
+// among the same few units, which then have its statistics. Otherwise 0.
+static int units_for_a_row(const tg_emitter *emitter, const tg_shape *shape, atom each) {
+    int last = shape->rank - 1;
+    TG_FOR_EACH (op, &emitter->group->reductions) {
+        const tg_shape *reduced = &(*op)->operands.items[0]->shape;
+        if (reduced->rank == shape->rank && (*op)->attributes.axis_set == 1U << last &&
+            reduced->extents[last - 1] == shape->extents[last - 1]) {
+            return each.is_matrix || !tg_gpu_has_short_vectors(emitter->target) ? 1 : ROW_ITEMS;
+        }
+    }
+    return 0;
+}
+
 // Gives each unit the tile that takes the fewest multiplications, and then the fewest reads.
 static tg_dealing deal(const tg_emitter *emitter, const tg_shape *shape, atom each) {
     int all = emitter->group->size / (each.is_matrix ? TG_WARP_ITEMS : 1);
@@ -50,13 +65,15 @@ static tg_dealing deal(const tg_emitter *emitter, const tg_shape *shape, atom ea
     int64_t rows = shape->extents[row_axis] / each.rows;
     int64_t columns = shape->extents[row_axis + 1] / each.columns;
     tg_dealing best = {.shape = *shape};
+    int wanted = units_for_a_row(emitter, shape, each);
     int64_t least = INT64_MAX;
     for (int limit = 1; limit <= all; limit++) {
         int across = count_units(columns, limit, each);
         int down = count_units(rows, all / across, each);
         int64_t height = tg_ceil_div(rows, down);
         int64_t width = tg_ceil_div(columns, across);
-        int64_t cost = 8 * height * width + height + (each.is_matrix ? 1 : 3) * width;
+        int64_t reads = across == wanted ? 0 : height + (each.is_matrix ? 1 : 3) * width;
+        int64_t cost = 8 * height * width + reads;
         if (cost < least) {
             least = cost;
             best.units[row_axis] = down;
@@ -201,48 +218,6 @@ static void multiply(tg_emitter *emitter, const tg_gpu_product *product, atom ea
     (each.is_matrix ? tg_gpu_matrix_multiply : multiply_vectors)(emitter, product);
 }
 
-// Whether neighbouring items compute the value along its second last axis.
-static bool comes_turned(const tg_emitter *emitter, const tg_value *value) {
-    const tg_layout *layout = emitter->group->plans[value->id].layout;
-    int axis = layout->lanes > 1         ? layout->lane_axis
-               : layout->digit_count > 0 ? layout->digits[0].axis
-                                         : TG_NO_AXIS;
-    return axis == value->shape.rank - 2;
-}
-
-// Rows that are an odd number of vectors apart start in different banks.
-static int64_t vector_stride(const tg_emitter *emitter, tg_dtype dtype, int64_t length) {
-    int64_t lanes = tg_max(1, emitter->target->vector_bytes / tg_dtype_bytes(dtype));
-    return length % (2 * lanes) == 0 ? length + lanes : length;
-}
-
-// An operand keeps the order in which it is computed, so that whole vectors are written, except
-// that plain multiplication needs b's vectors along its columns.
-static const tg_memory *stage(tg_emitter *emitter, const tg_value *value, bool is_a, atom each) {
-    if (emitter->bindings[value->id].memory) {
-        return emitter->bindings[value->id].memory;
-    }
-    int last = value->shape.rank - 1;
-    bool is_turned = (is_a || each.is_matrix) && comes_turned(emitter, value);
-    tg_shape padded = value->shape;
-    int64_t length = value->shape.extents[is_turned ? last - 1 : last];
-    padded.extents[last - 1] = value->shape.extents[is_turned ? last : last - 1];
-    padded.extents[last] = each.is_matrix
-                               ? tg_gpu_matrix_stride(value->dtype, length, is_a != is_turned)
-                               : vector_stride(emitter, value->dtype, length);
-    tg_memory *memory = tg_gpu_borrow(emitter, value->dtype, &padded);
-    if (is_turned) {
-        const tg_sum *stride = memory->strides[last - 1];
-        memory->strides[last - 1] = memory->strides[last];
-        memory->strides[last] = stride;
-    }
-    for (int axis = last - 1; axis <= last; axis++) {
-        memory->extents[axis] = tg_sum_constant(emitter->code, value->shape.extents[axis]);
-    }
-    tg_gpu_fill(emitter, memory, value);
-    return memory;
-}
-
 typedef struct block {
     const tg_memory *memory;
     const tg_registers *sums;
@@ -259,10 +234,9 @@ static void return_sum(tg_emitter *emitter, const tg_point *point, void *context
 }
 
 static const tg_memory *advance(tg_emitter *emitter, const tg_memory *memory, int axis,
-                                const tg_term *position) {
-    return tg_emit_shift(
-        emitter, memory,
-        tg_sum_mul(emitter->code, tg_sum_of(emitter->code, position), memory->strides[axis]));
+                                const tg_sum *position) {
+    return tg_emit_shift(emitter, memory,
+                         tg_sum_mul(emitter->code, position, memory->strides[axis]));
 }
 
 // Loops over the blocks of `result`, along `axis` and those after it.
@@ -278,18 +252,18 @@ static void multiply_blocks(tg_emitter *emitter, tg_gpu_product product, atom ea
         tg_gpu_run(emitter, &(tg_gpu_nest){.layout = layout, .body = return_sum, .context = &part});
         return;
     }
-    int64_t count = result->extents[axis]->constant / shape->extents[axis];
-    if (count == 1) {
+    if (tg_sum_is(result->extents[axis], shape->extents[axis])) {
         multiply_blocks(emitter, product, each, result, axis + 1);
         return;
     }
-    tg_gpu_step(emitter);
-    const tg_term *start = tg_code_open_count(emitter->code, count, shape->extents[axis]);
-    tg_gpu_flow *loop = tg_gpu_enter(emitter, TG_GPU_LOOP);
+    tg_gpu_construct *loop = tg_gpu_open_for(
+        emitter, TG_GPU_LOOP, tg_sum_constant(emitter->code, 0), result->extents[axis],
+        tg_sum_constant(emitter->code, shape->extents[axis]));
+    const tg_sum *start = loop->index;
     product.a = axis == shape->rank - 1 ? product.a : advance(emitter, product.a, axis, start);
     product.b = axis == shape->rank - 2 ? product.b : advance(emitter, product.b, axis, start);
     multiply_blocks(emitter, product, each, advance(emitter, result, axis, start), axis + 1);
-    tg_gpu_leave(emitter, loop);
+    tg_gpu_close(emitter, loop);
 }
 
 // A part of one matrix that fits the group's registers, and that divides the whole.
@@ -324,15 +298,28 @@ static const tg_registers *take_registers(tg_emitter *emitter, const tg_value *s
     return held;
 }
 
+static void multiply_slices(tg_emitter *emitter, tg_gpu_product product, atom each,
+                            const tg_gpu_stage *stages, int64_t depth) {
+    tg_code_writer *code = emitter->code;
+    tg_gpu_construct *loop =
+        tg_gpu_open_for(emitter, TG_GPU_LOOP, tg_sum_constant(code, 0),
+                        tg_sum_constant(code, depth), tg_sum_constant(code, product.depth));
+    product.a = tg_gpu_stage_slice(emitter, &stages[0], loop->index);
+    product.b = tg_gpu_stage_slice(emitter, &stages[1], loop->index);
+    multiply(emitter, &product, each);
+    tg_gpu_close(emitter, loop);
+}
+
 void tg_gpu_dot(tg_emitter *emitter, const tg_op *op) {
     const tg_value *result = op->results.items[0];
-    const tg_value *a = op->operands.items[0];
     tg_value *sum = op->operands.items[2];
     const tg_gpu_plan *plan = &emitter->group->plans[result->id];
+    int64_t depth = op->operands.items[0]->shape.extents[result->shape.rank - 1];
     atom each = atom_of(emitter, op);
-    tg_gpu_product product = {.depth = a->shape.extents[a->shape.rank - 1]};
-    product.a = stage(emitter, a, true, each);
-    product.b = stage(emitter, op->operands.items[1], false, each);
+    tg_gpu_stage stages[2];
+    tg_gpu_product product = {.depth = tg_gpu_stage_operands(emitter, op, each.is_matrix, stages)};
+    product.a = stages[0].memory;
+    product.b = stages[1].memory;
     if (!plan->in_registers) {
         tg_shape shape = choose_block(emitter, result, each);
         product.dealing = deal(emitter, &shape, each);
@@ -342,6 +329,10 @@ void tg_gpu_dot(tg_emitter *emitter, const tg_op *op) {
     }
     product.dealing = deal(emitter, &result->shape, each);
     product.sums = take_registers(emitter, sum, plan->layout);
-    multiply(emitter, &product, each);
+    if (product.depth < depth) {
+        multiply_slices(emitter, product, each, stages, depth);
+    } else {
+        multiply(emitter, &product, each);
+    }
     tg_gpu_bind_registers(emitter, result, product.sums);
 }

@@ -1,5 +1,6 @@
 // The kernels and the fusions that a training step relies on, against the reference.
 #include "graph/window.h"
+#include "support/devices.h"
 #include "support/trial.h"
 
 static tg_node *times(const trial *t, tg_node *a, tg_node *b) {
@@ -168,14 +169,21 @@ static trial *begin_layer(tg_arena *arena, layer l) {
     return t;
 }
 
+// Groups multiply directly.
+static void check_winograd(const trial *t) {
+    const tg_device *device = test_device();
+    bool has_groups = device && tg_target_has_groups(&device->target);
+    CHECK_EQUAL(trial_count(t, "winograd"), has_groups ? 0 : 2);
+    CHECK_EQUAL(trial_count(t, "winograd_gradient"), has_groups ? 0 : 1);
+}
+
 TEST(winograd_on_whole_and_ragged_tiles) {
     for (int round = 0; round < (test_is_full() ? 24 : 1); round++) {
         layer l = {PICK(6, 7),       PICK(12, 14, 17), PICK(12, 16, 21),
                    PICK(16, 32, 48), PICK(16, 48, 80), PICK(0, 1)};
         trial *t = begin_layer(arena, l);
         trial_compare(t, (trial_unknowns){0});
-        CHECK_EQUAL(trial_count(t, "winograd"), 2);
-        CHECK_EQUAL(trial_count(t, "winograd_gradient"), 1);
+        check_winograd(t);
         trial_end(t);
     }
 }
@@ -186,8 +194,7 @@ TEST(winograd_on_any_batch) {
     for (int i = 0; i < TG_COUNT_OF(batches) - !test_is_full(); i++) {
         trial_compare(t, (trial_unknowns){.a = batches[i]});
     }
-    CHECK_EQUAL(trial_count(t, "winograd"), 2);
-    CHECK_EQUAL(trial_count(t, "winograd_gradient"), 1);
+    check_winograd(t);
     trial_end(t);
 }
 

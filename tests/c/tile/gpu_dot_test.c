@@ -115,3 +115,13 @@ TEST(results_too_large_for_the_registers) {
         try_product(arena, &target, cases[i], 1 + i % 2);
     }
 }
+
+TEST(operands_too_deep_for_local_memory_come_in_slices) {
+    static const product cases[] = {{TG_F32, 1, 48, 40, 400}, {TG_BF16, 2, 32, 48, 320}};
+    for (int round = 0; round < TG_COUNT_OF(cases) * (test_is_full() ? 8 : 1); round++) {
+        tg_target target = choose_target();
+        target.group.local_bytes = 28 << 10;
+        tg_gpu_source source = try_product(arena, &target, cases[round % 2], 1);
+        CHECK(source.spill_bytes == 0 || target.group.size < 64);
+    }
+}
