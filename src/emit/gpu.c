@@ -302,8 +302,9 @@ tg_gpu_source tg_emit_gpu(tg_arena *arena, const tg_kernel *kernel, const tg_tar
                             .spill_bytes = tg_round_up(group->spill.bytes, SPILL_ALIGNMENT),
                             .sites = emitter->sites};
     signature entry = sign(emitter, &source);
+    const char *heavy = group->holds_much ? group->dialect->heavy_entry : NULL;
     const tg_term *head =
-        tg_code_literal(code, group->dialect->entry, tg_code_integer(code, group->size));
+        tg_code_literal(code, heavy ? heavy : group->dialect->entry, tg_code_integer(code, group->size));
     source.text = tg_arena_format(arena, "%s%s\n%s" TG_KERNEL_NAME "(%s) {\n%s%s}\n",
                                   group->dialect->preamble, tg_text_string(&emitter->helpers),
                                   head->text, entry.parameters.items, tg_text_string(&entry.names),

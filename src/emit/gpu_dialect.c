@@ -46,7 +46,8 @@ static const tg_gpu_dialect opencl_dialect = {
 static const tg_gpu_dialect cuda_dialect = {
     .preamble =
         "#define METHOD __device__ __forceinline__\n#define HELPER static METHOD\n" C_INTEGERS,
-    .entry = "extern \"C\" __global__ void __launch_bounds__($, 1) ",
+    .entry = "extern \"C\" __global__ void __launch_bounds__($) ",
+    .heavy_entry = "extern \"C\" __global__ void __launch_bounds__($, 1) ",
     .global = "",
     .local = "",
     .local_array = "__shared__ ",

@@ -14,6 +14,7 @@ typedef struct tg_gpu_dialect {
     const char *f64_pragma; // Or NULL.
     const char *wide_atomics_pragma;
     const char *entry;  // What stands before the function's name. `$` is the group's size.
+    const char *heavy_entry; // For a kernel that needs registers more than company, or NULL.
     const char *global; // What a pointer's type starts with.
     const char *local;
     const char *local_array; // What the declaration of local memory starts with.
@@ -36,6 +37,7 @@ typedef struct tg_gpu_dialect {
 typedef struct tg_gpu_plan {
     const tg_layout *layout;  // In which it is computed when it is stored, or copied by a fill.
     const tg_layout *visited; // In which a reduction goes through its operand.
+    const tg_layout *exchanged; // The same, once the items of a warp have shared their totals.
     bool in_registers;
     bool in_memory;
     bool is_firm; // The layout comes from a dot, and what is computed from the tile keeps it.
@@ -60,6 +62,7 @@ typedef struct tg_group {
     tg_op_list reductions; // All of the kernel's.
     tg_workspace spill;    // The emitter's own workspace is the local memory.
     struct tg_hazards *hazards;
+    bool holds_much; // Some tile takes a good part of an item's registers.
     bool is_alone; // The first item runs the present code by itself, as one step.
     int barriers;  // So far.
     tg_gpu_flows flows;
@@ -247,6 +250,12 @@ void tg_gpu_write(tg_emitter *emitter, const tg_memory *tile, const tg_point *po
                   tg_element value);
 tg_element tg_gpu_load(tg_emitter *emitter, const tg_op *op, const tg_point *point);
 void tg_gpu_store(tg_emitter *emitter, const tg_op *op);
+
+// gpu_reduce.c
+
+// `layout` without the digits that a reduction can combine by exchanges within a warp.
+const tg_layout *tg_gpu_exchanged_layout(const tg_emitter *emitter, const tg_op *op,
+                                         const tg_layout *layout);
 
 // gpu_dot.c. The plan has a dot's sum used in the layout of its result, and each factor in the
 // layout of its own plan, as by `tg_gpu_fill`.

@@ -146,6 +146,11 @@ static const tg_helper helpers[] = {
      VECTOR, ANY, BINARY "{ return $K(`$[](a.s$l, b.s$l)`); }"},
     {" fma ", TG_KIND_FLOAT, VECTOR, ANY, TERNARY "{ return $K(`$[](a.s$l, b.s$l, c.s$l)`); }"},
 
+    {" exchange ", TG_KIND_NUMBER, SCALAR, CUDA,
+     "$V $N($V a, int distance) { return __shfl_xor_sync(0xffffffff, a, distance); }"},
+    {" exchange ", TG_KIND_NUMBER, VECTOR, CUDA,
+     "$V $N($V a, int distance) { return $K(`$[](a.s$l, distance)`); }"},
+
     // Between f32 and the bits of an f16, for the targets that say that they convert.
     {" from_f16 ", TG_KIND_FLOAT, SCALAR, OPENCL,
      "f32 $N(u16 a) { return vload_half(0, (const half *)&a); }"},

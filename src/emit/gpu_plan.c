@@ -137,7 +137,11 @@ static void prefer_for_reduction(planner *pass, const tg_op *op, tg_gpu_plan *pl
     plan->visited = from.layout;
     plan->layout = tg_layout_follow(pass->emitter->arena, from.layout, &result->shape, sources);
     plan->is_firm = from.is_firm;
-    pass->is_fixed[result->id] = tg_layout_items_along(from.layout, op->attributes.axis_set) == 1;
+    plan->exchanged = tg_gpu_exchanged_layout(pass->emitter, op, from.layout);
+    if (!fits(pass->emitter, result->dtype, plan->layout, TILE_SHARE)) {
+        plan->exchanged = from.layout;
+    }
+    pass->is_fixed[result->id] = tg_layout_items_along(plan->exchanged, op->attributes.axis_set) == 1;
 }
 
 static void prefer_for_value(planner *pass, const tg_op *op) {
@@ -375,9 +379,9 @@ void tg_gpu_plan_kernel(tg_emitter *emitter) {
     }
     group->lanes = tg_gpu_choose_lanes(emitter->target, &ops);
     group->size = tg_gpu_choose_size(emitter->target, &ops, group->lanes);
+    int64_t held = group->size * tg_ceil_div(emitter->target->group.item_registers, LOAD_SHARE);
     emitter->storage = tg_storage_assign_in_group(
-        arena, kernel,
-        group->size * tg_ceil_div(emitter->target->group.item_registers, LOAD_SHARE));
+        arena, kernel, held, tg_gpu_has_short_vectors(emitter->target) ? held : 0);
 
     group->plans = TG_NEW(arena, tg_gpu_plan, kernel->value_count);
     planner pass = {emitter, group->plans, TG_NEW(arena, wishes, kernel->value_count),

@@ -1,7 +1,8 @@
 // Reductions, in a fixed order: an item combines its own slots and lanes, and the items' partial
-// results then meet in local memory, in a tree of few and wide levels.
+// results then meet in local memory, in a tree of few and wide levels. Where the
+// language itself defines a warp, its items first share theirs without that.
 #include "base/integer.h"
-#include "emit/gpu_emitter.h"
+#include "emit/gpu_dot.h"
 
 enum {
     FAN_IN = 16 // A barrier costs about as much as this many reads.
@@ -13,7 +14,9 @@ typedef struct reduction {
     const tg_layout *layout; // In which the operand is visited.
     uint32_t axis_set;
     int followed[TG_MAX_RANK]; // The axis of the result that each of the operand's is.
+    int kept[TG_MAX_RANK]; // And the reverse.
     const tg_term *total;
+    const tg_registers *totals; // Or NULL. Of each item, or of its warp, by slot of the result.
 
     // Of the operand's rank. `count` partial results lie along `axis`, and the other reduced axes
     // have an extent of 1.
@@ -88,12 +91,94 @@ static bool reduces_lanes(const reduction *reduce) {
     return axis != TG_NO_AXIS && tg_axis_is_in(reduce->axis_set, axis);
 }
 
+static const tg_point *result_point(tg_emitter *emitter, const reduction *reduce,
+                                    const tg_point *point) {
+    return tg_emit_follow_point(emitter, point, reduce->op->results.items[0]->shape.rank, reduce->kept);
+}
+
 // Of all that the item has along the reduced axes, from `first` on.
 static tg_element own_total(tg_emitter *emitter, reduction *reduce, const tg_point *first) {
+    if (reduce->totals) {
+        emitter->lanes = reduce->totals->layout->lanes;
+        return tg_gpu_get(emitter, reduce->totals, result_point(emitter, reduce, first));
+    }
     begin_total(emitter, reduce);
     tg_gpu_loop(emitter, first, reduce->axis_set, accumulate, reduce);
     tg_element total = present_total(emitter, reduce);
     return reduces_lanes(reduce) ? combine_lanes(emitter, reduce, total) : total;
+}
+
+static bool is_power_of_two(int count) {
+    return (count & (count - 1)) == 0;
+}
+
+// The bits of an item's number that are digits of the reduced axes, and that lie within a warp.
+static int exchanged_bits(const tg_layout *layout, uint32_t axis_set) {
+    int bits = 0;
+    for (int i = 0, below = 1; i < layout->digit_count && is_power_of_two(layout->digits[i].count); i++) {
+        const tg_digit *digit = &layout->digits[i];
+        if (digit->axis != TG_NO_AXIS && tg_axis_is_in(axis_set, digit->axis)) {
+            bits |= (digit->count - 1) * below;
+        }
+        below *= digit->count;
+    }
+    return bits % TG_WARP_ITEMS;
+}
+
+const tg_layout *tg_gpu_exchanged_layout(const tg_emitter *emitter, const tg_op *op,
+                                         const tg_layout *layout) {
+    int bits = exchanged_bits(layout, op->attributes.axis_set);
+    if (emitter->target->group.dialect != TG_DIALECT_CUDA || emitter->group->size % TG_WARP_ITEMS != 0 ||
+        tg_dtype_bytes(op->results.items[0]->dtype) < 4 || layout->digit_count == TG_MAX_DIGITS) {
+        return layout;
+    }
+    tg_layout draft = *layout;
+    draft.digit_count = 0;
+    for (int i = 0, below = 1; i < layout->digit_count; below *= layout->digits[i++].count) {
+        tg_digit digit = layout->digits[i];
+        int shared = bits & below && is_power_of_two(below) ? (int)tg_min(digit.count, TG_WARP_ITEMS / below) : 1;
+        if (shared > 1) {
+            draft.digits[draft.digit_count++] = (tg_digit){TG_NO_AXIS, shared, 0};
+        }
+        if (shared < digit.count) {
+            draft.digits[draft.digit_count++] = (tg_digit){digit.axis, digit.count / shared, digit.step * shared};
+        }
+    }
+    return tg_layout_finish(emitter->arena, draft);
+}
+
+typedef struct gathering {
+    reduction *reduce;
+    const tg_registers *totals;
+} gathering;
+
+static void keep_total(tg_emitter *emitter, const tg_point *first, void *context) {
+    const gathering *job = context;
+    tg_element total = own_total(emitter, job->reduce, first);
+    tg_gpu_set(emitter, job->totals, result_point(emitter, job->reduce, first), total);
+}
+
+// All items take part, also for their empty slots, which meet only other empty ones.
+static void exchange_totals(tg_emitter *emitter, reduction *reduce) {
+    const tg_value *result = reduce->op->results.items[0];
+    const tg_layout *layout = tg_layout_follow(emitter->arena, reduce->layout, &result->shape, reduce->kept);
+    gathering job = {reduce, tg_gpu_declare_registers(emitter, result->dtype, layout)};
+    tg_gpu_run(emitter, &(tg_gpu_nest){.layout = reduce->layout, .inner = reduce->axis_set, .body = keep_total, .context = &job});
+    for (int64_t i = 0; i < tg_layout_slots(layout); i++) {
+        int64_t slots[TG_MAX_RANK];
+        tg_gpu_slots_of(layout, i, slots);
+        const tg_point *point = tg_gpu_point(emitter, layout, slots);
+        bool is_vector = layout->lanes > 1;
+        tg_element total = tg_gpu_get(emitter, job.totals, point);
+        for (int bits = exchanged_bits(reduce->layout, reduce->axis_set); bits; bits &= bits - 1) {
+            const char *exchange = tg_emit_helper(emitter, "exchange", result->dtype, is_vector);
+            const tg_term *own = tg_emit_term(emitter, total, is_vector);
+            const tg_term *other = tg_code_variable(emitter->code, tg_gpu_type(emitter, result->dtype, layout->lanes), "@($, $)", exchange, own, tg_code_integer(emitter->code, bits & -bits));
+            total = combine(emitter, reduce, total, tg_emit_element(emitter, result->dtype, other, is_vector));
+        }
+        tg_gpu_set(emitter, job.totals, point, total);
+    }
+    reduce->totals = job.totals;
 }
 
 // For a layout in which one item has all that an element of the result needs.
@@ -210,9 +295,15 @@ void tg_gpu_reduce(tg_emitter *emitter, const tg_op *op) {
     }
     for (int axis = 0, kept = 0; axis < reduce.shape.rank; axis++) {
         bool is_reduced = tg_axis_is_in(reduce.axis_set, axis);
+        reduce.kept[kept] = axis;
         reduce.followed[axis] = is_reduced ? TG_NO_AXIS : kept++;
         reduce.axis = is_reduced ? axis : reduce.axis;
         reduce.shape.extents[axis] = is_reduced ? 1 : reduce.shape.extents[axis];
+    }
+    const tg_layout *exchanged = emitter->group->plans[result->id].exchanged;
+    if (!tg_layout_equal(exchanged, reduce.layout)) {
+        exchange_totals(emitter, &reduce);
+        reduce.layout = exchanged;
     }
     reduce.count = tg_layout_items_along(reduce.layout, reduce.axis_set);
     if (reduce.count == 1 && result->shape.rank > 0) {

@@ -5,7 +5,8 @@
 enum {
     // A tile that is written across its rows gets a longer pitch if they are multiples of this,
     // since else a column would lie in few banks.
-    BANKED_EXTENT = 8
+    BANKED_EXTENT = 8,
+    HEAVY_ELEMENTS = 32,
 };
 
 int64_t tg_gpu_free_local_bytes(tg_emitter *emitter) {
@@ -60,6 +61,7 @@ static const tg_memory *allocate_tile(tg_emitter *emitter, const tg_value *value
 
 const tg_registers *tg_gpu_declare_registers(tg_emitter *emitter, tg_dtype dtype,
                                              const tg_layout *layout) {
+    emitter->group->holds_much |= tg_layout_slots(layout) * layout->lanes >= HEAVY_ELEMENTS;
     tg_registers *registers = TG_NEW(emitter->arena, tg_registers, 1);
     *registers = (tg_registers){
         dtype, layout,

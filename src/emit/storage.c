@@ -45,6 +45,7 @@ typedef struct analysis {
     int registers;
     bool is_group;
     int64_t held_elements;
+    int64_t early_elements; // That are left.
     int position;
     tg_storage *storage;
     use *uses;
@@ -268,7 +269,23 @@ static bool is_costly_line(const analysis *pass, const tg_value *value) {
            pass->storage[value->id].cost > 2 * tg_math_describe(TG_DIV)->cost;
 }
 
-static bool needs_memory(const analysis *pass, const tg_op *op) {
+static bool is_held_load(analysis *pass, const tg_op *op) {
+    const tg_value *value = op->results.items[0];
+    const use *used = &pass->uses[value->id];
+    int64_t elements = tg_shape_elements(&value->shape);
+    if (op->code != TG_OP_LOAD || used->is_moved ||
+        tg_ref_root(op->operands.items[0])->code != TG_OP_BUFFER) {
+        return false;
+    }
+    if (used->nest == MANY_NESTS) {
+        return elements <= pass->held_elements;
+    }
+    bool is_early = !used->is_packed && elements <= pass->early_elements;
+    pass->early_elements -= is_early ? elements : 0;
+    return is_early;
+}
+
+static bool needs_memory(analysis *pass, const tg_op *op) {
     const tg_value *value = op->results.items[0];
     const use *used = &pass->uses[value->id];
     if (!can_compute_in_place(op) || used->depth >= MAX_DEPTH) {
@@ -283,9 +300,7 @@ static bool needs_memory(const analysis *pass, const tg_op *op) {
     if (tg_storage_transposed_axis(op, pass->lanes) != TG_NO_AXIS) {
         return !used->is_packed || used->nest == MANY_NESTS;
     }
-    if (op->code == TG_OP_LOAD && used->nest == MANY_NESTS && !used->is_moved &&
- tg_ref_root(op->operands.items[0])->code == TG_OP_BUFFER &&
-        tg_shape_elements(&value->shape) <= pass->held_elements) {
+    if (is_held_load(pass, op)) {
         return true;
     }
     return used->nest == MANY_NESTS && pass->storage[value->id].cost > RECOMPUTED_COST &&
@@ -479,6 +494,6 @@ tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lane
 }
 
 tg_storage *tg_storage_assign_in_group(tg_arena *arena, const tg_kernel *kernel,
-                                       int64_t held_elements) {
-    return assign((analysis){.arena = arena, .kernel = kernel, .lanes = GROUP_SQUARE, .is_group = true, .held_elements = held_elements});
+                                       int64_t held_elements, int64_t early_elements) {
+    return assign((analysis){.arena = arena, .kernel = kernel, .lanes = GROUP_SQUARE, .is_group = true, .held_elements = held_elements, .early_elements = early_elements});
 }
