@@ -76,8 +76,7 @@ static void swap_until_combined(tg_emitter *emitter, const tg_place *where, tg_m
     tg_code_close(code);
 }
 
-static tg_element update(tg_emitter *emitter, const tg_point *point, void *context) {
-    const tg_op *op = context;
+static tg_element update(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_code_writer *code = emitter->code;
     tg_access access = tg_op_access(op);
     tg_place where = tg_emit_locate(emitter, &access, point, false);
@@ -98,8 +97,7 @@ static tg_element update(tg_emitter *emitter, const tg_point *point, void *conte
     return from_bits(emitter, &where, old);
 }
 
-static tg_element swap_once(tg_emitter *emitter, const tg_point *point, void *context) {
-    const tg_op *op = context;
+static tg_element swap_once(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_value *const *operands = op->operands.items;
     tg_place where = tg_emit_place(emitter, emitter->bindings[operands[0]->id].memory, point);
     const tg_term *expected = to_bits(emitter, &where, tg_emit_value(emitter, operands[1], point));
@@ -110,33 +108,52 @@ static tg_element swap_once(tg_emitter *emitter, const tg_point *point, void *co
     return from_bits(emitter, &where, old);
 }
 
+// A scalar that is exchanged, or whose old value matters, may be a lock or a ticket. Then the
+// program's other accesses keep to their side of it.
+static tg_element act(tg_emitter *emitter, const tg_point *point, void *context) {
+    const tg_op *op = context;
+    const tg_value *result = op->results.items[0];
+    bool may_lock = result->shape.rank == 0 &&
+                    tg_ref_root(op->operands.items[0])->code == TG_OP_BUFFER &&
+                    (op->code == TG_OP_COMPARE_SWAP || op->attributes.math == TG_SELECT ||
+                     emitter->storage[result->id].last > 0);
+    if (may_lock) {
+        tg_gpu_touch_buffers(emitter);
+        tg_code_line(emitter->code, "@", emitter->group->dialect->fence);
+    }
+    tg_element old = (op->code == TG_OP_ATOMIC ? update : swap_once)(emitter, op, point);
+    if (may_lock) {
+        tg_code_line(emitter->code, "@", emitter->group->dialect->fence);
+    }
+    return old;
+}
+
 typedef struct job {
-    tg_gpu_element_source *source;
     const tg_op *op;
     const tg_memory *shared; // Through which the others learn a scalar, or NULL.
 } job;
 
 static void run_point(tg_emitter *emitter, const tg_point *point, void *context) {
     const job *work = context;
-    tg_element old = work->source(emitter, point, (void *)work->op);
+    tg_element old = act(emitter, point, (void *)work->op);
     if (work->shared) {
         tg_gpu_write(emitter, work->shared, point, old);
     }
 }
 
-static void run(tg_emitter *emitter, const tg_op *op, tg_gpu_element_source *source) {
+void tg_gpu_atomic(tg_emitter *emitter, const tg_op *op) {
     const tg_value *result = op->results.items[0];
     const tg_layout *layout = emitter->group->plans[result->id].layout;
     bool is_used = emitter->storage[result->id].last > 0;
     if (is_used && result->shape.rank > 0) {
-        tg_gpu_define(emitter, result, source, (void *)op);
+        tg_gpu_define(emitter, result, act, (void *)op);
         return;
     }
     if (emitter->group->is_alone) {
-        emitter->bindings[result->id].element = source(emitter, tg_emit_point(emitter), (void *)op);
+        emitter->bindings[result->id].element = act(emitter, tg_emit_point(emitter), (void *)op);
         return;
     }
-    job work = {source, op, is_used ? tg_gpu_borrow(emitter, result->dtype, &result->shape) : NULL};
+    job work = {op, is_used ? tg_gpu_borrow(emitter, result->dtype, &result->shape) : NULL};
     tg_gpu_run(emitter,
                &(tg_gpu_nest){
                    .layout = layout, .is_for_owners = true, .body = run_point, .context = &work});
@@ -145,8 +162,4 @@ static void run(tg_emitter *emitter, const tg_op *op, tg_gpu_element_source *sou
         emitter->bindings[result->id].element =
             tg_gpu_read(emitter, work.shared, tg_emit_point(emitter));
     }
-}
-
-void tg_gpu_atomic(tg_emitter *emitter, const tg_op *op) {
-    run(emitter, op, op->code == TG_OP_ATOMIC ? update : swap_once);
 }

@@ -106,6 +106,13 @@ void tg_gpu_touch(tg_emitter *emitter, const tg_memory *memory, bool is_write) {
     add(emitter->arena, &emitter->group->hazards->step, (touch){memory->block, is_write});
 }
 
+void tg_gpu_touch_buffers(tg_emitter *emitter) {
+    TG_FOR_EACH (op, &emitter->group->buffers) {
+        touch all = {.block.buffer = (*op)->results.items[0], .is_write = true};
+        add(emitter->arena, &emitter->group->hazards->step, all);
+    }
+}
+
 void tg_gpu_step(tg_emitter *emitter) {
     tg_hazards *hazards = emitter->group->hazards;
     if (emitter->group->is_alone) {

@@ -19,6 +19,7 @@ static const tg_gpu_dialect c_dialect = {
     .group = "group",
     // Memory changes its type from one step to another.
     .barrier = "__asm__ volatile(\"\" ::: \"memory\");",
+    .fence = "",
     .has_arrays = true,
 };
 
@@ -38,6 +39,7 @@ static const tg_gpu_dialect opencl_dialect = {
     .item = "get_local_id(0)",
     .group = "get_group_id(0)",
     .barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);",
+    .fence = "mem_fence(CLK_GLOBAL_MEM_FENCE);",
     .unroll = "#pragma unroll",
     .has_offsets = true,
     .has_vectors = true,
@@ -55,6 +57,7 @@ static const tg_gpu_dialect cuda_dialect = {
     .item = "threadIdx.x",
     .group = "blockIdx.x",
     .barrier = "__syncthreads();",
+    .fence = "__threadfence();",
     .unroll = "#pragma unroll",
     .adds_floats = true,
     .has_methods = true,

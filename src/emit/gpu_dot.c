@@ -114,13 +114,6 @@ const tg_layout *tg_gpu_dot_layout(const tg_emitter *emitter, const tg_op *op) {
     return layout_of(emitter->arena, &dealing, each);
 }
 
-void tg_gpu_slots_of(const tg_layout *layout, int64_t number, int64_t *out_slots) {
-    for (int axis = layout->shape.rank - 1; axis >= 0; axis--) {
-        out_slots[axis] = number % layout->slots[axis];
-        number /= layout->slots[axis];
-    }
-}
-
 // Of a or b, where the sum at `point` meets depth `k`. An empty slot repeats the last that is not.
 static tg_element read_factor(tg_emitter *emitter, const tg_gpu_product *product, bool is_a,
                               const tg_point *point, const tg_sum *k) {
@@ -165,8 +158,9 @@ static void add_outer_products(tg_emitter *emitter, const tg_gpu_product *produc
     tg_element *next = TG_NEW(emitter->arena, tg_element, count);
     const char *type = tg_gpu_type(emitter, product->sums->dtype, emitter->lanes);
     for (int64_t i = 0; i < count; i++) {
-        next[i] = sums[i].value;
-        next[i].term = tg_code_variable(code, type, "$", next[i].term);
+        const tg_term *variable = tg_emit_term(emitter, sums[i].value, emitter->lanes > 1);
+        next[i] = tg_emit_element(emitter, product->sums->dtype,
+                                  tg_code_variable(code, type, "$", variable), emitter->lanes > 1);
     }
     for (int64_t step = 0; step < steps; step++) {
         const tg_sum *k = tg_sum_plus(code, first, step);
@@ -177,7 +171,7 @@ static void add_outer_products(tg_emitter *emitter, const tg_gpu_product *produc
         }
     }
     for (int64_t i = 0; i < count; i++) {
-        tg_code_line(code, "$ = $;", sums[i].value.term,
+        tg_code_line(code, "$ = $;", tg_emit_term(emitter, sums[i].value, emitter->lanes > 1),
                      tg_emit_term(emitter, next[i], emitter->lanes > 1));
     }
 }
@@ -191,7 +185,7 @@ static void multiply_vectors(tg_emitter *emitter, const tg_gpu_product *product)
     running_sum *sums = TG_NEW(emitter->arena, running_sum, count);
     for (int64_t i = 0; i < count; i++) {
         int64_t slots[TG_MAX_RANK];
-        tg_gpu_slots_of(layout, i, slots);
+        tg_layout_slot(layout, i, slots);
         sums[i].point = tg_gpu_point(emitter, layout, slots);
         sums[i].value = tg_gpu_get(emitter, product->sums, sums[i].point);
     }

@@ -4,10 +4,6 @@
 
 #include "emit/gpu_emitter.h"
 
-enum {
-    TG_WARP_ITEMS = 32 // That run a matrix instruction together.
-};
-
 // How a dot's result is shared among units, which are items, or warps for matrix instructions. Each
 // unit has whole atoms: vectors along a row, or squares of TG_MATRIX_SIDE.
 typedef struct tg_dealing {
@@ -41,9 +37,6 @@ int64_t tg_gpu_stage_operands(tg_emitter *emitter, const tg_op *dot, bool is_mat
 // Memory whose depth begins at `first` of the operand's.
 const tg_memory *tg_gpu_stage_slice(tg_emitter *emitter, const tg_gpu_stage *stage,
                                     const tg_sum *first);
-
-// The slots along each axis of register `number`.
-void tg_gpu_slots_of(const tg_layout *layout, int64_t number, int64_t *out_slots);
 
 const tg_layout *tg_gpu_matrix_layout(tg_arena *arena, const tg_dealing *dealing);
 // The elements between rows of `length` in local memory, with which fragments meet no bank

@@ -8,20 +8,25 @@
 #include "emit/emitter.h"
 #include "emit/gpu.h"
 
+enum {
+    TG_WARP_ITEMS = 32 // In CUDA, they run a matrix instruction or an exchange together.
+};
+
 // What differs between languages, apart from the rows of gpu_helpers.c.
 typedef struct tg_gpu_dialect {
     const char *preamble;   // Defines HELPER, which starts the definition of an inline function.
     const char *f64_pragma; // Or NULL.
     const char *wide_atomics_pragma;
-    const char *entry;  // What stands before the function's name. `$` is the group's size.
+    const char *entry;       // What stands before the function's name. `$` is the group's size.
     const char *heavy_entry; // For a kernel that needs registers more than company, or NULL.
-    const char *global; // What a pointer's type starts with.
+    const char *global;      // What a pointer's type starts with.
     const char *local;
     const char *local_array; // What the declaration of local memory starts with.
     const char *restricted;
     const char *item;
     const char *group;
     const char *barrier; // For all memory.
+    const char *fence;   // Orders an item's accesses as other groups see them.
     const char *unroll;
     bool has_arrays;  // Of buffers and of arguments, in place of a parameter for each.
     bool has_offsets; // After each buffer.
@@ -35,8 +40,8 @@ typedef struct tg_gpu_dialect {
 // Where a tile lives. One that is in neither place is computed at each use. Uses in its layout
 // read the registers, and the others the memory.
 typedef struct tg_gpu_plan {
-    const tg_layout *layout;  // In which it is computed when it is stored, or copied by a fill.
-    const tg_layout *visited; // In which a reduction goes through its operand.
+    const tg_layout *layout;    // In which it is computed when it is stored, or copied by a fill.
+    const tg_layout *visited;   // In which a reduction goes through its operand.
     const tg_layout *exchanged; // The same, once the items of a warp have shared their totals.
     bool in_registers;
     bool in_memory;
@@ -60,11 +65,12 @@ typedef struct tg_group {
     const tg_term *point;  // Of the grid's parallel axes.
     tg_gpu_plan *plans;    // By value id.
     tg_op_list reductions; // All of the kernel's.
+    tg_op_list buffers;    // Likewise, those that may be written.
     tg_workspace spill;    // The emitter's own workspace is the local memory.
     struct tg_hazards *hazards;
     bool holds_much; // Some tile takes a good part of an item's registers.
-    bool is_alone; // The first item runs the present code by itself, as one step.
-    int barriers;  // So far.
+    bool is_alone;   // The first item runs the present code by itself, as one step.
+    int barriers;    // So far.
     tg_gpu_flows flows;
     // NULL unless the kernel is written for the second time; see gpu_flow.c.
     const tg_gpu_flows *earlier_flows;
@@ -134,6 +140,8 @@ bool tg_gpu_fits_registers(const tg_emitter *emitter, tg_dtype dtype, const tg_l
 
 void tg_gpu_begin_hazards(tg_emitter *emitter);
 void tg_gpu_touch(tg_emitter *emitter, const tg_memory *memory, bool is_write);
+// As if it wrote every buffer.
+void tg_gpu_touch_buffers(tg_emitter *emitter);
 // Ends the present step, and begins the next. Each op and each nest begins one.
 void tg_gpu_step(tg_emitter *emitter);
 

@@ -227,7 +227,7 @@ static void multiply_step(tg_emitter *emitter, const tg_gpu_product *product, co
     const tg_term **b = TG_NEW(emitter->arena, const tg_term *, layout->slots[last] / 2);
     for (int64_t number = 0; number < tg_layout_slots(layout); number++) {
         int64_t slots[TG_MAX_RANK];
-        tg_gpu_slots_of(layout, number, slots);
+        tg_layout_slot(layout, number, slots);
         int64_t row = slots[last - 1];
         int64_t column = slots[last];
         if (row % 2 != 0) {

@@ -141,7 +141,8 @@ static void prefer_for_reduction(planner *pass, const tg_op *op, tg_gpu_plan *pl
     if (!fits(pass->emitter, result->dtype, plan->layout, TILE_SHARE)) {
         plan->exchanged = from.layout;
     }
-    pass->is_fixed[result->id] = tg_layout_items_along(plan->exchanged, op->attributes.axis_set) == 1;
+    pass->is_fixed[result->id] =
+        tg_layout_items_along(plan->exchanged, op->attributes.axis_set) == 1;
 }
 
 static void prefer_for_value(planner *pass, const tg_op *op) {
@@ -375,6 +376,9 @@ void tg_gpu_plan_kernel(tg_emitter *emitter) {
     TG_FOR_EACH (op, &ops) {
         if ((*op)->code == TG_OP_REDUCE) {
             TG_PUSH(arena, &group->reductions, *op);
+        } else if ((*op)->code == TG_OP_BUFFER &&
+                   kernel->buffers.items[(*op)->attributes.number].is_written) {
+            TG_PUSH(arena, &group->buffers, *op);
         }
     }
     group->lanes = tg_gpu_choose_lanes(emitter->target, &ops);

@@ -2,7 +2,7 @@
 // results then meet in local memory, in a tree of few and wide levels. Where the
 // language itself defines a warp, its items first share theirs without that.
 #include "base/integer.h"
-#include "emit/gpu_dot.h"
+#include "emit/gpu_emitter.h"
 
 enum {
     FAN_IN = 16 // A barrier costs about as much as this many reads.
@@ -14,7 +14,7 @@ typedef struct reduction {
     const tg_layout *layout; // In which the operand is visited.
     uint32_t axis_set;
     int followed[TG_MAX_RANK]; // The axis of the result that each of the operand's is.
-    int kept[TG_MAX_RANK]; // And the reverse.
+    int kept[TG_MAX_RANK];     // And the reverse.
     const tg_term *total;
     const tg_registers *totals; // Or NULL. Of each item, or of its warp, by slot of the result.
 
@@ -93,7 +93,8 @@ static bool reduces_lanes(const reduction *reduce) {
 
 static const tg_point *result_point(tg_emitter *emitter, const reduction *reduce,
                                     const tg_point *point) {
-    return tg_emit_follow_point(emitter, point, reduce->op->results.items[0]->shape.rank, reduce->kept);
+    return tg_emit_follow_point(emitter, point, reduce->op->results.items[0]->shape.rank,
+                                reduce->kept);
 }
 
 // Of all that the item has along the reduced axes, from `first` on.
@@ -115,7 +116,8 @@ static bool is_power_of_two(int count) {
 // The bits of an item's number that are digits of the reduced axes, and that lie within a warp.
 static int exchanged_bits(const tg_layout *layout, uint32_t axis_set) {
     int bits = 0;
-    for (int i = 0, below = 1; i < layout->digit_count && is_power_of_two(layout->digits[i].count); i++) {
+    for (int i = 0, below = 1; i < layout->digit_count && is_power_of_two(layout->digits[i].count);
+         i++) {
         const tg_digit *digit = &layout->digits[i];
         if (digit->axis != TG_NO_AXIS && tg_axis_is_in(axis_set, digit->axis)) {
             bits |= (digit->count - 1) * below;
@@ -128,7 +130,8 @@ static int exchanged_bits(const tg_layout *layout, uint32_t axis_set) {
 const tg_layout *tg_gpu_exchanged_layout(const tg_emitter *emitter, const tg_op *op,
                                          const tg_layout *layout) {
     int bits = exchanged_bits(layout, op->attributes.axis_set);
-    if (emitter->target->group.dialect != TG_DIALECT_CUDA || emitter->group->size % TG_WARP_ITEMS != 0 ||
+    if (emitter->target->group.dialect != TG_DIALECT_CUDA ||
+        emitter->group->size % TG_WARP_ITEMS != 0 ||
         tg_dtype_bytes(op->results.items[0]->dtype) < 4 || layout->digit_count == TG_MAX_DIGITS) {
         return layout;
     }
@@ -136,12 +139,15 @@ const tg_layout *tg_gpu_exchanged_layout(const tg_emitter *emitter, const tg_op 
     draft.digit_count = 0;
     for (int i = 0, below = 1; i < layout->digit_count; below *= layout->digits[i++].count) {
         tg_digit digit = layout->digits[i];
-        int shared = bits & below && is_power_of_two(below) ? (int)tg_min(digit.count, TG_WARP_ITEMS / below) : 1;
+        int shared = bits & below && is_power_of_two(below)
+                         ? (int)tg_min(digit.count, TG_WARP_ITEMS / below)
+                         : 1;
         if (shared > 1) {
             draft.digits[draft.digit_count++] = (tg_digit){TG_NO_AXIS, shared, 0};
         }
         if (shared < digit.count) {
-            draft.digits[draft.digit_count++] = (tg_digit){digit.axis, digit.count / shared, digit.step * shared};
+            draft.digits[draft.digit_count++] =
+                (tg_digit){digit.axis, digit.count / shared, digit.step * shared};
         }
     }
     return tg_layout_finish(emitter->arena, draft);
@@ -161,20 +167,27 @@ static void keep_total(tg_emitter *emitter, const tg_point *first, void *context
 // All items take part, also for their empty slots, which meet only other empty ones.
 static void exchange_totals(tg_emitter *emitter, reduction *reduce) {
     const tg_value *result = reduce->op->results.items[0];
-    const tg_layout *layout = tg_layout_follow(emitter->arena, reduce->layout, &result->shape, reduce->kept);
+    const tg_layout *layout =
+        tg_layout_follow(emitter->arena, reduce->layout, &result->shape, reduce->kept);
     gathering job = {reduce, tg_gpu_declare_registers(emitter, result->dtype, layout)};
-    tg_gpu_run(emitter, &(tg_gpu_nest){.layout = reduce->layout, .inner = reduce->axis_set, .body = keep_total, .context = &job});
+    tg_gpu_run(emitter, &(tg_gpu_nest){.layout = reduce->layout,
+                                       .inner = reduce->axis_set,
+                                       .body = keep_total,
+                                       .context = &job});
     for (int64_t i = 0; i < tg_layout_slots(layout); i++) {
         int64_t slots[TG_MAX_RANK];
-        tg_gpu_slots_of(layout, i, slots);
+        tg_layout_slot(layout, i, slots);
         const tg_point *point = tg_gpu_point(emitter, layout, slots);
         bool is_vector = layout->lanes > 1;
         tg_element total = tg_gpu_get(emitter, job.totals, point);
         for (int bits = exchanged_bits(reduce->layout, reduce->axis_set); bits; bits &= bits - 1) {
             const char *exchange = tg_emit_helper(emitter, "exchange", result->dtype, is_vector);
             const tg_term *own = tg_emit_term(emitter, total, is_vector);
-            const tg_term *other = tg_code_variable(emitter->code, tg_gpu_type(emitter, result->dtype, layout->lanes), "@($, $)", exchange, own, tg_code_integer(emitter->code, bits & -bits));
-            total = combine(emitter, reduce, total, tg_emit_element(emitter, result->dtype, other, is_vector));
+            const tg_term *other = tg_code_variable(
+                emitter->code, tg_gpu_type(emitter, result->dtype, layout->lanes), "@($, $)",
+                exchange, own, tg_code_integer(emitter->code, bits & -bits));
+            total = combine(emitter, reduce, total,
+                            tg_emit_element(emitter, result->dtype, other, is_vector));
         }
         tg_gpu_set(emitter, job.totals, point, total);
     }

@@ -62,6 +62,13 @@ int64_t tg_layout_slots(const tg_layout *layout) {
     return slots;
 }
 
+void tg_layout_slot(const tg_layout *layout, int64_t number, int64_t *out_slots) {
+    for (int axis = layout->shape.rank - 1; axis >= 0; axis--) {
+        out_slots[axis] = number % layout->slots[axis];
+        number /= layout->slots[axis];
+    }
+}
+
 int tg_layout_items_along(const tg_layout *layout, uint32_t axis_set) {
     int items = 1;
     for (int i = 0; i < layout->digit_count; i++) {

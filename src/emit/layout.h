@@ -42,6 +42,8 @@ bool tg_layout_equal(const tg_layout *a, const tg_layout *b);
 int tg_layout_items(const tg_layout *layout);
 // How many vectors each holds.
 int64_t tg_layout_slots(const tg_layout *layout);
+// The slots along each axis of vector `number`, in row-major order.
+void tg_layout_slot(const tg_layout *layout, int64_t number, int64_t *out_slots);
 // How many items have different coordinates along the axes.
 int tg_layout_items_along(const tg_layout *layout, uint32_t axis_set);
 

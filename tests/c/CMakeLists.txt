@@ -37,6 +37,12 @@ set_target_properties(mock_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CU
 target_link_libraries(mock_driver PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(runtime_devices_test mock_driver)
 
+add_library(example_driver MODULE ${PROJECT_SOURCE_DIR}/examples/driver/example.c)
+set_target_properties(example_driver PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/example)
+target_link_libraries(example_driver PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(tile_groups_test example_driver)
+
 find_path(CUDA_HEADERS nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 if(CUDA_HEADERS)
     target_include_directories(device_cuda_abi_test SYSTEM PRIVATE ${CUDA_HEADERS})

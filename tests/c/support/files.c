@@ -2,10 +2,12 @@
 #include "support/files.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/list.h"
 #include "device/cpu/folder.h"
 #include "test.h"
 
@@ -36,4 +38,17 @@ int test_count_files(tg_arena *arena, const char *path) {
     tg_folder_list(folder, count_file, &count);
     close(folder);
     return count;
+}
+
+const char *test_read_file(tg_arena *arena, const char *path) {
+    FILE *file = fopen(path, "rb");
+    CHECK_THAT(file, "cannot open %s", path);
+    tg_text text = {0};
+    char chunk[4096];
+    for (size_t size = sizeof chunk; size == sizeof chunk;) {
+        size = fread(chunk, 1, sizeof chunk, file);
+        tg_text_append(arena, &text, chunk, (int64_t)size);
+    }
+    fclose(file);
+    return tg_text_string(&text);
 }

@@ -99,19 +99,6 @@ test_outcome test_case_interpret(tg_arena *arena, const test_kernel_case *kernel
     return outcome;
 }
 
-static const char *read_file(tg_arena *arena, const char *path) {
-    FILE *file = fopen(path, "rb");
-    CHECK_THAT(file, "cannot open %s", path);
-    tg_text text = {0};
-    char chunk[4096];
-    for (size_t size = sizeof chunk; size == sizeof chunk;) {
-        size = fread(chunk, 1, sizeof chunk, file);
-        tg_text_append(arena, &text, chunk, (int64_t)size);
-    }
-    fclose(file);
-    return tg_text_string(&text);
-}
-
 static tg_status launch_on(tg_stream *stream, const tg_loaded_kernel *loaded,
                            const tg_interpreter_launch *launch, int threads) {
     if (!stream) {
@@ -133,7 +120,7 @@ static void launch_capturing(tg_arena *arena, const test_kernel_case *c,
     tg_status status = launch_on(stream, loaded, launch, threads);
     CHECK(dup2(saved, STDOUT_FILENO) >= 0 && close(saved) == 0 && close(file) == 0);
     out_outcome->failure = failure_of(arena, c, status);
-    out_outcome->printed = read_file(arena, path);
+    out_outcome->printed = test_read_file(arena, path);
 }
 
 test_outcome test_case_launch(tg_arena *arena, const test_kernel_case *kernel_case,
@@ -356,7 +343,8 @@ test_targets test_chosen_targets(tg_arena *arena) {
 }
 
 tg_kernel *test_read_kernel(tg_arena *arena, const char *name) {
-    const char *text = read_file(arena, tg_arena_format(arena, TEST_SOURCE_DIR "/tile/%s", name));
+    const char *text =
+        test_read_file(arena, tg_arena_format(arena, TEST_SOURCE_DIR "/tile/%s", name));
     return tg_tile_parse(arena, text, strlen(text));
 }
 
