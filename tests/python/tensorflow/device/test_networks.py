@@ -7,6 +7,7 @@ By default the models are small. --full has ResNet-50, and the benchmark's convn
 import contextlib
 
 import pytest
+from keras_cases import UPDATES
 from on_device import assert_stayed_on_device
 from support import PLUMBING, assert_close, counting, np, stock, watch
 from test_training import BATCH, Training, assert_same_changes
@@ -51,8 +52,8 @@ def staying_on_device(owner, name):
     assert len(steps) > 1
     for stats in steps[1:]:  # The first makes the variables of the metrics.
         assert_stayed_on_device(stats)
-        assert stats["clusters"] == 1
     assert {node.op for node in run.nodes if "TEGULA" not in node.device} <= PLUMBING
+    run.assert_tegula_ran(left=UPDATES | {"VarIsInitializedOp"})
 
 
 def make_pair(model, examples, seed):
