@@ -13,6 +13,6 @@ typedef struct tg_op_kernel {
 
 // These two serve a tg_kernel_functions. The first tells TensorFlow of a failure.
 void *tg_op_kernel_create(TF_OpKernelConstruction *construction, tg_eager_import *import);
-void tg_op_kernel_destroy(void *kernel);
+void tg_op_kernel_destroy(void *state);
 
 #endif

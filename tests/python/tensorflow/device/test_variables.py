@@ -19,7 +19,8 @@ INDICES = np.int32([4, 0, 4, 2])
 # Of float32, in the default run.
 ON_DEVICE = ["AssignAddVariableOp", "AssignSubVariableOp", "ResourceApplyAdam", "ResourceGather"]
 ON_DEVICE += ["ResourceScatterAdd", "ResourceScatterSub", "ResourceScatterUpdate"]
-OPTIMIZERS = "AdagradV2 AdamWithAmsgrad GradientDescent KerasMomentum Momentum RMSProp".split()
+OPTIMIZERS = ["AdagradV2", "AdamWithAmsgrad", "GradientDescent", "KerasMomentum", "Momentum"]
+OPTIMIZERS += ["RMSProp"]
 ALL_ON_DEVICE = ON_DEVICE + [f"ResourceApply{name}" for name in OPTIMIZERS]
 
 # What the ops take whose resources are no variables. TensorFlow keeps those on the CPU, or has
