@@ -52,12 +52,14 @@ tg_device *tg_context_device(const tg_context *context) {
     return context->stream ? tg_stream_device(context->stream) : NULL;
 }
 
+void *tg_context_address(const TF_Tensor *tensor) {
+    return tg_tf.TensorByteSize(tensor) > 0 ? tg_tf.TensorData(tensor) : NULL;
+}
+
 tg_tensor tg_context_view(const TF_Tensor *tensor) {
-    tg_tensor view = {.data = tg_tf.TensorData(tensor), .rank = tg_tf.NumDims(tensor)};
+    tg_tensor view = {.data = tg_context_address(tensor), .rank = tg_tf.NumDims(tensor)};
     for (int axis = 0; axis < tg_min(view.rank, TG_MAX_RANK); axis++) {
         view.extents[axis] = tg_tf.Dim(tensor, axis);
-        // TensorFlow does not copy an empty tensor to a device, so its address may be the host's.
-        view.data = view.extents[axis] > 0 ? view.data : NULL;
     }
     return view;
 }
@@ -109,7 +111,7 @@ tg_status tg_context_allocate(void *context, int64_t bytes, void **out_address, 
     TF_Tensor *tensor = tg_tf_device.AllocateTemp(self->handle, tg_dtype_to_tensorflow(TG_U8),
                                                   &bytes, 1, &attributes, self->status);
     TG_TRY(check_allocation(self, bytes));
-    *out_address = tg_tf.TensorData(tensor);
+    *out_address = tg_context_address(tensor);
     *out_token = tensor;
     return NULL;
 }
@@ -161,7 +163,7 @@ tg_status tg_context_allocate_output(void *context, int output, int rank, const 
                                              (size_t)bytes, self->status);
     TG_TRY(is_on_host ? tg_abi_get_status(self->status) : check_allocation(self, bytes));
     self->has_outputs = true;
-    *out_data = tg_tf.TensorData(tensor);
+    *out_data = tg_context_address(tensor);
     tg_tf.DeleteTensor(tensor);
 
     if (!device || tg_device_is_host(device)) {

@@ -25,6 +25,9 @@ void tg_context_end(tg_context *context, tg_status failure);
 // NULL on TensorFlow's CPU.
 tg_device *tg_context_device(const tg_context *context);
 
+// NULL for an empty tensor, which TensorFlow gives an address of the host's wherever it lives.
+void *tg_context_address(const TF_Tensor *tensor);
+
 // Valid while the tensor's buffer is. Of a rank above TG_MAX_RANK, the later extents are left out.
 tg_tensor tg_context_view(const TF_Tensor *tensor);
 

@@ -135,7 +135,7 @@ static tg_status place_result(void *context, int result, int rank, const int64_t
                                           job->selection.extents, out_data);
     }
     if (job->locks.count == 1) {
-        *out_data = tg_tf.TensorData(job->locks.values[0]);
+        *out_data = tg_context_address(job->locks.values[0]);
         return NULL;
     }
     TG_TRY(tg_context_allocate(job->context, count_bytes(job, result), &job->new_values[result],

@@ -78,9 +78,9 @@ def test_op_whose_constants_keep_changing_stops_compiling():
     assert run.stats["cpu_ops"] > 0
 
 
-def test_empty_input_gives_a_kernel_no_address_of_the_host():
+def test_empty_tensor_gives_a_kernel_no_address_of_the_host():
     with launching():
-        assert tf.reduce_sum(tf.constant(floats(3, 0)), 1).numpy().tolist() == [0, 0, 0]
+        assert tf.reduce_sum(tf.nn.log_softmax(floats(3, 0)), 1).numpy().tolist() == [0, 0, 0]
 
 
 def test_int32_crosses_between_the_host_and_the_device():

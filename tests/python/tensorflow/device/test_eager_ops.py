@@ -49,6 +49,7 @@ def compare(case):
     expected = run_on("/device:CPU:0", case)
     with counting() as run:
         result = run_on(DEVICE, case)
+    tf.test.experimental.sync_devices()  # Nothing has waited for an empty result.
     assert run.stats["fallbacks"] == 0
     for ours, theirs in zip(*map(tf.nest.flatten, [result, expected]), strict=True):
         dtypes = [x.dtype.name for x in [theirs, *arguments_of(case)]]
