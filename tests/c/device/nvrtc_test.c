@@ -167,10 +167,10 @@ static void examine(survey *s, const char *name, const tg_target *target, tg_dty
         expect(s, stacked == 0 || spilled > 0, "it keeps arrays on the stack");
         expect(s, source.spill_bytes == 0, "it keeps tiles in global memory");
     }
-    // NVRTC may forget an access's alignment, and then takes it apart.
+    // NVRTC may forget an access's alignment, and then takes it apart. Two halves are one word.
     if (strncmp(name, "bench/", strlen("bench/")) == 0) {
-        expect(s, strstr(ptx, "st.global.v") || strstr(ptx, "st.global.wb.v"),
-               "it stores no vectors");
+        bool stores_pairs = tg_dtype_bytes(dtype) == 2 && strstr(ptx, "st.global.u32");
+        expect(s, stores_pairs || strstr(ptx, "st.global.v"), "it stores no vectors");
     }
     if (family & (1U << TG_FAMILY_STAGED | 1U << TG_FAMILY_ATTENTION)) {
         const char *instruction = instruction_for(target, dtype);
