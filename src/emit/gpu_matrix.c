@@ -11,37 +11,50 @@ enum {
     WORDS = 4, // Of an item in a fragment, and of a row in a quarter.
 };
 
-// Each takes its own name and a variant of its instruction.
-static const char mma_text[] =
-    "HELPER void %s(float *d, const unsigned *a, const unsigned *b) {\n"
-    "  asm(\"mma.sync.aligned.%s.f32 \"\n"
-    "      \"{%%0, %%1, %%2, %%3}, {%%4, %%5, %%6, %%7}, {%%8, %%9}, {%%0, %%1, %%2, %%3};\"\n"
-    "      : \"+f\"(d[0]), \"+f\"(d[1]), \"+f\"(d[2]), \"+f\"(d[3])\n"
-    "      : \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3]), \"r\"(b[0]), \"r\"(b[1]));\n"
-    "}\n";
-static const char load_text[] =
-    "HELPER void %s(unsigned *r, const void *row) {\n"
-    "  asm volatile(\"ldmatrix.sync.aligned.m8n8.x4%s.shared.b16 {%%0, %%1, %%2, %%3}, [%%4];\"\n"
-    "      : \"=r\"(r[0]), \"=r\"(r[1]), \"=r\"(r[2]), \"=r\"(r[3])\n"
-    "      : \"r\"((unsigned)__cvta_generic_to_shared(row)) : \"memory\");\n"
-    "}\n";
-static const char round_text[] = "HELPER unsigned %s(float x) {\n"
-                                 "  unsigned r;\n"
-                                 "  asm(\"cvt.%s.f32 %%0, %%1;\" : \"=r\"(r) : \"f\"(x));\n"
-                                 "  return r;\n"
-                                 "}\n";
+typedef struct instruction {
+    const char *name; // Of the function that holds it.
+    const char *text;
+} instruction;
 
-#define NAMED(emitter, name, text, variant)                                                        \
-    (tg_emit_claim(emitter, name)                                                                  \
-         ? tg_text_format((emitter)->arena, &(emitter)->helpers, text, name, variant)              \
-         : (void)0,                                                                                \
-     name)
+// clang-format off
+#define MULTIPLY(name, variant)                                                                    \
+    {name, "HELPER void " name "(float *d, const unsigned *a, const unsigned *b) {\n"              \
+           "  asm(\"mma.sync.aligned." variant ".f32 \"\n"                                         \
+           "      \"{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};\"\n"           \
+           "      : \"+f\"(d[0]), \"+f\"(d[1]), \"+f\"(d[2]), \"+f\"(d[3])\n"                      \
+           "      : \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3]),\n"                         \
+           "        \"r\"(b[0]), \"r\"(b[1]));\n"                                                  \
+           "}\n"}
+#define LOAD(name, variant)                                                                        \
+    {name, "HELPER void " name "(unsigned *r, const void *row) {\n"                                \
+           "  asm volatile(\"ldmatrix.sync.aligned.m8n8.x4" variant ".shared.b16 \"\n"             \
+           "      \"{%0, %1, %2, %3}, [%4];\"\n"                                                   \
+           "      : \"=r\"(r[0]), \"=r\"(r[1]), \"=r\"(r[2]), \"=r\"(r[3])\n"                      \
+           "      : \"r\"((unsigned)__cvta_generic_to_shared(row)) : \"memory\");\n"               \
+           "}\n"}
+// clang-format on
 
-static const char *mma_helper(tg_emitter *emitter, tg_dtype dtype) {
-    return dtype == TG_F16 ? NAMED(emitter, "tg_mma_f16", mma_text, "m16n8k16.row.col.f32.f16.f16")
-           : dtype == TG_BF16
-               ? NAMED(emitter, "tg_mma_bf16", mma_text, "m16n8k16.row.col.f32.bf16.bf16")
-               : NAMED(emitter, "tg_mma_tf32", mma_text, "m16n8k8.row.col.f32.tf32.tf32");
+static const instruction multiplications[] = {
+    [TG_F16] = MULTIPLY("tg_mma_f16", "m16n8k16.row.col.f32.f16.f16"),
+    [TG_BF16] = MULTIPLY("tg_mma_bf16", "m16n8k16.row.col.f32.bf16.bf16"),
+    [TG_F32] = MULTIPLY("tg_mma_tf32", "m16n8k8.row.col.f32.tf32.tf32"),
+};
+static const instruction straight_load = LOAD("tg_load_matrices", "");
+static const instruction turning_load = LOAD("tg_load_matrices_transposed", ".trans");
+static const instruction rounding = {
+    "tg_round_tf32",
+    "HELPER unsigned tg_round_tf32(float x) {\n"
+    "  unsigned r;\n"
+    "  asm(\"cvt.rna.tf32.f32 %0, %1;\" : \"=r\"(r) : \"f\"(x));\n"
+    "  return r;\n"
+    "}\n",
+};
+
+static const char *use(tg_emitter *emitter, const instruction *wanted) {
+    if (tg_emit_claim(emitter, wanted->name)) {
+        tg_text_format(emitter->arena, &emitter->helpers, "%s", wanted->text);
+    }
+    return wanted->name;
 }
 
 static void add_digit(tg_layout *draft, int axis, int count, int64_t step) {
@@ -133,9 +146,8 @@ static void load_fragment(tg_emitter *emitter, const factor *f, const tg_term *w
     tg_place row = tg_emit_locate_in_tile(emitter, f->memory, locate(emitter, f, draft, slots, k));
     tg_gpu_touch(emitter, f->memory, false);
     tg_code_line(emitter->code, "@($, $);",
-                 is_turned ? NAMED(emitter, "tg_load_matrices_transposed", load_text, ".trans")
-                           : NAMED(emitter, "tg_load_matrices", load_text, ""),
-                 words, tg_emit_address(emitter, &row));
+                 use(emitter, is_turned ? &turning_load : &straight_load), words,
+                 tg_emit_address(emitter, &row));
 }
 
 static const tg_term *read_bits(tg_emitter *emitter, const factor *f, const tg_point *first,
@@ -189,8 +201,7 @@ static const tg_term *fetch_fragment(tg_emitter *emitter, const factor *f, const
         const tg_term *index = tg_code_integer(emitter->code, i);
         tg_element bits = tg_emit_element(
             emitter, TG_U32, tg_code_variable(emitter->code, "u32", "$[$]", words, index), false);
-        tg_code_line(emitter->code, "$[$] = @($);", words, index,
-                     NAMED(emitter, "tg_round_tf32", round_text, "rna.tf32"),
+        tg_code_line(emitter->code, "$[$] = @($);", words, index, use(emitter, &rounding),
                      tg_gpu_bitcast(emitter, bits, TG_F32).term);
     }
     return words;
@@ -211,8 +222,8 @@ static void multiply_fragments(tg_emitter *emitter, const tg_gpu_product *produc
     }
     tg_code_line(code, "$[0] = $.s0(), $[1] = $.s1(), $[2] = $.s0(), $[3] = $.s1();", d, slots[0],
                  d, slots[0], d, slots[1], d, slots[1]);
-    tg_code_line(code, "@($, $, $ + $);", mma_helper(emitter, product->a->dtype), d, a, b,
-                 tg_code_integer(code, 2 * half));
+    tg_code_line(code, "@($, $, $ + $);", use(emitter, &multiplications[product->a->dtype]), d, a,
+                 b, tg_code_integer(code, 2 * half));
     tg_code_line(code, "$ = make_f32x2($[0], $[1]), $ = make_f32x2($[2], $[3]);", slots[0], d, d,
                  slots[1], d, d);
 }

@@ -4,6 +4,7 @@
 
 #include "graph/precision.h"
 #include "graph/window.h"
+#include "support/devices.h"
 #include "support/stand_in.h"
 #include "support/trial.h"
 
@@ -62,6 +63,20 @@ TEST(a_constant_operand_adds_nothing_past_the_depth) {
     tg_node *a = tg_build_broadcast(graph, tg_build_number(graph, TG_F32, 2), &shapes[0]);
     tg_node *b = tg_build_broadcast(graph, trial_input(t, TG_SHAPE(1, 12)), &shapes[1]);
     trial_finish(t, tg_build_matmul(graph, a, b, false, false));
+}
+
+TEST(few_blocks_share_their_depth_among_the_units) {
+    use_groups();
+    trial *t = trial_begin(arena, "few rows, and deep");
+    tg_node *x = trial_input(t, TG_SHAPE(UNKNOWN_A, 3001));
+    tg_node *y = tg_build_matmul(t->graph, x, trial_weight(t, TG_SHAPE(3001, 12)), false, false);
+    tg_build_output(t->graph, tg_build_with_number(t->graph, TG_MAX, y, 0));
+    static const int rows[] = {0, 1, 150};
+    for (int i = 0; i < TG_COUNT_OF(rows); i++) {
+        trial_compare(t, (trial_unknowns){.a = rows[i]});
+    }
+    CHECK(t->steps == 2 || test_device()->target.group.compute_units == 1);
+    trial_end(t);
 }
 
 TEST(a_convolution_and_its_gradients) {
