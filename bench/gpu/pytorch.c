@@ -54,9 +54,9 @@ static void spawn(const char *const *arguments, state *own) {
 
 static void *start(const stage *s) {
     const problem *p = s->problem;
-    const char *arguments[] = {"python3", BENCH_SOURCE_DIR "/attention.py",
-                               tg_device_is_host(s->device) ? "cpu" : s->device->id,
-                               tg_dtype_name(p->dtype), NULL};
+    const char *script = BENCH_SOURCE_DIR "/attention.py";
+    const char *device = tg_device_is_host(s->device) ? "cpu" : s->device->id;
+    const char *arguments[] = {"python3", script, device, tg_dtype_name(p->dtype), NULL};
     state *own = TG_NEW(s->arena, state, 1);
     spawn(arguments, own);
     if (tg_file_read(own->channel, &(char){0}, 1) != 1) {

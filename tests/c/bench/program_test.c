@@ -15,6 +15,8 @@ enum {
     MAX_OUTPUT = 1 << 16
 };
 
+static const char program[] = TEST_BUILD_DIR "/gpu_bench";
+
 // Gives what it prints.
 static const char *run(tg_arena *arena, tg_process_state expected, const char *const *arguments) {
     const char *path = test_path(arena, "log");
@@ -30,8 +32,7 @@ static const char *run(tg_arena *arena, tg_process_state expected, const char *c
 }
 
 #define RUN(expected, ...)                                                                         \
-    run(arena, expected,                                                                           \
-        (const char *[]){TEST_BUILD_DIR "/gpu_bench", "--tiny", "--rounds=2", __VA_ARGS__, NULL})
+    run(arena, expected, (const char *[]){program, "--tiny", "--rounds=2", __VA_ARGS__, NULL})
 
 static void hide_real_gpus(tg_arena *arena) {
     test_use_stand_in("cuda");
