@@ -99,7 +99,8 @@ typedef struct tg_driver {
 
     // Called first, and once. TG_UNAVAILABLE means that the machine lacks the driver's libraries.
     tg_status (*count_devices)(int32_t *out_count);
-    // `out_description` comes filled with zeros. This should not yet claim the device.
+    // `out_description` comes filled with zeros. This should not yet claim the device. Even a
+    // failure should leave the PCI address and TG_FEATURE_DISCRETE, which tell whether it matters.
     tg_status (*describe)(int32_t ordinal, tg_device_description *out_description);
     // Called at most once for each device, which then stays open.
     tg_status (*open)(int32_t ordinal, tg_driver_device **out_device);

@@ -246,10 +246,6 @@ static void release_idle(tg_stream *stream, int64_t fewest_bytes, int64_t most_b
     release_blocks(stream->device, idle);
 }
 
-void tg_stream_trim(tg_stream *stream) {
-    release_idle(stream, 0, INT64_MAX);
-}
-
 static tg_status allocate_block(tg_stream *stream, block *added) {
     // The new block can stand in for these.
     release_idle(stream, added->bytes / MAX_SLACK, added->bytes);
@@ -258,7 +254,7 @@ static tg_status allocate_block(tg_stream *stream, block *added) {
         return status;
     }
     tg_status_free(status);
-    tg_stream_trim(stream);
+    release_idle(stream, 0, INT64_MAX);
     TG_TRY(tg_stream_wait(stream));
     return tg_device_allocate(stream->device, added->bytes, &added->address);
 }

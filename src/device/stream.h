@@ -38,8 +38,6 @@ TG_MUST_USE tg_status tg_stream_launch(tg_stream *stream, tg_driver_kernel *kern
 // work has been put on the stream, which keeps it for the next to borrow.
 TG_MUST_USE tg_status tg_stream_borrow(tg_stream *stream, int64_t bytes, void **out_address);
 void tg_stream_give_back(tg_stream *stream, void *address);
-// Releases what has been given back.
-void tg_stream_trim(tg_stream *stream);
 
 // Stands for the work that a stream had when it was last recorded. A new one has passed.
 typedef struct tg_event tg_event;

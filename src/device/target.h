@@ -10,8 +10,8 @@
 
 enum {
     TG_CACHE_LINE = 64,
-    TG_MATRIX_SIDE =
-        16, // Matrix instructions take a dot whose three extents are multiples of this.
+    // Matrix instructions take a dot whose three extents are multiples of this.
+    TG_MATRIX_SIDE = 16,
 };
 
 typedef enum tg_isa {

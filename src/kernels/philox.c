@@ -102,7 +102,7 @@ void tg_generate_philox(tg_generator *generator) {
         tg_size_ceil_div(block_count, tg_generate_constant(generator, PROGRAM_BLOCKS));
     tg_value *start =
         tg_generate_times(generator, tg_generate_grid_axis(generator, programs), PROGRAM_BLOCKS);
-    tg_value *end = tg_generate_add(generator, start, tg_tile_index(builder, PROGRAM_BLOCKS));
+    tg_value *end = tg_generate_plus(generator, start, PROGRAM_BLOCKS);
     // On the host, two vectors hide the latency of the multiplications.
     int64_t lanes = tg_target_has_groups(generator->target)
                         ? tg_spread_points(generator->target)

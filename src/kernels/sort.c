@@ -48,12 +48,8 @@ static tg_value *is_worse(tg_builder *builder, candidate a, candidate b) {
                           tg_tile_binary(builder, TG_AND, is_later, is_at_most));
 }
 
-static tg_value *plus(tg_generator *generator, tg_value *a, int64_t b) {
-    return tg_generate_add(generator, a, tg_tile_index(generator->builder, b));
-}
-
 static tg_value *first_child(tg_generator *generator, tg_value *slot) {
-    return plus(generator, tg_generate_times(generator, slot, 2), 1);
+    return tg_generate_plus(generator, tg_generate_times(generator, slot, 2), 1);
 }
 
 // Of a slot that has a child, in a heap of `size`.
@@ -62,8 +58,8 @@ static candidate worse_child(const tg_site *line, tg_value *slot, tg_value *size
     tg_generator *generator = line->generator;
     tg_builder *builder = generator->builder;
     tg_value *left = first_child(generator, slot);
-    tg_value *right =
-        tg_generate_min(generator, plus(generator, left, 1), plus(generator, size, -1));
+    tg_value *right = tg_generate_min(generator, tg_generate_plus(generator, left, 1),
+                                      tg_generate_plus(generator, size, -1));
     candidate a = load_slot(line, left);
     candidate b = load_slot(line, right);
     tg_value *is_left = is_worse(builder, a, b);
@@ -95,7 +91,7 @@ static void sift_down(const tg_site *line, tg_value *hole, candidate item, tg_va
 // Opens a loop from `end` - 1 down to 0.
 static tg_op *begin_countdown(tg_generator *generator, tg_value *end, tg_value **out_index) {
     tg_op *loop = tg_generate_begin_loop(generator, NULL, end, 1, NULL);
-    *out_index = tg_tile_binary(generator->builder, TG_SUB, plus(generator, end, -1),
+    *out_index = tg_tile_binary(generator->builder, TG_SUB, tg_generate_plus(generator, end, -1),
                                 tg_tile_loop_index(loop));
     return loop;
 }

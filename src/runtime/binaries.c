@@ -1,4 +1,5 @@
 // Takes a device's binaries from the cache, or has its driver compile them, and loads them.
+#include <fenv.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -66,6 +67,17 @@ static tg_status compile(batch *work, const job *each) {
     return status;
 }
 
+// Frameworks' threads flush subnormals. NVRTC would then fold constants wrongly, into the cache.
+static tg_status obtain(batch *work, const job *each) {
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+    load_cached(work, each);
+    tg_status status = each->request->is_done ? NULL : compile(work, each);
+    fesetenv(&callers);
+    return status;
+}
+
 // Builds differ too much in length to share them out ahead, so each thread takes the next.
 static void take_jobs(void *context, int64_t begin, int64_t end) {
     (void)begin;
@@ -74,8 +86,7 @@ static void take_jobs(void *context, int64_t begin, int64_t end) {
     for (int i = work->taken++; i < work->count && !work->has_failed; i = work->taken++) {
         job *each = &work->jobs[i];
         if (each->original == each) {
-            load_cached(work, each);
-            each->status = each->request->is_done ? NULL : compile(work, each);
+            each->status = obtain(work, each);
             if (each->status) {
                 work->has_failed = true;
             }

@@ -49,7 +49,8 @@ TG_MUST_USE tg_status tg_runtime_enqueue(tg_queue *queue, const tg_loaded_kernel
                                          const char *origin);
 
 // Ends every queue, also after a failure. Only if a kernel checks or prints does it wait for the
-// stream, print, and give the failed check of the earliest launch.
+// stream, print, and give the failed check of the earliest launch. The later launches have run all
+// the same, so none may rely on an earlier one's check to stay in bounds.
 TG_MUST_USE tg_status tg_runtime_finish(tg_queue *queue);
 
 // Sends what any kernel prints to `stream`, or with NULL to standard output. Gives the last choice.

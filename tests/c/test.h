@@ -19,6 +19,15 @@
     }                                                                                              \
     static void test_##name##_body(tg_arena *arena __attribute__((unused)))
 
+// What frameworks add to `tg_cpu_float_mode` to flush subnormals.
+#if defined(__x86_64__)
+#define TEST_FLUSHING_BITS 0x8040U
+#elif defined(__aarch64__)
+#define TEST_FLUSHING_BITS (1U << 24)
+#else
+#define TEST_FLUSHING_BITS 0U
+#endif
+
 // Checks may be made from any thread.
 #define FAIL(...) test_fail(__FILE__, __LINE__, __VA_ARGS__)
 #define CHECK(condition) ((condition) ? (void)0 : FAIL("%s", #condition))

@@ -48,42 +48,42 @@ static void read_pci_address(const tg_cuda_sdk *sdk, int card, tg_device_descrip
     }
 }
 
-static uint32_t features_of(const tg_cuda_compiler *compiler, bool is_integrated) {
-    uint32_t features = TG_FEATURE_F64 | TG_FEATURE_WIDE_ATOMICS;
-    if (!is_integrated) {
-        features |= TG_FEATURE_DISCRETE;
-    }
-    if (compiler->sdk->dialect == TG_DIALECT_CUDA &&
-        compiler->architecture >= FIRST_WITH_MATRICES) {
-        features |= TG_FEATURE_MATRIX_F16 | TG_FEATURE_MATRIX_BF16 | TG_FEATURE_MATRIX_TF32;
-    }
-    return features;
-}
-
-tg_status tg_cuda_describe(const tg_cuda_sdk *sdk, int ordinal,
-                           tg_device_description *out_description) {
-    tg_cuda_card card = {0};
-    TG_TRY(tg_cuda_find_card(sdk, ordinal, &card));
-    tg_device_description *d = out_description;
+static tg_status describe_hardware(const tg_cuda_sdk *sdk, int card, tg_device_description *d) {
     size_t memory_bytes = 0;
     int local_bytes = 0;
     int is_integrated = 0;
-    TG_TRY(TG_CU_CALL(sdk, DeviceGetName, d->name, sizeof d->name - 1, card.handle));
-    TG_TRY(TG_CU_CALL(sdk, DeviceTotalMem, &memory_bytes, card.handle));
-    TG_TRY(ask(sdk, card.handle, TG_CU_MAX_GROUP_SIZE, 32, 1 << 16, &d->max_group_size));
-    TG_TRY(ask(sdk, card.handle, TG_CU_WARP_SIZE, 1, 1 << 10, &d->group_multiple));
-    TG_TRY(ask(sdk, card.handle, TG_CU_COMPUTE_UNITS, 1, 1 << 16, &d->compute_units));
-    TG_TRY(ask(sdk, card.handle, TG_CU_LOCAL_BYTES, 1 << 10, INT_MAX, &local_bytes));
-    TG_TRY(ask(sdk, card.handle, TG_CU_IS_INTEGRATED, 0, 1, &is_integrated));
-    read_pci_address(sdk, card.handle, d);
-    snprintf(d->compiler, sizeof d->compiler, "%s", card.compiler.identity);
+    read_pci_address(sdk, card, d);
+    TG_TRY(ask(sdk, card, TG_CU_IS_INTEGRATED, 0, 1, &is_integrated));
+    d->features =
+        TG_FEATURE_F64 | TG_FEATURE_WIDE_ATOMICS | (is_integrated ? 0 : TG_FEATURE_DISCRETE);
+    TG_TRY(TG_CU_CALL(sdk, DeviceGetName, d->name, sizeof d->name - 1, card));
+    TG_TRY(TG_CU_CALL(sdk, DeviceTotalMem, &memory_bytes, card));
+    TG_TRY(ask(sdk, card, TG_CU_MAX_GROUP_SIZE, 32, 1 << 16, &d->max_group_size));
+    TG_TRY(ask(sdk, card, TG_CU_WARP_SIZE, 1, 1 << 10, &d->group_multiple));
+    TG_TRY(ask(sdk, card, TG_CU_COMPUTE_UNITS, 1, 1 << 16, &d->compute_units));
+    TG_TRY(ask(sdk, card, TG_CU_LOCAL_BYTES, 1 << 10, INT_MAX, &local_bytes));
     d->dialect = sdk->dialect;
-    d->features = features_of(&card.compiler, is_integrated);
     d->memory_bytes = (int64_t)memory_bytes;
     d->max_allocation_bytes = d->memory_bytes;
     d->local_bytes = tg_min(local_bytes, sdk->local_bytes);
     d->max_parameter_bytes = PARAMETER_BYTES;
     d->vector_bytes = VECTOR_BYTES;
     d->item_registers = sdk->item_registers;
+    return NULL;
+}
+
+// The compiler comes last, so that a card which lacks one is still known for what it is.
+tg_status tg_cuda_describe(const tg_cuda_sdk *sdk, int ordinal,
+                           tg_device_description *out_description) {
+    tg_cuda_card card = {0};
+    TG_TRY(TG_CU_CALL(sdk, DeviceGet, &card.handle, ordinal));
+    TG_TRY(describe_hardware(sdk, card.handle, out_description));
+    TG_TRY(tg_cuda_find_card(sdk, ordinal, &card));
+    snprintf(out_description->compiler, sizeof out_description->compiler, "%s",
+             card.compiler.identity);
+    if (sdk->dialect == TG_DIALECT_CUDA && card.compiler.architecture >= FIRST_WITH_MATRICES) {
+        out_description->features |=
+            TG_FEATURE_MATRIX_F16 | TG_FEATURE_MATRIX_BF16 | TG_FEATURE_MATRIX_TF32;
+    }
     return NULL;
 }

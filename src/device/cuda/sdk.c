@@ -101,7 +101,7 @@ static tg_status take_driver(void *context, void *library) {
 }
 
 static tg_status start(tg_cuda_sdk *sdk, int32_t *out_device_count) {
-    const char *home = getenv(sdk->home_variable);
+    const char *home = secure_getenv(sdk->home_variable);
     snprintf(sdk->home, sizeof sdk->home, "%s", home ? home : "");
     TG_TRY(tg_cuda_search(sdk, sdk->libraries, take_driver, sdk));
     tg_cu_result result = sdk->call.Init(0);

@@ -83,7 +83,8 @@ tg_status tg_opencl_locate(const tg_opencl_device *device, const void *address, 
 // The device's memory.
 
 static tg_status check_allocation(int32_t error) {
-    if (error == TG_CL_OUT_OF_RESOURCES || error == TG_CL_MAP_FAILURE) {
+    if (error == TG_CL_OUT_OF_RESOURCES || error == TG_CL_MAP_FAILURE ||
+        error == TG_CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) {
         return tg_status_make(TG_RESOURCE_EXHAUSTED, "out of memory (OpenCL's error %d)", error);
     }
     return tg_opencl_check(error, "an allocation");
@@ -95,9 +96,10 @@ static tg_status create_resident(tg_opencl_device *device, int64_t bytes, void *
     tg_cl_memory memory =
         tg_cl.CreateBuffer(device->context, TG_CL_MEM_READ_WRITE, (size_t)bytes, NULL, &error);
     TG_TRY(check_allocation(error));
-    error = tg_cl.EnqueueMigrateMemObjects(device->service, 1, &memory,
-                                           TG_CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
-    tg_status status = check_allocation(error ? error : tg_cl.Finish(device->service));
+    tg_cl_event moved = NULL;
+    error = tg_cl.EnqueueMigrateMemObjects(
+        device->service, 1, &memory, TG_CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, &moved);
+    tg_status status = check_allocation(tg_opencl_await(device->service, error, moved));
     *out_address = status ? NULL : enter_block((block){device, memory, bytes, NULL});
     if (*out_address) {
         return NULL;

@@ -65,6 +65,10 @@ void tg_opencl_release_pinned(tg_driver_device *handle, void *memory);
 // Follows each command, with its result.
 TG_MUST_USE tg_status tg_opencl_submit(tg_opencl_stream *stream, int32_t error, const char *doing);
 
+// Waits for a queue's last command, whose enqueuing gave `error`, and releases its event.
+// `clFinish` alone need not tell of work that failed, such as a copy that never wrote its bytes.
+int32_t tg_opencl_await(tg_cl_queue queue, int32_t error, tg_cl_event command);
+
 tg_status tg_opencl_create_stream(tg_driver_device *handle, tg_driver_stream **out_stream);
 void tg_opencl_destroy_stream(tg_driver_stream *handle);
 tg_status tg_opencl_wait_stream(tg_driver_stream *handle);

@@ -45,10 +45,22 @@ void tg_opencl_destroy_stream(tg_driver_stream *handle) {
     free(stream);
 }
 
+int32_t tg_opencl_await(tg_cl_queue queue, int32_t error, tg_cl_event command) {
+    if (error) {
+        tg_cl.Finish(queue);
+        return error;
+    }
+    error = tg_cl.WaitForEvents(1, &command);
+    tg_cl.ReleaseEvent(command);
+    return error;
+}
+
 tg_status tg_opencl_wait_stream(tg_driver_stream *handle) {
     const tg_opencl_stream *stream = (tg_opencl_stream *)handle;
     TG_OPENCL_TAKE_TURN(stream->device);
-    return tg_opencl_check(tg_cl.Finish(stream->queue), "waiting for a queue");
+    tg_cl_event marker = NULL;
+    int32_t error = tg_cl.EnqueueMarkerWithWaitList(stream->queue, 0, NULL, &marker);
+    return tg_opencl_check(tg_opencl_await(stream->queue, error, marker), "waiting for a queue");
 }
 
 tg_status tg_opencl_copy(tg_driver_stream *handle, tg_direction direction, void *destination,

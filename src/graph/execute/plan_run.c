@@ -1,4 +1,4 @@
-// Runs a plan. This is every call's path, so it allocates nothing and decides next to nothing.
+// Runs a plan. This is every call's path, so it reuses memory and decides next to nothing.
 #include "base/clock.h"
 #include "base/integer.h"
 #include "device/cpu/pool.h"

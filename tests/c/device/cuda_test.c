@@ -152,6 +152,20 @@ TEST(nvrtc_may_be_too_new_for_the_driver) {
                 "too new for a driver of CUDA 10; set CUDA_HOME");
 }
 
+TEST(a_card_with_no_compiler_is_still_a_gpu_with_an_address) {
+    setenv("STAND_IN_ARCHITECTURE", "30", true);
+    setenv("OCL_ICD_VENDORS", test_folder(), true);
+    setenv("TEGULA_DEVICES", "gpu", true);
+    setenv("TEGULA_STRICT", "1", true);
+    test_use_stand_in("cuda");
+    CHECK_FAILS(tg_runtime_chosen_devices(&(tg_devices){0}), TG_UNAVAILABLE, "too new for sm_30");
+
+    // Else another driver would take it from a framework that drives it.
+    tg_device_description card = {0};
+    CHECK_FAILS(tg_cuda_driver()->describe(0, &card), TG_UNAVAILABLE, "too new for sm_30");
+    CHECK_STRING(card.pci_address, "0000:3b:00.0");
+}
+
 // Order and contexts.
 
 TEST(a_stream_runs_late_and_an_event_orders_two) {

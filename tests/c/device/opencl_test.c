@@ -1,9 +1,11 @@
 // What is the OpenCL driver's own: addresses, builds, parameters, and its manners in a process.
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "device/opencl/parts.h"
 #include "runtime/devices.h"
 #include "support/devices.h"
 #include "support/stand_in.h"
@@ -100,8 +102,61 @@ TEST(mistakes_are_errors) {
     CHECK_FAILS(tg_stream_fill(stream, address, 0, 1), TG_INVALID_ARGUMENT, "not an address on");
 
     tg_driver_kernel *kernel = NULL;
-    CHECK_FAILS(test_load_source(device, "kernel void f(void) { mistake; }", &kernel), TG_INTERNAL, "mistake");
+    CHECK_FAILS(test_load_source(device, "kernel void f(void) { mistake; }", &kernel), TG_INTERNAL,
+                "mistake");
     test_in_child(use_after_fork);
+}
+
+// An event that holds the queue back, and fails once the host begins to wait in either way.
+static tg_cl_event doomed;
+static tg_cl_functions real;
+
+static void *opencl_function(const char *name) {
+    return dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), name);
+}
+
+static void fail_doomed(void) {
+    int32_t (*set_state)(tg_cl_event, int32_t) = opencl_function("clSetUserEventStatus");
+    tg_cl = real;
+    CHECK_EQUAL(set_state(doomed, TG_CL_OUT_OF_RESOURCES), 0);
+}
+
+static int32_t fail_and_finish(tg_cl_queue queue) {
+    fail_doomed();
+    return real.Finish(queue);
+}
+
+static int32_t fail_and_wait(uint32_t count, const tg_cl_event *events) {
+    fail_doomed();
+    return real.WaitForEvents(count, events);
+}
+
+static void doom(tg_cl_queue queue, tg_cl_context context) {
+    tg_cl_event (*create_event)(tg_cl_context, int32_t *) = opencl_function("clCreateUserEvent");
+    doomed = create_event(context, NULL);
+    // PoCL aborts if a command fails whose event no one holds.
+    static tg_cl_event held;
+    CHECK_EQUAL(tg_cl.EnqueueBarrierWithWaitList(queue, 1, &doomed, &held), 0);
+    real = tg_cl;
+    tg_cl.Finish = fail_and_finish;
+    tg_cl.WaitForEvents = fail_and_wait;
+}
+
+TEST(waiting_tells_of_work_that_was_abandoned) {
+    tg_device *device = test_require_device("opencl");
+    static tg_driver_stream *stream;
+    CHECK_OK(device->driver->create_stream(device->handle, &stream));
+    const tg_opencl_stream *inside = (tg_opencl_stream *)stream;
+    doom(inside->queue, inside->device->context);
+    CHECK_FAILS(device->driver->wait_stream(stream), TG_UNAVAILABLE, "the device is lost");
+}
+
+TEST(memory_that_never_reached_the_device_is_not_handed_out) {
+    tg_device *device = test_require_device("opencl");
+    const tg_opencl_device *inside = (tg_opencl_device *)device->handle;
+    doom(inside->service, inside->context);
+    CHECK_FAILS(tg_device_allocate(device, 1, &(void *){NULL}), TG_RESOURCE_EXHAUSTED,
+                "out of memory");
 }
 
 TEST(memory_runs_out_and_comes_back) {

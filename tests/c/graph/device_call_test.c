@@ -4,6 +4,7 @@
 #include "graph/build.h"
 #include "graph/executable.h"
 #include "support/devices.h"
+#include "support/stand_in.h"
 #include "test.h"
 #include "trace/counters.h"
 
@@ -21,10 +22,13 @@ static void build(tg_graph *graph, void *context) {
     (void)context;
     tg_node *x = tg_build_input(graph, TG_F32, 1, (int64_t[]){LENGTH}, false);
     int count = 0;
-    tg_size length = tg_build_sizes_of(graph, tg_build_input(graph, TG_I64, 0, NULL, false), &count)[0];
-    tg_node *scaled = tg_build_binary(graph, TG_MUL, x, tg_build_constant(graph, TG_F32, 1, (int64_t[]){LENGTH}, table));
+    tg_size length =
+        tg_build_sizes_of(graph, tg_build_input(graph, TG_I64, 0, NULL, false), &count)[0];
+    tg_node *scaled = tg_build_binary(
+        graph, TG_MUL, x, tg_build_constant(graph, TG_F32, 1, (int64_t[]){LENGTH}, table));
     tg_node *start = tg_build_slice(graph, scaled, 0, tg_size_constant(graph->sizes, 0), length, 1);
-    tg_build_output(graph, tg_build_binary(graph, TG_SUB, start, tg_build_reduce(graph, TG_MAX, scaled, 1, true)));
+    tg_build_output(graph, tg_build_binary(graph, TG_SUB, start,
+                                           tg_build_reduce(graph, TG_MAX, scaled, 1, true)));
 }
 
 typedef struct caller {
@@ -60,7 +64,8 @@ static caller *begin(tg_arena *arena) {
                            .allocate_output = allocate_output,
                            .stream = test_stream(self->device)};
     self->output = on_device(self, table, BYTES);
-    self->inputs[0] = (tg_tensor){.data = on_device(self, values, BYTES), .rank = 1, .extents = {LENGTH}};
+    self->inputs[0] =
+        (tg_tensor){.data = on_device(self, values, BYTES), .rank = 1, .extents = {LENGTH}};
     self->inputs[1] = (tg_tensor){.data = &taken, .is_on_host = true};
     CHECK_OK(tg_executable_create(self->device, build, NULL, &self->executable));
     return self;
@@ -111,6 +116,47 @@ TEST(each_stream_has_its_own_constants) {
     self->call.stream = NULL;
     CHECK_FAILS(tg_executable_run(self->executable, &self->call), TG_INVALID_ARGUMENT, "stream");
     tg_executable_destroy(self->executable);
+}
+
+// Two threads share each stream, and the two streams keep taking the constant from each other.
+typedef struct crowd {
+    tg_executable *executable;
+    tg_stream *streams[2];
+} crowd;
+
+static void call_often(void *context, int thread) {
+    const crowd *all = context;
+    tg_stream *stream = all->streams[thread % 2];
+    float x[LENGTH] = {0};
+    caller self = {.inputs = {{x, 1, {LENGTH}, .is_on_host = true}, {&taken, .is_on_host = true}}};
+    self.call = (tg_call){self.inputs, .context = &self, .allocate_output = allocate_output,
+                          .stream = stream};
+    CHECK_OK(tg_stream_borrow(stream, BYTES, &self.output));
+    for (int round = 0; round < 50; round++) {
+        float factor = (float)(1 + 100 * thread + round);
+        for (int i = 0; i < LENGTH; i++) {
+            x[i] = values[i] * factor;
+        }
+        CHECK_OK(tg_executable_run(all->executable, &self.call));
+        CHECK_OK(tg_stream_download(stream, x, self.output, BYTES));
+        for (int i = 0; i < taken; i++) {
+            CHECK_CLOSE(x[i], (values[i] * table[i] - 96) * factor, 0);
+        }
+    }
+}
+
+TEST(threads_call_at_once_on_one_stream_and_on_two) {
+    tg_device *device = test_device() ? test_device() : test_stand_in("cuda");
+    crowd all = {0};
+    CHECK_OK(tg_executable_create(device, build, NULL, &all.executable));
+    CHECK_OK(tg_stream_create(device, &all.streams[0]));
+    CHECK_OK(tg_stream_create(device, &all.streams[1]));
+    test_on_threads(4, call_often, &all);
+    CHECK(tg_counter_read(TG_COUNTER_DEVICE_LAUNCHES) >= 200);
+    tg_executable_destroy(all.executable);
+    tg_stream_destroy(all.streams[0]);
+    tg_stream_destroy(all.streams[1]);
+    CHECK_EQUAL(tg_counter_read(TG_COUNTER_WEIGHT_CACHE_BYTES), 0);
 }
 
 typedef struct lease {

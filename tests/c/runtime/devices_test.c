@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/list.h"
+#include "device/cpu/processor.h"
 #include "runtime/devices.h"
 #include "runtime/runtime.h"
 #include "support/files.h"
@@ -267,6 +268,16 @@ TEST(binaries_are_cached_while_they_are_sound) {
     char source[1 << 16] = "";
     tg_file_read_start(AT_FDCWD, only_file(arena, "cache/*.c"), source, sizeof source - 1);
     CHECK_CONTAINS(source, TG_KERNEL_NAME);
+}
+
+TEST(a_compiler_does_not_run_in_the_callers_float_mode) {
+    setenv("TEGULA_CACHE_DIR", test_path(arena, "cache"), true);
+    uint64_t flushing = tg_cpu_float_mode() | TEST_FLUSHING_BITS;
+    tg_cpu_set_float_mode(flushing);
+    add_mock(arena, "alpha", "A", "");
+    expected_compiles = 1;
+    check_counters(arena);
+    CHECK_EQUAL(tg_cpu_float_mode(), flushing);
 }
 
 // Life with a device.

@@ -74,6 +74,10 @@ static tg_status compile_or_fail(tg_driver_device *device, const char *source, v
         }
         waitpid(child, NULL, 0);
     }
+    volatile float least = 0x1p-149F;
+    if (least + least == 0) {
+        return host->fail(TG_INTERNAL, "the compiler's thread flushes subnormals");
+    }
     return has_fault("failed_build") ? host->fail(TG_INTERNAL, "line 3: no such thing")
                                      : compile(device, source, out_binary, out_bytes);
 }

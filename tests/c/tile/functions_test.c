@@ -15,14 +15,6 @@ enum {
     MAX_TARGETS = 4
 };
 
-#if defined(__x86_64__)
-static const uint64_t flushing_bits = 0x8040;
-#elif defined(__aarch64__)
-static const uint64_t flushing_bits = 1 << 24;
-#else
-static const uint64_t flushing_bits = 0;
-#endif
-
 typedef struct function {
     tg_math math;
     double bound;   // In units in the last place.
@@ -85,7 +77,7 @@ static void check_result(const function *f, float x, double exact, float actual,
 
 static void run(const tg_loaded_kernel *kernel, float *x, bool flushes, float *out_y) {
     uint64_t mode = tg_cpu_float_mode();
-    tg_cpu_set_float_mode(flushes ? mode | flushing_bits : mode);
+    tg_cpu_set_float_mode(flushes ? mode | TEST_FLUSHING_BITS : mode);
     tg_status status = tg_runtime_launch(kernel, (void *[]){x, out_y}, NULL, 1);
     tg_cpu_set_float_mode(mode);
     CHECK_OK(status);
@@ -97,7 +89,7 @@ static void check_batch(const function *f, float *x) {
         exact[i] = reference(f->math, x[i]);
     }
     for (int k = 0; k < 2 * f->kernel_count; k++) {
-        bool flushes = k % 2 == 1 && flushing_bits != 0;
+        bool flushes = k % 2 == 1 && TEST_FLUSHING_BITS != 0;
         float y[BATCH];
         run(f->kernels[k / 2], x, flushes, y);
         for (int i = 0; i < BATCH; i++) {
