@@ -139,14 +139,17 @@ static tg_value *gathered_offset(tg_site *site, const tg_affine *affine,
 void tg_site_settle(tg_site *site, const tg_expression *load) {
     const tg_affine *affine = &load->place.affine;
     TG_FOR_EACH (coordinate, &site->coordinates) {
-        if (coordinate->tile_axis == TG_NO_AXIS || is_even(site->generator, affine, &coordinate->axes)) {
+        if (coordinate->tile_axis == TG_NO_AXIS ||
+            is_even(site->generator, affine, &coordinate->axes)) {
             continue;
         }
         tg_site line = *site;
         for (int axis = 0; axis < line.shape.rank; axis++) {
             line.shape.extents[axis] = axis == coordinate->tile_axis ? line.shape.extents[axis] : 1;
         }
-        coordinate->offsets = tg_tile_broadcast(site->generator->builder, gathered_offset(&line, affine, coordinate, FOR_LOAD), site->shape);
+        coordinate->offsets =
+            tg_tile_broadcast(site->generator->builder,
+                              gathered_offset(&line, affine, coordinate, FOR_LOAD), site->shape);
         coordinate->settled = affine;
     }
 }
@@ -168,7 +171,8 @@ static void add_coordinate(tg_site *site, const tg_affine *affine, const tg_coor
                       : tg_tile_index(generator->builder, 0);
     }
     if (moves && !is_window) {
-        result->offset = tg_generate_add(generator, result->offset, gathered_offset(site, affine, coordinate, use));
+        result->offset = tg_generate_add(generator, result->offset,
+                                         gathered_offset(site, affine, coordinate, use));
     }
 }
 

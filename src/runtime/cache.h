@@ -1,8 +1,8 @@
 // Compiled kernels on disk, shared by any number of processes.
 //
-// An entry is a shared object or a device's binary, with a checksum after it, named by the digest of its source and
-// flags. The cache only saves time, so it never fails: what cannot be read is a miss, and what
-// cannot be written is dropped.
+// An entry is a shared object or a device's binary, with a checksum after it, named by the digest
+// of its source and flags. The cache only saves time, so it never fails: what cannot be read is a
+// miss, and what cannot be written is dropped.
 #ifndef TG_RUNTIME_CACHE_H
 #define TG_RUNTIME_CACHE_H
 

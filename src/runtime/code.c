@@ -91,9 +91,10 @@ static tg_status load_compiled(const batch *work, const miss *missed, int folder
     if (missed->request->code.entry) {
         return NULL;
     }
-    return tg_status_annotate(tg_folder_load(folder, missed->name.text, &missed->request->code.entry),
-                              "cannot load compiled code; set TEGULA_CACHE_DIR to a private "
-                              "folder that may hold programs");
+    return tg_status_annotate(
+        tg_folder_load(folder, missed->name.text, &missed->request->code.entry),
+        "cannot load compiled code; set TEGULA_CACHE_DIR to a private "
+        "folder that may hold programs");
 }
 
 static tg_status compile_misses(batch *work) {

@@ -71,7 +71,7 @@ static int element(int row, int column, int limit) {
 
 static void *put_matrix(trial *test, matrix type, int limit) {
     int64_t size = tg_dtype_bytes(type.dtype);
-    char *data = TG_NEW(&test->arena, char, size * type.rows * type.columns);
+    char *data = TG_NEW(&test->arena, char, size *type.rows *type.columns);
     for (int i = 0; i < type.rows * type.columns; i++) {
         tg_scalar value = {.real = element(i / type.columns, i % type.columns, limit)};
         tg_scalar_write(type.dtype, value, data + i * size);

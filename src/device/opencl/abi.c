@@ -76,10 +76,12 @@ tg_status tg_opencl_load_library(void) {
     if (!library) {
         return tg_status_make(TG_UNAVAILABLE, "%s; install an OpenCL loader", dlerror());
     }
+
     static const struct {
         const char *name;
         void *slot;
     } symbols[] = {
+
 #define X(name, ...) {"cl" #name, &tg_cl.name},
         TG_CL_FUNCTIONS(X)
 #undef X

@@ -103,7 +103,8 @@ static tg_status create_kernel(tg_cl_program program, tg_driver_kernel **out_ker
         return tg_status_out_of_memory();
     }
     int32_t error = 0;
-    *kernel = (opencl_kernel){.mutex = PTHREAD_MUTEX_INITIALIZER, .id = tg_cl.CreateKernel(program, TG_KERNEL_NAME, &error)};
+    *kernel = (opencl_kernel){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                              .id = tg_cl.CreateKernel(program, TG_KERNEL_NAME, &error)};
     if (error) {
         free(kernel);
         return tg_opencl_check(error, "creating a kernel");

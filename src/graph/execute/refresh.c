@@ -35,11 +35,13 @@ static void allocate_arrays(void *context) {
     }
 }
 
-// What is kept on a device serves one stream, so no call waits for another's work on it.
-static void bind_keys_to_stream(refresher *work) {
+// What is kept on a device serves one stream, so no call waits for another's work on it. Whether
+// products round to TF32 is not in a kernel's digest.
+static void bind_keys_to_device(refresher *work) {
     for (int i = 0; i < work->routine->buffer_count; i++) {
         tg_hash_integer(&work->keys[i], (intptr_t)work->routine->device);
         tg_hash_integer(&work->keys[i], (intptr_t)work->refresh->call->stream);
+        tg_hash_integer(&work->keys[i], work->routine->graph->options.allows_tf32);
     }
 }
 
@@ -135,7 +137,7 @@ static tg_status compute_reserved(refresher *work) {
 static tg_status fill_binding(refresher *work) {
     TG_TRY(tg_arena_run(&work->arena, allocate_arrays, work));
     if (work->routine->device) {
-        bind_keys_to_stream(work);
+        bind_keys_to_device(work);
     }
     hold_weights(work);
     gather_entries(work);

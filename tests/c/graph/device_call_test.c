@@ -213,3 +213,63 @@ TEST(a_constant_that_cannot_be_kept_is_copied_in_each_call) {
     CHECK_EQUAL(self->leases, 0);
     tg_executable_destroy(self->executable);
 }
+
+// Work on weights.
+
+enum {
+    SIDE = 64
+};
+
+static void build_square(tg_graph *graph, void *allows_tf32) {
+    graph->options.allows_tf32 = *(bool *)allows_tf32;
+    tg_node *weight = tg_build_input(graph, TG_F32, 2, (int64_t[]){SIDE, SIDE}, true);
+    tg_node *x = tg_build_input(graph, TG_F32, 2, (int64_t[]){SIDE, SIDE}, false);
+    tg_build_output(
+        graph,
+        tg_build_binary(graph, TG_SUB, tg_build_matmul(graph, weight, weight, false, false), x));
+}
+
+static tg_status give_output(void *context, int output, int rank, const int64_t *extents,
+                             void **out_data) {
+    CHECK(output == 0 && rank == 2 && extents[0] == SIDE);
+    *out_data = ((caller *)context)->output;
+    return NULL;
+}
+
+static void *hold(void *context, int input) {
+    (void)input;
+    return context;
+}
+
+static void let_go(void *token) {
+    (void)token;
+}
+
+TEST(what_tf32_made_of_a_weight_does_not_serve_a_graph_that_forbids_it) {
+    const float element = 1 + 0x1p-12F; // TF32 makes it 1.
+    float *elements = TG_NEW(arena, float, SIDE *SIDE);
+    for (int i = 0; i < SIDE * SIDE; i++) {
+        elements[i] = element;
+    }
+    caller self = {.device = test_stand_in("cuda")};
+    self.call =
+        (tg_call){self.inputs,         .context = &self,  .allocate_output = give_output,
+                  .hold_weight = hold, .release = let_go, .stream = test_stream(self.device)};
+    int64_t bytes = sizeof(float) * SIDE * SIDE;
+    self.output = on_device(&self, elements, bytes);
+    self.inputs[0] = self.inputs[1] =
+        (tg_tensor){.data = on_device(&self, elements, bytes), .rank = 2, .extents = {SIDE, SIDE}};
+
+    tg_executable *executables[2];
+    for (int i = 0; i < 2; i++) {
+        bool allows_tf32 = i == 0;
+        float first = 0;
+        CHECK_OK(tg_executable_create(self.device, build_square, &allows_tf32, &executables[i]));
+        CHECK_OK(tg_executable_run(executables[i], &self.call));
+        CHECK_OK(tg_stream_download(self.call.stream, &first, self.output, sizeof first));
+        CHECK_CLOSE(first, SIDE * (allows_tf32 ? 1 : element * element) - element, 1e-4);
+    }
+    CHECK_EQUAL(tg_counter_read(TG_COUNTER_WEIGHT_REFRESHES), 2);
+    tg_executable_destroy(executables[0]);
+    tg_executable_destroy(executables[1]);
+}
