@@ -14,10 +14,7 @@ static int depth_axis(const tg_gpu_stage *stage) {
 
 // The axis along which neighbouring items compute the value.
 static int axis_of_items(const tg_emitter *emitter, const tg_value *value) {
-    const tg_layout *layout = emitter->group->plans[value->id].layout;
-    return layout->lanes > 1         ? layout->lane_axis
-           : layout->digit_count > 0 ? layout->digits[0].axis
-                                     : value->shape.rank - 1;
+    return tg_layout_contiguous_axis(emitter->group->plans[value->id].layout);
 }
 
 // Whether any item can compute any element, since nothing on the way is in registers alone.

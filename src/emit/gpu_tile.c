@@ -26,15 +26,16 @@ static tg_memory *allocate(tg_emitter *emitter, tg_dtype dtype, const tg_shape *
     last = (int)tg_max(last, now);
     block->bytes = tg_round_up(tg_max(1, tg_shape_elements(shape)) * tg_dtype_bytes(dtype),
                                tg_gpu_alignment(emitter));
-    block->is_local = tg_workspace_find(&emitter->workspace, block->bytes, now, last) + block->bytes <=
-                      emitter->target->group.local_bytes;
+    block->is_local =
+        tg_workspace_find(&emitter->workspace, block->bytes, now, last) + block->bytes <=
+        emitter->target->group.local_bytes;
     block->offset = tg_workspace_place(
         emitter->arena, block->is_local ? &emitter->workspace : &emitter->group->spill,
         block->bytes, now, last);
     const char *type = tg_gpu_pointer_type(emitter, memory);
-    memory->pointer = tg_code_define(code, type, "(@)(@ + $)", type,
-                                     block->is_local ? "workspace" : "spill",
-                                     tg_code_integer(code, block->offset));
+    memory->pointer =
+        tg_code_define(code, type, "(@)(@ + $)", type, block->is_local ? "workspace" : "spill",
+                       tg_code_integer(code, block->offset));
     memory->is_aligned = true;
     return memory;
 }
@@ -52,21 +53,23 @@ static const tg_memory *allocate_tile(tg_emitter *emitter, const tg_value *value
     const tg_layout *layout = emitter->group->plans[value->id].layout;
     tg_shape padded = value->shape;
     int row_axis = tg_storage_lane_axis(&padded);
-    int along = layout->digit_count > 0 ? layout->digits[0].axis : TG_NO_AXIS;
-    if (along != TG_NO_AXIS && along != row_axis && padded.extents[row_axis] % BANKED_EXTENT == 0) {
+    int along = tg_layout_contiguous_axis(layout);
+    if (along != row_axis && padded.extents[row_axis] % BANKED_EXTENT == 0) {
         padded.extents[row_axis]++;
     }
-    return tg_gpu_allocate(emitter, value, &padded);
+    tg_memory *memory = tg_gpu_allocate(emitter, value, &padded);
+    memory->extents[row_axis] = tg_sum_constant(emitter->code, value->shape.extents[row_axis]);
+    return memory;
 }
 
 const tg_registers *tg_gpu_declare_registers(tg_emitter *emitter, tg_dtype dtype,
                                              const tg_layout *layout) {
     emitter->group->holds_much |= tg_layout_slots(layout) * layout->lanes >= HEAVY_ELEMENTS;
     tg_registers *registers = TG_NEW(emitter->arena, tg_registers, 1);
-    *registers = (tg_registers){
-        dtype, layout,
-        tg_code_array(emitter->code, tg_gpu_type(emitter, dtype, layout->lanes),
-                      tg_layout_slots(layout))};
+    *registers =
+        (tg_registers){dtype, layout,
+                       tg_code_array(emitter->code, tg_gpu_type(emitter, dtype, layout->lanes),
+                                     tg_layout_slots(layout))};
     return registers;
 }
 
@@ -108,7 +111,8 @@ bool tg_gpu_recall(tg_emitter *emitter, const tg_value *value, const tg_point *p
     } else if (binding->memory) {
         *out_element = tg_gpu_read(emitter, binding->memory, point);
     } else if (binding->held) {
-        tg_arena_fail(emitter->arena, TG_INTERNAL, "a tile is used in a layout that is not planned");
+        tg_arena_fail(emitter->arena, TG_INTERNAL,
+                      "a tile is used in a layout that is not planned");
     }
     return binding->held || binding->memory;
 }

@@ -1,6 +1,7 @@
 #include "emit/layout.h"
 
 #include "base/integer.h"
+#include "emit/storage.h"
 
 enum {
     // So many vectors in a row fill a line of a GPU's cache.
@@ -67,6 +68,14 @@ void tg_layout_slot(const tg_layout *layout, int64_t number, int64_t *out_slots)
         out_slots[axis] = number % layout->slots[axis];
         number /= layout->slots[axis];
     }
+}
+
+int tg_layout_contiguous_axis(const tg_layout *layout) {
+    int axis = layout->lane_axis;
+    for (int i = 0; axis == TG_NO_AXIS && i < layout->digit_count; i++) {
+        axis = layout->digits[i].axis;
+    }
+    return axis == TG_NO_AXIS ? tg_storage_lane_axis(&layout->shape) : axis;
 }
 
 int tg_layout_items_along(const tg_layout *layout, uint32_t axis_set) {

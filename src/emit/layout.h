@@ -44,6 +44,8 @@ int tg_layout_items(const tg_layout *layout);
 int64_t tg_layout_slots(const tg_layout *layout);
 // The slots along each axis of vector `number`, in row-major order.
 void tg_layout_slot(const tg_layout *layout, int64_t number, int64_t *out_slots);
+// The axis of the lanes, or else the one along which neighbouring items lie.
+int tg_layout_contiguous_axis(const tg_layout *layout);
 // How many items have different coordinates along the axes.
 int tg_layout_items_along(const tg_layout *layout, uint32_t axis_set);
 
