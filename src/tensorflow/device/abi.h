@@ -28,7 +28,6 @@ typedef struct TF_AllocatorAttributes {
 #define TG_DEVICE_FUNCTIONS(X)                                                                     \
     X(GetAllOpList, TF_Buffer *, (void))                                                           \
     X(GetAllRegisteredKernels, TF_Buffer *, (TF_Status *))                                         \
-    X(GetRegisteredKernelsForOp, TF_Buffer *, (const char *, TF_Status *))                         \
     X(RegisterKernelBuilderWithKernelDef, void,                                                    \
       (const char *, const char *, TF_KernelBuilder *, TF_Status *))                               \
                                                                                                    \

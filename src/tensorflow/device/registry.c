@@ -382,7 +382,7 @@ uint32_t tg_registry_list_dtypes(const tg_registry *registry, const char *op) {
         }
         tg_node_def node = tg_node_def_parse(arena, tg_bytes_of_text(&encoded));
         // Some for int32, such as ZerosLike's, would have the host write to the device's memory.
-        int wanted = found.own >= 0 && tg_registry_keeps_on_host(dtype) ? found.arguments.count : 0;
+        int wanted = found.own >= 0 && dtype == TG_I32 ? found.arguments.count : 0;
         TG_FOR_EACH (kernel, kernels) {
             bool is_good = fits(&node, *kernel) && count_host_arguments(arena, *kernel) >= wanted;
             dtypes |= (uint32_t)is_good << dtype;

@@ -9,10 +9,6 @@
 #include "tensorflow/abi.h"
 #include "tensorflow/graph_def.h"
 
-static inline bool tg_registry_keeps_on_host(tg_dtype dtype) {
-    return dtype == TG_I32;
-}
-
 typedef struct tg_kernel_functions {
     void *(*create)(TF_OpKernelConstruction *construction);
     void (*compute)(void *kernel, TF_OpKernelContext *context);

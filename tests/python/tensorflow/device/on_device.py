@@ -14,7 +14,9 @@ IS_HOST = os.environ["TEGULA_DEVICES"].startswith("cpu")
 LAUNCHES = "launches" if IS_HOST else "device_launches"
 
 assert tegula.tensorflow.get_devices(), "device mode is off"
-tf.config.experimental.enable_tensor_float_32_execution(False)  # Results are held against the CPU's.
+
+# Results are held against the CPU's.
+tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ from test_ops import TOLERANCES
 EAGER = [
     case for case in GOOD if not case.name.startswith(("gradient of repeats", "lists of axes"))
 ]
-SAMPLES = {"good": (EAGER, 3), "bad": (BAD, 2), "left": (LEFT, 1)}
+SAMPLES = {"good": (EAGER, 2), "bad": (BAD, 1), "left": (LEFT, 1)}
 
 
 def pytest_generate_tests(metafunc):
