@@ -60,6 +60,8 @@ typedef struct _cl_kernel *tg_cl_kernel;
     X(MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 1 << 1)                                                \
     X(PROGRAM_BINARY_SIZES, 0x1165)                                                                \
     X(PROGRAM_BINARIES, 0x1166)                                                                    \
+    X(KERNEL_WORK_GROUP_SIZE, 0x11B0)                                                              \
+    X(KERNEL_COMPILE_WORK_GROUP_SIZE, 0x11B1)                                                      \
     X(PROGRAM_BUILD_LOG, 0x1183)                                                                   \
     X(EVENT_COMMAND_EXECUTION_STATUS, 0x11D3)
 
@@ -153,6 +155,8 @@ typedef struct tg_cl_pci_bus_info {
     X(GetProgramBuildInfo, int32_t, tg_cl_program, tg_cl_device, TG_CL_QUERY)                      \
     X(ReleaseProgram, int32_t, tg_cl_program)                                                      \
     X(CreateKernel, tg_cl_kernel, tg_cl_program, const char *, int32_t *)                          \
+    X(GetKernelWorkGroupInfo, int32_t, tg_cl_kernel, tg_cl_device, TG_CL_QUERY)                    \
+    X(ReleaseKernel, int32_t, tg_cl_kernel)                                                        \
     X(SetKernelArg, int32_t, tg_cl_kernel, uint32_t, size_t, const void *)
 // clang-format on
 

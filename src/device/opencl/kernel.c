@@ -97,20 +97,47 @@ tg_status tg_opencl_compile(tg_driver_device *handle, const char *source, void *
     return status;
 }
 
-static tg_status create_kernel(tg_cl_program program, tg_driver_kernel **out_kernel) {
+// A kernel that needs many registers may allow smaller groups than its device. That must show while
+// the caller can still fall back, not at a launch.
+static tg_status check_group_size(const tg_opencl_device *device, tg_cl_kernel kernel) {
+    size_t allowed = 0;
+    size_t needed[3] = {0};
+    int32_t error = tg_cl.GetKernelWorkGroupInfo(kernel, device->id, TG_CL_KERNEL_WORK_GROUP_SIZE,
+                                                 sizeof allowed, &allowed, NULL);
+    if (!error) {
+        error = tg_cl.GetKernelWorkGroupInfo(
+            kernel, device->id, TG_CL_KERNEL_COMPILE_WORK_GROUP_SIZE, sizeof needed, needed, NULL);
+    }
+    TG_TRY(tg_opencl_check(error, "asking for a kernel's group size"));
+    if (needed[0] > allowed) {
+        return tg_status_make(TG_UNIMPLEMENTED,
+                              "a kernel needs groups of %zu work-items, but can have only %zu",
+                              needed[0], allowed);
+    }
+    return NULL;
+}
+
+static tg_status wrap_kernel(tg_cl_kernel id, tg_driver_kernel **out_kernel) {
     opencl_kernel *kernel = malloc(sizeof *kernel);
     if (!kernel) {
         return tg_status_out_of_memory();
     }
-    int32_t error = 0;
-    *kernel = (opencl_kernel){.mutex = PTHREAD_MUTEX_INITIALIZER,
-                              .id = tg_cl.CreateKernel(program, TG_KERNEL_NAME, &error)};
-    if (error) {
-        free(kernel);
-        return tg_opencl_check(error, "creating a kernel");
-    }
+    *kernel = (opencl_kernel){.mutex = PTHREAD_MUTEX_INITIALIZER, .id = id};
     *out_kernel = (tg_driver_kernel *)kernel;
     return NULL;
+}
+
+static tg_status create_kernel(const tg_opencl_device *device, tg_cl_program program,
+                               tg_driver_kernel **out_kernel) {
+    int32_t error = 0;
+    tg_cl_kernel id = tg_cl.CreateKernel(program, TG_KERNEL_NAME, &error);
+    TG_TRY(tg_opencl_check(error, "creating a kernel"));
+    tg_status status = check_group_size(device, id);
+    status = status ? status : wrap_kernel(id, out_kernel);
+    if (status) {
+        tg_cl.ReleaseKernel(id);
+    }
+    return status;
 }
 
 tg_status tg_opencl_load(tg_driver_device *handle, const void *binary, int64_t bytes,
@@ -123,7 +150,7 @@ tg_status tg_opencl_load(tg_driver_device *handle, const void *binary, int64_t b
     tg_signal_handlers handlers;
     tg_signals_save(&handlers);
     tg_status status = build(device, program);
-    status = status ? status : create_kernel(program, out_kernel);
+    status = status ? status : create_kernel(device, program, out_kernel);
     tg_signals_restore(&handlers);
     // The kernel keeps it.
     tg_cl.ReleaseProgram(program);

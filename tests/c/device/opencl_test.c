@@ -178,3 +178,11 @@ TEST(a_machine_without_platforms_says_so) {
     tg_device *device = NULL;
     CHECK_FAILS(tg_runtime_find_device("opencl", &device), TG_UNAVAILABLE, "install");
 }
+
+TEST(a_kernel_whose_groups_do_not_fit_is_refused_before_any_launch) {
+    static const char source[] = "__attribute__((reqd_work_group_size(65536, 1, 1)))\n"
+                                 "kernel void tegula_kernel(void) {}\n";
+    tg_driver_kernel *kernel = NULL;
+    CHECK_FAILS(test_load_source(test_require_device("opencl"), source, &kernel), TG_UNIMPLEMENTED,
+                "groups of 65536 work-items");
+}
