@@ -38,8 +38,8 @@ def opencl():
 
 
 def oclgrind(log):
-    """Oclgrind, as opencl:0. It writes each race, bad access, divergent barrier and wrong call to
-    the file `log`, which stays empty otherwise."""
+    """Oclgrind, as opencl:0. It writes each race, bad access and divergent barrier to the file
+    `log`, which stays empty otherwise, and each wrong call to standard error."""
     return {
         **only_platform(OCLGRIND, "Oclgrind"),
         "OCLGRIND_CHECK_API": "1",

@@ -36,7 +36,7 @@ def report_of(device, *arguments, **variables):
     assert process.returncode in (0, 1), process.stdout + process.stderr
     report = json.loads(process.stdout)
     assert report["success"] == (process.returncode == 0)
-    return report
+    return report | {"stderr": process.stderr}
 
 
 def cases_of(report, outcome):

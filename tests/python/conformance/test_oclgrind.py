@@ -6,11 +6,6 @@ import devices
 import pytest
 from suite import check_passes, command
 
-# The suite has one source compiled that must fail.
-PLANTED_BUILD = re.compile(
-    r"\s*Oclgrind - OpenCL runtime error detected\s+"
-    r"Function: clBuildProgram\s+Error: +CL_BUILD_PROGRAM_FAILURE\s*"
-)
 # The optimizer may turn `array + (299 - i)` into `(array - i) + 299`, and Oclgrind dislikes the
 # first step. An access that does leave the array is reported as an invalid one besides.
 NEGATIVE_STEP = re.compile(r"\s*Index \(-\d+\) exceeds static array size \(\d+\)\n(\t.*\n)+")
@@ -19,9 +14,11 @@ NEGATIVE_STEP = re.compile(r"\s*Index \(-\d+\) exceeds static array size \(\d+\)
 def test_the_suite_is_clean(tmp_path, full, seed):
     log = tmp_path / "log"
     variables = devices.oclgrind(log) | {"OCLGRIND_MAX_ERRORS": 100000}
-    check_passes("opencl:0", full=full, seed=seed, **variables)
-    findings, builds = PLANTED_BUILD.subn("", NEGATIVE_STEP.sub("", log.read_text()))
-    assert (findings.strip()[:4000], builds) == ("", 1)
+    report = check_passes("opencl:0", full=full, seed=seed, **variables)
+    assert NEGATIVE_STEP.sub("", log.read_text()).strip()[:4000] == ""
+    # The suite has one source compiled that must fail.
+    wrong_calls = re.findall(r"Function: +(\w+)\s+Error: +(\w+)", report["stderr"])
+    assert wrong_calls == [("clBuildProgram", "CL_BUILD_PROGRAM_FAILURE")]
 
 
 @pytest.mark.parametrize(
