@@ -166,6 +166,12 @@ static void prefer_for_value(planner *pass, const tg_op *op) {
         int along = tg_storage_contiguous_axis(op);
         plan->layout = tg_gpu_plain_layout(emitter, &result->shape, along);
         pass->is_fixed[result->id] = along != tg_storage_lane_axis(&result->shape);
+    } else if (op->code == TG_OP_MATH && result->dtype == TG_I64 &&
+               emitter->storage[result->id].in_memory) {
+        // Indices are stored only to save their divisions, so no two items should repeat one.
+        tg_spread spread = {emitter->group->size, 1, tg_storage_lane_axis(&result->shape), 0};
+        plan->layout = tg_layout_spread(emitter->arena, &result->shape, spread);
+        pass->is_fixed[result->id] = true;
     } else if (op->code == TG_OP_MATH || op->code == TG_OP_CAST || op->code == TG_OP_BITCAST) {
         prefer_for_elements(pass, op, plan);
     } else if ((op->code == TG_OP_TRANSPOSE || op->code == TG_OP_RESHAPE) &&
