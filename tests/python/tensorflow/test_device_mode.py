@@ -79,6 +79,13 @@ def test_state_is_right_where_work_runs_only_when_waited_for(pytestconfig, full)
     run_tests(pytestconfig, arguments, devices.stand_in("cuda"))
 
 
+@needs_device_mode
+def test_graphs_are_right_on_the_stand_in(pytestconfig):
+    names = ["test_as_on_the_host.py", "test_samples.py", "test_networks.py"]
+    arguments = [*(FOLDER / name for name in names), "-k", "not test_networks or transformer"]
+    run_tests(pytestconfig, arguments, devices.stand_in("cuda"))
+
+
 @pytest.mark.compat
 def test_there_is_no_device_unasked():
     assert tegula.tensorflow.get_devices() == []

@@ -3,6 +3,7 @@
 import contextlib
 import os
 
+import pytest
 from support import counting, tf
 
 import tegula.tensorflow
@@ -12,6 +13,9 @@ DEVICE = "/device:TEGULA:0"
 # The host's kernels are counted only as `launches`.
 IS_HOST = os.environ["TEGULA_DEVICES"].startswith("cpu")
 LAUNCHES = "launches" if IS_HOST else "device_launches"
+
+# PoCL is slow to compile, so by default tests with these marks run only on the stand-in for CUDA.
+FULL_ON_OPENCL = [pytest.mark.full] * os.environ["TEGULA_DEVICES"].startswith("opencl")
 
 assert tegula.tensorflow.get_devices(), "device mode is off"
 

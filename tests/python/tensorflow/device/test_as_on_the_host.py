@@ -11,9 +11,11 @@ import test_known_failures as failures
 import test_sessions as sessions
 import test_updates as updates
 import test_weights as weights
-from on_device import LAUNCHES
+from on_device import FULL_ON_OPENCL, LAUNCHES
 from support import counting
 from test_sessions import session  # noqa: F401
+
+pytestmark = FULL_ON_OPENCL
 
 ALWAYS = [
     failures.test_no_fused_activation_is_skipped,
@@ -22,12 +24,8 @@ ALWAYS = [
     failures.test_stateless_integers_equal_tensorflows,
     failures.test_sorting_is_right_on_both_sides_of_every_tile_size,
     failures.test_running_out_of_memory_is_reported_as_that_and_the_process_goes_on,
-    functions.test_an_unsupported_op_makes_two_clusters,
-    functions.test_an_untaken_branch_does_not_fail,
     sessions.test_any_tensor_may_be_fetched_or_fed,
     sessions.test_v1_control_flow,
-    updates.test_reads_between_updates_see_exactly_what_the_variables_hold,
-    weights.test_one_function_serves_two_sets_of_weights,
 ]
 
 WITH_FULL = [
@@ -36,6 +34,8 @@ WITH_FULL = [
     failures.test_a_default_gru_trains_on_an_embedding,
     failures.test_a_grouped_convolution_trains,
     functions.test_an_unknown_rank_is_left_to_tensorflow,
+    functions.test_an_unsupported_op_makes_two_clusters,
+    functions.test_an_untaken_branch_does_not_fail,
     functions.test_switch_case,
     functions.test_nested_loops_with_a_branch,
     functions.test_the_gradient_of_a_recurrent_layer_is_clustered,
@@ -53,12 +53,14 @@ WITH_FULL = [
     sessions.test_a_cluster_does_not_wait_for_its_own_output,
     sessions.test_a_variable_may_be_assigned_the_same_array_again,
     sessions.test_a_partial_run_does_not_wait_for_later_feeds,
+    updates.test_reads_between_updates_see_exactly_what_the_variables_hold,
     updates.test_one_variable_under_two_handles,
     updates.test_other_effects_keep_their_place,
     updates.test_updates_in_loops_and_branches,
     updates.test_concurrent_updates_are_not_lost,
     weights.test_the_next_call_uses_the_new_weights,
     weights.test_weights_that_enter_a_loop_are_still_weights,
+    weights.test_one_function_serves_two_sets_of_weights,
     weights.test_a_dropped_function_leaves_nothing,
 ]
 

@@ -8,7 +8,7 @@ import contextlib
 
 import pytest
 from keras_cases import UPDATES
-from on_device import assert_stayed_on_device
+from on_device import FULL_ON_OPENCL, assert_stayed_on_device
 from support import PLUMBING, assert_close, counting, np, stock, watch
 from test_training import BATCH, Training, assert_same_changes
 
@@ -114,8 +114,9 @@ def test_a_convnet_fits_evaluates_and_predicts(seed):
     assert_inference_matches(*pair)
 
 
-def test_a_transformer_with_dropout_fits_batches_of_unknown_size(seed):
-    assert_fit_matches(*make_pair("transformer", BATCH + 7, seed), tolerance=2e-4)
+@pytest.mark.parametrize("examples", [pytest.param(BATCH + 7, marks=FULL_ON_OPENCL)])
+def test_a_transformer_with_dropout_fits_batches_of_unknown_size(examples, seed):
+    assert_fit_matches(*make_pair("transformer", examples, seed), tolerance=2e-4)
 
 
 @pytest.mark.full

@@ -7,11 +7,13 @@ import random
 
 import pytest
 import test_ops
-from on_device import LAUNCHES
+from on_device import FULL_ON_OPENCL, LAUNCHES
 from op_cases import BAD, GOOD
 from random_graph import Program
 from support import counting, tf
 from test_random_graphs import check_on_two_batches, numbers
+
+pytestmark = FULL_ON_OPENCL
 
 SAMPLES = {"good": (GOOD, 6), "bad": (BAD, 2)}
 
