@@ -4,9 +4,8 @@
 
 // What all lanes of a warp do together, and the registers that each hands in.
 enum warp_instruction {
-    WARP_WAIT,
     WARP_SHUFFLE,         // A value of two registers, and the lane to take it from.
-    WARP_LOAD,            // Four results, their count, and a shared address.
+    WARP_LOAD,            // Four results, and a shared address.
     WARP_LOAD_TRANSPOSED, // Likewise.
     WARP_MULTIPLY_F16,    // Four of A, two of B, and four of C that become D.
     WARP_MULTIPLY_BF16,

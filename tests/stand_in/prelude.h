@@ -28,10 +28,6 @@ static void __syncthreads() {
     stand_in->barrier(__builtin_return_address(0));
 }
 
-static void __syncwarp(unsigned = ~0U) {
-    stand_in->warp(WARP_WAIT, nullptr);
-}
-
 // One work-item runs at a time.
 static void __threadfence() {
 }
@@ -54,37 +50,6 @@ FAULT(divrem_overflow, false)
 FAULT(shift_out_of_bounds, false)
 FAULT(out_of_bounds, false)
 #undef FAULT
-
-// Vectors.
-
-#define VECTORS(name, T)                                                                           \
-    struct __align__(2 * sizeof(T)) name##2 {                                                      \
-        T x, y;                                                                                    \
-    };                                                                                             \
-    struct __align__(sizeof(T) == 8 ? 16 : 4 * sizeof(T)) name##4 {                                \
-        T x, y, z, w;                                                                              \
-    };                                                                                             \
-    static inline name##2 make_##name##2(T x, T y) {                                               \
-        return {x, y};                                                                             \
-    }                                                                                              \
-    static inline name##4 make_##name##4(T x, T y, T z, T w) {                                     \
-        return {x, y, z, w};                                                                       \
-    }
-VECTORS(char, signed char)
-VECTORS(uchar, unsigned char)
-VECTORS(short, short)
-VECTORS(ushort, unsigned short)
-VECTORS(int, int)
-VECTORS(uint, unsigned)
-VECTORS(longlong, long long)
-VECTORS(ulonglong, unsigned long long)
-VECTORS(float, float)
-VECTORS(double, double)
-#undef VECTORS
-
-template <class T> static T __ldg(const T *pointer) {
-    return *pointer;
-}
 
 // Functions of one work-item. A row is the result, the name, the parameters and the value.
 
@@ -169,10 +134,6 @@ static inline void ptx_cvt_rn_f16_f32(unsigned short &d, float a) {
     d = stand_in->narrow(a, 10);
 }
 
-static inline void ptx_cvt_rn_f16_f64(unsigned short &d, double a) {
-    d = stand_in->narrow(a, 10);
-}
-
 #endif
 
 #if STAND_IN_ARCHITECTURE >= 80
@@ -190,10 +151,6 @@ static inline void ptx_max_NaN_f32(float &d, float a, float b) {
     d = a != a || b != b ? __uint_as_float(0x7fffffff)
         : a == b         ? __uint_as_float(__float_as_uint(a) & __float_as_uint(b))
                          : fmaxf(a, b);
-}
-
-static inline void ptx_cvt_rn_bf16_f32(unsigned short &d, float a) {
-    d = stand_in->narrow(a, 7);
 }
 
 // To the nearest, and a tie away from zero.
@@ -225,15 +182,9 @@ MULTIPLY(m16n8k8_row_col_f32_tf32_tf32, WARP_MULTIPLY_TF32)
 #define LOAD(suffix, instruction)                                                                  \
     static inline void ptx_ldmatrix_sync_aligned_m8n8_x4##suffix(                                  \
         unsigned &r0, unsigned &r1, unsigned &r2, unsigned &r3, unsigned address) {                \
-        unsigned r[6] = {0, 0, 0, 0, 4, address};                                                  \
+        unsigned r[5] = {0, 0, 0, 0, address};                                                     \
         stand_in->warp(instruction, r);                                                            \
         r0 = r[0], r1 = r[1], r2 = r[2], r3 = r[3];                                                \
-    }                                                                                              \
-    static inline void ptx_ldmatrix_sync_aligned_m8n8_x2##suffix(unsigned &r0, unsigned &r1,       \
-                                                                 unsigned address) {               \
-        unsigned r[6] = {0, 0, 0, 0, 2, address};                                                  \
-        stand_in->warp(instruction, r);                                                            \
-        r0 = r[0], r1 = r[1];                                                                      \
     }
 LOAD(_shared_b16, WARP_LOAD)
 LOAD(_trans_shared_b16, WARP_LOAD_TRANSPOSED)

@@ -112,7 +112,7 @@ static result load_matrix(const struct kernel *kernel, unsigned *const *lanes, i
                           bool is_transposed) {
     uint16_t elements[8][8];
     for (int row = 0; row < 8; row++) {
-        unsigned address = lanes[8 * matrix + row][5];
+        unsigned address = lanes[8 * matrix + row][4];
         if (address % ROW_BYTES != 0) {
             return complain(MISALIGNED_ADDRESS, "ldmatrix has a misaligned row");
         }
@@ -143,17 +143,14 @@ static void shuffle(unsigned *const *lanes, int lane_count) {
 
 result run_warp(const struct kernel *kernel, enum warp_instruction instruction,
                 unsigned *const *lanes, int lane_count) {
-    if (instruction == WARP_WAIT) {
-        return SUCCESS;
-    }
     if (lane_count % LANES != 0) {
         return complain(ILLEGAL_INSTRUCTION, "a warp has only %d lanes", lane_count);
     }
     if (instruction == WARP_SHUFFLE) {
         shuffle(lanes, lane_count);
     } else if (instruction == WARP_LOAD || instruction == WARP_LOAD_TRANSPOSED) {
-        for (unsigned matrix = 0; matrix < lanes[0][4]; matrix++) {
-            TRY(load_matrix(kernel, lanes, (int)matrix, instruction == WARP_LOAD_TRANSPOSED));
+        for (int matrix = 0; matrix < 4; matrix++) {
+            TRY(load_matrix(kernel, lanes, matrix, instruction == WARP_LOAD_TRANSPOSED));
         }
     } else {
         multiply(instruction, lanes);

@@ -56,9 +56,11 @@ TEST(a_barrier_that_some_miss_is_caught) {
                 TG_UNAVAILABLE, "illegal instruction");
 }
 
+#define VECTOR "struct __align__(16) vector { float lanes[4]; } v; "
+
 TEST(a_misaligned_vector_is_caught) {
-    CHECK_OK(try(arena, "cuda", "float4 v = *(float4 *)(x + 4); x[0] = v.y;"));
-    CHECK_FAILS(try(arena, "cuda", "float4 v = *(float4 *)(x + 2); x[0] = v.y;"), TG_UNAVAILABLE,
+    CHECK_OK(try(arena, "cuda", VECTOR "v = *(vector *)(x + 4);"));
+    CHECK_FAILS(try(arena, "cuda", VECTOR "v = *(vector *)(x + 2);"), TG_UNAVAILABLE,
                 "misaligned address");
 }
 
