@@ -160,19 +160,14 @@ void tg_gpu_switch(tg_emitter *emitter, tg_gpu_flow *branch, const char *header)
     begin_step(emitter);
 }
 
-void tg_gpu_end_flow(tg_emitter *emitter, tg_gpu_flow *flow) {
+void tg_gpu_end_flow(tg_emitter *emitter, tg_gpu_flow *flow, bool needs_barrier) {
     tg_hazards *hazards = emitter->group->hazards;
     tg_gpu_step(emitter);
-    if (flow->kind != TG_GPU_BRANCH && !emitter->group->is_alone &&
-        conflict(emitter, &hazards->past.pending, &flow->exposed, flow->kind == TG_GPU_LOOP)) {
+    bool repeats = flow->kind != TG_GPU_BRANCH && !emitter->group->is_alone;
+    if (needs_barrier || (repeats && conflict(emitter, &hazards->past.pending, &flow->exposed,
+                                              flow->kind == TG_GPU_LOOP))) {
         insert_barrier(emitter);
     }
     join(emitter->arena, &hazards->past, &flow->bypass);
     hazards->flow = flow->parent;
-}
-
-void tg_gpu_leave(tg_emitter *emitter, tg_gpu_flow *flow) {
-    tg_gpu_end_flow(emitter, flow);
-    tg_code_close(emitter->code);
-    begin_step(emitter);
 }

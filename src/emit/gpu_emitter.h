@@ -145,9 +145,7 @@ void tg_gpu_touch_buffers(tg_emitter *emitter);
 // Ends the present step, and begins the next. Each op and each nest begins one.
 void tg_gpu_step(tg_emitter *emitter);
 
-// A loop or branch that all items take alike, and that has steps inside it: `tg_gpu_step`, open
-// the scope, `tg_gpu_enter`, its contents, `tg_gpu_leave`. That closes the scope. One that may be
-// skipped must come from gpu_flow.c instead.
+// The history of a loop or branch, for gpu_flow.c, which opens and closes its scope.
 typedef struct tg_gpu_flow tg_gpu_flow;
 
 typedef enum tg_gpu_flow_kind {
@@ -157,9 +155,7 @@ typedef enum tg_gpu_flow_kind {
 } tg_gpu_flow_kind;
 
 tg_gpu_flow *tg_gpu_enter(tg_emitter *emitter, tg_gpu_flow_kind kind);
-void tg_gpu_leave(tg_emitter *emitter, tg_gpu_flow *flow);
-// The same, but the caller closes the scope and then begins a step.
-void tg_gpu_end_flow(tg_emitter *emitter, tg_gpu_flow *flow);
+void tg_gpu_end_flow(tg_emitter *emitter, tg_gpu_flow *flow, bool needs_barrier);
 // The loop may be left here.
 void tg_gpu_note_exit(tg_emitter *emitter, tg_gpu_flow *loop);
 // Closes a branch, and opens the other.

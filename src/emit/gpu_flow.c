@@ -162,7 +162,9 @@ void tg_gpu_open_else(tg_emitter *emitter, tg_gpu_construct *branch) {
 }
 
 void tg_gpu_close(tg_emitter *emitter, tg_gpu_construct *construct) {
-    tg_gpu_end_flow(emitter, construct->flow);
+    // Else the compiler may copy the loop's last test into the branches before it.
+    bool needs_barrier = construct->was_active && !construct->condition;
+    tg_gpu_end_flow(emitter, construct->flow, needs_barrier);
     if (construct->goes_on) {
         tg_code_line(emitter->code, "if (!($)) break;", construct->goes_on);
     }
