@@ -22,20 +22,24 @@ def test_the_suite_is_clean(tmp_path, full, seed):
 
 
 @pytest.mark.parametrize(
-    ("definition", "finding"),
+    ("definition", "case", "finding"),
     [
-        ("barrier=mem_fence", r"data race at local memory"),
-        ("barrier(x)=if(get_local_id(0))barrier(x)", r"Work-group divergence detected"),
-        ("get_group_id(x)=((long)get_group_id(x)-200)", r"Invalid (read|write) of size"),
+        ("barrier=mem_fence", "barriers/i32", r"data race at local memory"),
+        (
+            "barrier(x)=if(get_local_id(0))barrier(x)",
+            "barriers/i32",
+            r"Work-group divergence detected",
+        ),
+        ("get_group_id(x)=((long)get_group_id(x)-200)", "tile/launch", "Invalid read of size"),
     ],
     ids=["race", "divergence", "bad access"],
 )
-def test_a_planted_fault_is_found(tmp_path, definition, finding):
+def test_a_planted_fault_is_found(tmp_path, definition, case, finding):
     """The kernels are Tegula's own, and are spoiled by a macro."""
     log = tmp_path / "log"
     variables = devices.oclgrind(log) | {
         "OCLGRIND_BUILD_OPTIONS": f"-D{definition}",
         "TEGULA_CACHE_DIR": tmp_path / "cache",
     }
-    command("--device", "opencl:0", "--quick", "--filter", "tile/barriers/i32", **variables)
+    command("--device", "opencl:0", "--quick", "--filter", case, **variables)
     assert re.search(finding, log.read_text())
