@@ -10,7 +10,8 @@
 #include "support/stand_in.h"
 #include "test.h"
 
-static uint32_t families_of(tg_arena *arena, const tg_target *target, tg_conformance_options options) {
+static uint32_t families_of(tg_arena *arena, const tg_target *target,
+                            tg_conformance_options options) {
     uint32_t families = 0;
     tg_conformance_cases cases = tg_conformance_list(arena, target, &options);
     TG_FOR_EACH (item, &cases) {
@@ -18,7 +19,8 @@ static uint32_t families_of(tg_arena *arena, const tg_target *target, tg_conform
             item->skip ? (tg_conformance_kernel_list){0} : tg_conformance_kernels(arena, item);
         TG_FOR_EACH (kernel, &kernels) {
             for (tg_family family = 0; family < TG_FAMILY_COUNT; family++) {
-                families |= (strcmp((*kernel)->name, tg_kernels_family_name(family)) == 0) << family;
+                families |= (strcmp((*kernel)->name, tg_kernels_family_name(family)) == 0)
+                            << family;
             }
         }
     }

@@ -66,7 +66,10 @@ def test_a_failure_tells_how_to_see_it_again(lazy):
     assert process.returncode == 1
     head, passed, failed, wanted, found, again, *_, total = process.stdout.splitlines()
     assert head == "lazy:0 (Example device), seed 7"
-    assert (passed.split(), failed.split()) == (["driver/copies", "passed"], ["driver/fills", "FAILED"])
+    assert (passed.split(), failed.split()) == (
+        ["driver/copies", "passed"],
+        ["driver/fills", "FAILED"],
+    )
     assert wanted.startswith("    Wanted: `fill` takes")
     assert total == "1 passed, 0 skipped, 1 failed, so lazy:0 FAILS"
     assert found in command(*again.split()[3:], **variables).stdout.splitlines()
