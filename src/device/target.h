@@ -55,6 +55,12 @@ static inline bool tg_target_has_groups(const tg_target *target) {
     return target->group.size > 0;
 }
 
+// For groups. Otherwise the device is rather a processor, which hides the time of loads by itself
+// and takes long to compile.
+static inline bool tg_target_has_short_vectors(const tg_target *target) {
+    return target->vector_bytes <= 16;
+}
+
 static inline bool tg_target_has_matrix(const tg_target *target, tg_dtype dtype) {
     return (target->group.matrix_dtypes >> dtype & 1) &&
            (dtype != TG_F32 || target->group.allows_tf32);

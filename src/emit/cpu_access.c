@@ -2,14 +2,14 @@
 // whole vector, a run or a mask of its lanes, a strided vector, or a gather.
 #include "emit/cpu_emitter.h"
 
-static tg_dtype dtype_in_memory(const tg_place *where) {
+static tg_dtype dtype_in_memory(const tg_lane_place *where) {
     return where->memory->dtype == TG_BOOL ? TG_U8 : where->memory->dtype;
 }
 
 // A call of the helper that moves the place's lanes, with `vector` as its last argument: what is
 // stored, or what a load gives for the lanes that it skips.
-static const tg_term *move_vector(tg_emitter *emitter, const tg_place *where, tg_element vector,
-                                  bool is_store) {
+static const tg_term *move_vector(tg_emitter *emitter, const tg_lane_place *where,
+                                  tg_element vector, bool is_store) {
     tg_code_writer *code = emitter->code;
     tg_dtype dtype = dtype_in_memory(where);
     const tg_term *low = tg_sum_term(code, where->low);
@@ -36,8 +36,8 @@ static const tg_term *move_vector(tg_emitter *emitter, const tg_place *where, tg
             return tg_code_literal(
                 code, "@($, @($), $)",
                 tg_emit_helper(emitter, is_store ? "store_masked" : "load_masked", dtype, true),
-                tg_emit_address(emitter, where), tg_emit_helper(emitter, "bits", TG_BOOL, true), mask,
-                value);
+                tg_emit_address(emitter, where), tg_emit_helper(emitter, "bits", TG_BOOL, true),
+                mask, value);
         }
         const char *name = tg_emit_helper(emitter, is_store ? "scatter" : "gather", dtype, true);
         return tg_code_literal(code, "@($, $, $, $)", name, where->memory->pointer,
@@ -58,7 +58,7 @@ static const tg_term *move_vector(tg_emitter *emitter, const tg_place *where, tg
     return tg_code_literal(code, "@($, $, $, $)", name, address, low, high, value);
 }
 
-static tg_element read_place(tg_emitter *emitter, const tg_place *where, tg_element skipped) {
+static tg_element read_place(tg_emitter *emitter, const tg_lane_place *where, tg_element skipped) {
     tg_code_writer *code = emitter->code;
     tg_dtype dtype = dtype_in_memory(where);
     bool is_vector = where->is_vector || (where->condition && !tg_emit_is_uniform(skipped));
@@ -73,14 +73,14 @@ static tg_element read_place(tg_emitter *emitter, const tg_place *where, tg_elem
         term = tg_code_read(code, type, "*$", tg_emit_address(emitter, where));
     }
     return tg_emit_cast(emitter, tg_emit_element(emitter, dtype, term, is_vector),
-                       where->memory->dtype);
+                        where->memory->dtype);
 }
 
-static const tg_term *condition_of(tg_emitter *emitter, const tg_place *where) {
+static const tg_term *condition_of(tg_emitter *emitter, const tg_lane_place *where) {
     return where->condition ? where->condition : tg_code_integer(emitter->code, 1);
 }
 
-static void write_place(tg_emitter *emitter, const tg_place *where, tg_element value) {
+static void write_place(tg_emitter *emitter, const tg_lane_place *where, tg_element value) {
     if (where->is_vector || !tg_emit_is_uniform(value)) {
         tg_code_line(emitter->code, "$;", move_vector(emitter, where, value, true));
         return;
@@ -90,7 +90,7 @@ static void write_place(tg_emitter *emitter, const tg_place *where, tg_element v
 }
 
 tg_element tg_cpu_read(tg_emitter *emitter, const tg_memory *tile, const tg_point *point) {
-    tg_place where = tg_emit_locate_in_tile(emitter, tile, point);
+    tg_lane_place where = tg_emit_locate_in_tile(emitter, tile, point);
     if (tg_sum_is(where.offset.step, 1)) {
         where.high = tg_sum_constant(emitter->code, emitter->lanes);
     }
@@ -100,7 +100,7 @@ tg_element tg_cpu_read(tg_emitter *emitter, const tg_memory *tile, const tg_poin
 
 void tg_cpu_write(tg_emitter *emitter, const tg_memory *tile, const tg_point *point,
                   tg_element value) {
-    tg_place where = tg_emit_locate_in_tile(emitter, tile, point);
+    tg_lane_place where = tg_emit_locate_in_tile(emitter, tile, point);
     if (point->lane_axis == tile->padded_axis) {
         where.high = tg_sum_constant(emitter->code, emitter->lanes);
     }
@@ -109,14 +109,14 @@ void tg_cpu_write(tg_emitter *emitter, const tg_memory *tile, const tg_point *po
 
 tg_element tg_cpu_load(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_access access = tg_op_access(op);
-    tg_place where = tg_emit_locate(emitter, &access, point, true);
+    tg_lane_place where = tg_emit_locate(emitter, &access, point, true);
     return read_place(emitter, &where, tg_emit_value(emitter, access.value, point));
 }
 
 static void store_point(tg_emitter *emitter, const tg_point *point, void *context) {
     const tg_access *access = context;
     tg_element value = tg_emit_value(emitter, access->value, point);
-    tg_place where = tg_emit_locate(emitter, access, point, false);
+    tg_lane_place where = tg_emit_locate(emitter, access, point, false);
     write_place(emitter, &where, value);
 }
 
@@ -151,7 +151,7 @@ tg_element tg_cpu_atomic(tg_emitter *emitter, const tg_op *op, const tg_point *p
     tg_access access = tg_op_access(op);
     tg_dtype dtype = access.ref->dtype;
     const char *type = tg_cpu_type(dtype, false);
-    tg_place where = tg_emit_locate(emitter, &access, point, false);
+    tg_lane_place where = tg_emit_locate(emitter, &access, point, false);
     const tg_term *address = tg_emit_address(emitter, &where);
     tg_element value = tg_emit_value(emitter, access.value, point);
 
@@ -161,7 +161,7 @@ tg_element tg_cpu_atomic(tg_emitter *emitter, const tg_op *op, const tg_point *p
     tg_code_open_branch(code, "for (;;)");
     if (op->attributes.math != TG_SELECT) {
         tg_element seen = tg_emit_element(emitter, dtype_in_memory(&where),
-                                         tg_code_variable(code, type, "$", old), false);
+                                          tg_code_variable(code, type, "$", old), false);
         value =
             tg_emit_binary(emitter, op->attributes.math, tg_emit_cast(emitter, seen, dtype), value);
     }
@@ -173,13 +173,14 @@ tg_element tg_cpu_atomic(tg_emitter *emitter, const tg_op *op, const tg_point *p
     tg_code_close(code);
     tg_code_close(code);
     return tg_emit_cast(emitter, tg_emit_element(emitter, dtype_in_memory(&where), old, false),
-                       dtype);
+                        dtype);
 }
 
 tg_element tg_cpu_compare_swap(tg_emitter *emitter, const tg_op *op) {
     tg_code_writer *code = emitter->code;
     const tg_point *point = tg_emit_point(emitter);
-    tg_place where = tg_emit_place(emitter, emitter->bindings[op->operands.items[0]->id].memory, point);
+    tg_lane_place where =
+        tg_emit_place(emitter, emitter->bindings[op->operands.items[0]->id].memory, point);
     const tg_term *terms[2];
     for (int i = 0; i < 2; i++) {
         tg_element operand = tg_emit_value(emitter, op->operands.items[1 + i], point);
@@ -192,19 +193,21 @@ tg_element tg_cpu_compare_swap(tg_emitter *emitter, const tg_op *op) {
                  condition_of(emitter, &where), where.memory->pointer, terms[0], terms[1],
                  terms[0]);
     return tg_emit_cast(emitter, tg_emit_element(emitter, dtype_in_memory(&where), terms[0], false),
-                       where.memory->dtype);
+                        where.memory->dtype);
 }
 
 // Into the second-level cache: what is fetched ahead is too large for the first.
-static void prefetch_place(tg_emitter *emitter, const tg_place *where) {
+static void prefetch_place(tg_emitter *emitter, const tg_lane_place *where) {
     tg_code_line(emitter->code, "__builtin_prefetch($, 0, 2);", tg_emit_address(emitter, where));
 }
 
 void tg_cpu_prefetch(tg_emitter *emitter, const tg_op *op) {
     const tg_point *point = tg_emit_point(emitter);
-    tg_place where = tg_emit_place(emitter, emitter->bindings[op->operands.items[0]->id].memory, point);
+    tg_lane_place where =
+        tg_emit_place(emitter, emitter->bindings[op->operands.items[0]->id].memory, point);
     for (int i = 0; i < where.memory->rank; i++) {
-        tg_emit_advance(emitter, &where, i, tg_emit_value(emitter, op->operands.items[1 + i], point));
+        tg_emit_advance(emitter, &where, i,
+                        tg_emit_value(emitter, op->operands.items[1 + i], point));
     }
     prefetch_place(emitter, &where);
 }
@@ -212,6 +215,6 @@ void tg_cpu_prefetch(tg_emitter *emitter, const tg_op *op) {
 void tg_cpu_prefetch_load(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_access access = tg_op_access(op);
     access.mask = NULL;
-    tg_place where = tg_emit_locate(emitter, &access, point, true);
+    tg_lane_place where = tg_emit_locate(emitter, &access, point, true);
     prefetch_place(emitter, &where);
 }

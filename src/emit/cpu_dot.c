@@ -71,10 +71,10 @@ static void add_outer_product(tg_emitter *emitter, const product *dot, const blo
             matrix_point(emitter, dot, tg_sum_plus(emitter->code, part->row, i), k, 0));
         for (int64_t j = 0; j < part->vectors; j++, sums++) {
             tg_element sum = tg_emit_element(emitter, dtype, *sums, true);
-            sum =
-                tg_dtype_is(dtype, TG_KIND_FLOAT)
-                    ? tg_emit_math(emitter, TG_FMA, (tg_element[]){a, b[j], sum})
-                    : tg_emit_binary(emitter, TG_ADD, sum, tg_emit_binary(emitter, TG_MUL, a, b[j]));
+            sum = tg_dtype_is(dtype, TG_KIND_FLOAT)
+                      ? tg_emit_math(emitter, TG_FMA, (tg_element[]){a, b[j], sum})
+                      : tg_emit_binary(emitter, TG_ADD, sum,
+                                       tg_emit_binary(emitter, TG_MUL, a, b[j]));
             *sums = sum.term;
         }
     }

@@ -1,4 +1,5 @@
-// Gives tiles memory, and computes values into it. One that is cheap along another axis than the memory's lanes is transposed on the way, a square of vectors at a time, in registers.
+// Gives tiles memory, and computes values into it. One that is cheap along another axis than the
+// memory's lanes is transposed on the way, a square of vectors at a time, in registers.
 #include "base/integer.h"
 #include "device/cpu/entry.h"
 #include "emit/cpu_emitter.h"
@@ -77,7 +78,7 @@ static void transpose_square(tg_emitter *emitter, const tg_point *corner, void *
         vectors[i] = tg_emit_term(
             emitter,
             tg_emit_value(emitter, job->value,
-                         vector_of(emitter, job, corner, job->from_axis, job->to_axis, i)),
+                          vector_of(emitter, job, corner, job->from_axis, job->to_axis, i)),
             true);
     }
 

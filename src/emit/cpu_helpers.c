@@ -333,9 +333,9 @@ void tg_cpu_declare_types(tg_emitter *emitter) {
     }
     int mask_bits = 8 * lane_bytes(emitter, TG_BOOL, true);
     tg_text_format(arena, out, "typedef i%d lane;\ntypedef vi%d vbool;\n", mask_bits, mask_bits);
-    tg_emit_preamble(emitter,
-           "HELPER vbool lane_numbers(void) { return (vbool){`#`}; }\n"
-           "HELPER lane clamp_lanes(i64 n) { return n < 0 ? 0 : n > LANES ? LANES : n; }\n"
-           "HELPER vbool prefix(i64 n) { return (vbool)(lane_numbers() < clamp_lanes(n)); }\n"
-           "HELPER unsigned below(i64 n) { return (1U << clamp_lanes(n)) - 1; }\n");
+    tg_emit_preamble(
+        emitter, "HELPER vbool lane_numbers(void) { return (vbool){`#`}; }\n"
+                 "HELPER lane clamp_lanes(i64 n) { return n < 0 ? 0 : n > LANES ? LANES : n; }\n"
+                 "HELPER vbool prefix(i64 n) { return (vbool)(lane_numbers() < clamp_lanes(n)); }\n"
+                 "HELPER unsigned below(i64 n) { return (1U << clamp_lanes(n)) - 1; }\n");
 }

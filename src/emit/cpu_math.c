@@ -115,7 +115,7 @@ tg_element tg_cpu_convert(tg_emitter *emitter, tg_element x, tg_dtype dtype) {
                          : x.dtype == TG_BOOL ? "__builtin_convertvector(-$, @)"
                                               : "__builtin_convertvector($, @)";
     return tg_emit_element(emitter, dtype, tg_code_define(emitter->code, type, format, from, type),
-                          is_vector);
+                           is_vector);
 }
 
 tg_element tg_cpu_bitcast(tg_emitter *emitter, tg_element x, tg_dtype dtype) {

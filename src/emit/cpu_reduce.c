@@ -47,7 +47,7 @@ static void accumulate(tg_emitter *emitter, const tg_point *first, void *context
         if (reduce->reduces_lanes && !tg_sum_is(point->valid, emitter->lanes)) {
             tg_element inside = {.form = TG_FORM_PREFIX, .dtype = TG_BOOL, .base = point->valid};
             x = tg_emit_math(emitter, TG_SELECT,
-                            (tg_element[]){inside, x, identity(emitter, reduce)});
+                             (tg_element[]){inside, x, identity(emitter, reduce)});
         }
         tg_code_line(code, "$ = $;", reduce->totals[chain],
                      combine(emitter, reduce, present_total(emitter, reduce, chain), x).term);

@@ -13,7 +13,7 @@ tg_element tg_emit_index(tg_emitter *emitter, const tg_sum *value) {
 }
 
 tg_element tg_emit_element(tg_emitter *emitter, tg_dtype dtype, const tg_term *term,
-                          bool is_vector) {
+                           bool is_vector) {
     if (dtype == TG_I64 && !is_vector) {
         return tg_emit_index(emitter, tg_sum_of(emitter->code, term));
     }
@@ -52,8 +52,9 @@ tg_element tg_emit_constant(tg_emitter *emitter, tg_dtype dtype, tg_scalar value
         tg_scalar_write(dtype, value, &bits);
         value.integer = bits;
     }
-    const tg_term *term = tg_code_literal(code, "((@)$)", emitter->backend->type(emitter, dtype, false),
-                                          tg_code_integer(code, value.integer));
+    const tg_term *term =
+        tg_code_literal(code, "((@)$)", emitter->backend->type(emitter, dtype, false),
+                        tg_code_integer(code, value.integer));
     return tg_emit_element(emitter, dtype, term, false);
 }
 
@@ -86,8 +87,8 @@ static bool linear_math(tg_emitter *emitter, tg_math math, tg_element a, tg_elem
     } else if (math == TG_MUL && tg_emit_is_uniform(a)) {
         return linear_math(emitter, math, b, a, out);
     } else if ((math == TG_MIN || math == TG_MAX) && are_uniform) {
-        *out =
-            tg_emit_index(emitter, (math == TG_MIN ? tg_sum_min : tg_sum_max)(code, a.base, b.base));
+        *out = tg_emit_index(emitter,
+                             (math == TG_MIN ? tg_sum_min : tg_sum_max)(code, a.base, b.base));
     } else if ((math == TG_DIV || math == TG_REM) && are_uniform) {
         const tg_sum *quotient = emitter->backend->divide(emitter, a.base, b.base);
         *out = tg_emit_index(
@@ -133,7 +134,8 @@ tg_element tg_emit_math(tg_emitter *emitter, tg_math math, const tg_element *ope
         is_vector |= !tg_emit_is_uniform(operands[i]);
     }
     tg_dtype dtype = info->compares ? TG_BOOL : operands[info->arity - 1].dtype;
-    return tg_emit_element(emitter, dtype, emitter->backend->apply(emitter, math, operands, is_vector), is_vector);
+    return tg_emit_element(emitter, dtype,
+                           emitter->backend->apply(emitter, math, operands, is_vector), is_vector);
 }
 
 tg_element tg_emit_binary(tg_emitter *emitter, tg_math math, tg_element a, tg_element b) {
@@ -146,7 +148,7 @@ tg_element tg_emit_cast(tg_emitter *emitter, tg_element x, tg_dtype dtype) {
     }
     if (dtype == TG_BOOL) {
         return tg_emit_binary(emitter, TG_NE, x,
-                             tg_emit_constant(emitter, x.dtype, tg_scalar_of(x.dtype, 0)));
+                              tg_emit_constant(emitter, x.dtype, tg_scalar_of(x.dtype, 0)));
     }
     return emitter->backend->convert(emitter, x, dtype);
 }

@@ -41,12 +41,12 @@ typedef struct tg_element {
 } tg_element;
 
 // The bytes that a ref or a stored tile may touch, in a group.
-typedef struct tg_block {
+typedef struct tg_footprint {
     const tg_value *buffer; // Or NULL for a part of the working memory.
     bool is_local;
     int64_t offset;
     int64_t bytes;
-} tg_block;
+} tg_footprint;
 
 // A ref, or the memory of a stored tile.
 typedef struct tg_memory {
@@ -58,7 +58,7 @@ typedef struct tg_memory {
     const tg_term *in_range; // If not NULL and false, nothing of it is.
     int padded_axis;         // Whole vectors may be written along it.
     bool is_aligned;         // The pointer is known to suit any vector.
-    tg_block block;
+    tg_footprint block;
 } tg_memory;
 
 typedef struct tg_binding {
@@ -206,7 +206,7 @@ tg_memory *tg_emit_shift(tg_emitter *emitter, const tg_memory *memory, const tg_
 
 // place.c: where the lanes of an access are, and which of them take part.
 
-typedef struct tg_place {
+typedef struct tg_lane_place {
     const tg_memory *memory;
     bool is_vector;
     tg_element offset;
@@ -214,15 +214,16 @@ typedef struct tg_place {
     const tg_sum *low;        // Only lanes from `low` up to `high` take part.
     const tg_sum *high;
     const tg_term *lanes; // Of those, only where this vector is true, if it is not NULL.
-} tg_place;
+} tg_lane_place;
 
 // At the first element.
-tg_place tg_emit_place(tg_emitter *emitter, const tg_memory *memory, const tg_point *point);
-void tg_emit_advance(tg_emitter *emitter, tg_place *where, int axis, tg_element position);
-tg_place tg_emit_locate(tg_emitter *emitter, const tg_access *access, const tg_point *point,
-                        bool is_load);
-tg_place tg_emit_locate_in_tile(tg_emitter *emitter, const tg_memory *tile, const tg_point *point);
+tg_lane_place tg_emit_place(tg_emitter *emitter, const tg_memory *memory, const tg_point *point);
+void tg_emit_advance(tg_emitter *emitter, tg_lane_place *where, int axis, tg_element position);
+tg_lane_place tg_emit_locate(tg_emitter *emitter, const tg_access *access, const tg_point *point,
+                             bool is_load);
+tg_lane_place tg_emit_locate_in_tile(tg_emitter *emitter, const tg_memory *tile,
+                                     const tg_point *point);
 // Of the first lane, if the offset is linear.
-const tg_term *tg_emit_address(tg_emitter *emitter, const tg_place *where);
+const tg_term *tg_emit_address(tg_emitter *emitter, const tg_lane_place *where);
 
 #endif

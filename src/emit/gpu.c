@@ -233,10 +233,6 @@ static signature sign(tg_emitter *emitter, tg_gpu_source *source) {
     return entry;
 }
 
-static const char *type_of(tg_emitter *emitter, tg_dtype dtype, bool is_vector) {
-    return tg_gpu_type(emitter, dtype, is_vector ? emitter->lanes : 1);
-}
-
 static tg_term *argument(tg_emitter *emitter, int number) {
     return tg_code_define(emitter->code, "i64", "a$", tg_code_integer(emitter->code, number));
 }
@@ -248,7 +244,7 @@ static const tg_term *buffer(tg_emitter *emitter, const tg_memory *memory, int n
 }
 
 static const tg_backend backend = {
-    .type = type_of,
+    .type = tg_gpu_element_type,
     .pointer_type = tg_gpu_pointer_type,
     .helper_text = tg_gpu_helper_text,
     .placeholder = tg_gpu_placeholder,
@@ -303,8 +299,8 @@ tg_gpu_source tg_emit_gpu(tg_arena *arena, const tg_kernel *kernel, const tg_tar
                             .sites = emitter->sites};
     signature entry = sign(emitter, &source);
     const char *heavy = group->holds_much ? group->dialect->heavy_entry : NULL;
-    const tg_term *head =
-        tg_code_literal(code, heavy ? heavy : group->dialect->entry, tg_code_integer(code, group->size));
+    const tg_term *head = tg_code_literal(code, heavy ? heavy : group->dialect->entry,
+                                          tg_code_integer(code, group->size));
     source.text = tg_arena_format(arena, "%s%s\n%s" TG_KERNEL_NAME "(%s) {\n%s%s}\n",
                                   group->dialect->preamble, tg_text_string(&emitter->helpers),
                                   head->text, entry.parameters.items, tg_text_string(&entry.names),

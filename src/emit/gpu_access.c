@@ -2,23 +2,23 @@
 // whole vector, some of its lanes at any stride, or a gather.
 #include "emit/gpu_emitter.h"
 
-static tg_dtype dtype_in_memory(const tg_place *where) {
+static tg_dtype dtype_in_memory(const tg_lane_place *where) {
     return where->memory->dtype == TG_BOOL ? TG_U8 : where->memory->dtype;
 }
 
-static const char *mover(tg_emitter *emitter, const tg_place *where, const char *name) {
+static const char *mover(tg_emitter *emitter, const tg_lane_place *where, const char *name) {
     return tg_emit_request(emitter, (tg_request){.name = name,
                                                  .dtype = dtype_in_memory(where),
                                                  .is_vector = true,
                                                  .is_local = where->memory->block.is_local});
 }
 
-static bool has_all_lanes(const tg_emitter *emitter, const tg_place *where) {
+static bool has_all_lanes(const tg_emitter *emitter, const tg_lane_place *where) {
     return !where->condition && !where->lanes && tg_sum_is(where->low, 0) &&
            tg_sum_is(where->high, emitter->lanes);
 }
 
-static const tg_term *mask_of(tg_emitter *emitter, const tg_place *where) {
+static const tg_term *mask_of(tg_emitter *emitter, const tg_lane_place *where) {
     tg_element mask = {.form = TG_FORM_PREFIX, .dtype = TG_BOOL, .base = where->high};
     tg_element before = {.form = TG_FORM_PREFIX, .dtype = TG_BOOL, .base = where->low};
     if (!tg_sum_is(where->low, 0)) {
@@ -35,7 +35,7 @@ static const tg_term *mask_of(tg_emitter *emitter, const tg_place *where) {
     return tg_emit_term(emitter, mask, true);
 }
 
-static const tg_term *is_whole(tg_emitter *emitter, const tg_place *where) {
+static const tg_term *is_whole(tg_emitter *emitter, const tg_lane_place *where) {
     tg_code_writer *code = emitter->code;
     const tg_term *whole = tg_code_literal(code, "($ >= $)", tg_sum_term(code, where->high),
                                            tg_code_integer(code, emitter->lanes));
@@ -53,7 +53,7 @@ static const tg_term *is_whole(tg_emitter *emitter, const tg_place *where) {
 }
 
 // The helper that moves all lanes of a place at once, or NULL.
-static const char *whole_mover(tg_emitter *emitter, const tg_place *where, bool is_store) {
+static const char *whole_mover(tg_emitter *emitter, const tg_lane_place *where, bool is_store) {
     const tg_memory *memory = where->memory;
     if (!has_all_lanes(emitter, where) || where->offset.form != TG_FORM_LINEAR ||
         !tg_sum_is(where->offset.step, 1)) {
@@ -73,8 +73,8 @@ static const char *whole_mover(tg_emitter *emitter, const tg_place *where, bool 
 
 // A call of the helper that moves the place's lanes, with `vector` as its last argument: what is
 // stored, or what a load gives for the lanes that it skips.
-static const tg_term *move_vector(tg_emitter *emitter, const tg_place *where, tg_element vector,
-                                  bool is_store) {
+static const tg_term *move_vector(tg_emitter *emitter, const tg_lane_place *where,
+                                  tg_element vector, bool is_store) {
     tg_code_writer *code = emitter->code;
     const char *whole = whole_mover(emitter, where, is_store);
     if (whole && !is_store) {
@@ -102,11 +102,11 @@ static const tg_term *move_vector(tg_emitter *emitter, const tg_place *where, tg
                            step, all, mask, value);
 }
 
-static tg_element read_place(tg_emitter *emitter, const tg_place *where, tg_element skipped) {
+static tg_element read_place(tg_emitter *emitter, const tg_lane_place *where, tg_element skipped) {
     tg_code_writer *code = emitter->code;
     tg_dtype dtype = dtype_in_memory(where);
     bool is_vector = where->is_vector || (where->condition && !tg_emit_is_uniform(skipped));
-    const char *type = tg_gpu_type(emitter, dtype, is_vector ? emitter->lanes : 1);
+    const char *type = tg_gpu_element_type(emitter, dtype, is_vector);
     const tg_term *term = NULL;
     if (is_vector) {
         term = tg_code_read(code, type, "$", move_vector(emitter, where, skipped, false));
@@ -122,7 +122,7 @@ static tg_element read_place(tg_emitter *emitter, const tg_place *where, tg_elem
                         where->memory->dtype);
 }
 
-static void write_place(tg_emitter *emitter, const tg_place *where, tg_element value) {
+static void write_place(tg_emitter *emitter, const tg_lane_place *where, tg_element value) {
     tg_code_writer *code = emitter->code;
     tg_gpu_touch(emitter, where->memory, true);
     if (where->is_vector || !tg_emit_is_uniform(value)) {
@@ -138,26 +138,27 @@ static void write_place(tg_emitter *emitter, const tg_place *where, tg_element v
     }
 }
 
-static tg_place place_in_tile(tg_emitter *emitter, const tg_memory *tile, const tg_point *point) {
-    tg_place where = tg_emit_locate_in_tile(emitter, tile, point);
+static tg_lane_place place_in_tile(tg_emitter *emitter, const tg_memory *tile,
+                                   const tg_point *point) {
+    tg_lane_place where = tg_emit_locate_in_tile(emitter, tile, point);
     where.high = tg_sum_constant(emitter->code, emitter->lanes);
     return where;
 }
 
 tg_element tg_gpu_read(tg_emitter *emitter, const tg_memory *tile, const tg_point *point) {
-    tg_place where = place_in_tile(emitter, tile, point);
+    tg_lane_place where = place_in_tile(emitter, tile, point);
     return read_place(emitter, &where, tg_emit_constant(emitter, tile->dtype, (tg_scalar){0}));
 }
 
 void tg_gpu_write(tg_emitter *emitter, const tg_memory *tile, const tg_point *point,
                   tg_element value) {
-    tg_place where = place_in_tile(emitter, tile, point);
+    tg_lane_place where = place_in_tile(emitter, tile, point);
     write_place(emitter, &where, value);
 }
 
 tg_element tg_gpu_load(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_access access = tg_op_access(op);
-    tg_place where = tg_emit_locate(emitter, &access, point, true);
+    tg_lane_place where = tg_emit_locate(emitter, &access, point, true);
     if (op->results.items[0]->shape.rank == 0) {
         where.condition = tg_gpu_if_active(emitter, where.condition);
     }
@@ -167,7 +168,7 @@ tg_element tg_gpu_load(tg_emitter *emitter, const tg_op *op, const tg_point *poi
 static void store_point(tg_emitter *emitter, const tg_point *point, void *context) {
     const tg_access *access = context;
     tg_element value = tg_emit_value(emitter, access->value, point);
-    tg_place where = tg_emit_locate(emitter, access, point, false);
+    tg_lane_place where = tg_emit_locate(emitter, access, point, false);
     write_place(emitter, &where, value);
 }
 

@@ -17,17 +17,18 @@ static void require_wide_atomics(tg_emitter *emitter) {
     }
 }
 
-static tg_dtype bits_dtype(const tg_place *where) {
+static tg_dtype bits_dtype(const tg_lane_place *where) {
     return tg_gpu_integer_like(where->memory->dtype, false);
 }
 
-static const tg_term *to_bits(tg_emitter *emitter, const tg_place *where, tg_element x) {
+static const tg_term *to_bits(tg_emitter *emitter, const tg_lane_place *where, tg_element x) {
     x = (x.dtype == TG_BOOL ? tg_emit_cast : tg_gpu_bitcast)(emitter, x, bits_dtype(where));
     return tg_emit_term(emitter, x, false);
 }
 
 // Of a variable as it is now.
-static tg_element from_bits(tg_emitter *emitter, const tg_place *where, const tg_term *variable) {
+static tg_element from_bits(tg_emitter *emitter, const tg_lane_place *where,
+                            const tg_term *variable) {
     tg_dtype dtype = where->memory->dtype;
     const tg_term *copy =
         tg_code_variable(emitter->code, tg_gpu_type(emitter, bits_dtype(where), 1), "$", variable);
@@ -36,7 +37,7 @@ static tg_element from_bits(tg_emitter *emitter, const tg_place *where, const tg
 }
 
 // A call that gives the old bits.
-static const tg_term *swap(tg_emitter *emitter, const tg_place *where, const tg_term *expected,
+static const tg_term *swap(tg_emitter *emitter, const tg_lane_place *where, const tg_term *expected,
                            const tg_term *desired) {
     tg_memory words = *where->memory;
     words.dtype = bits_dtype(where);
@@ -52,7 +53,7 @@ static const tg_term *swap(tg_emitter *emitter, const tg_place *where, const tg_
 }
 
 // Opens a branch for a place that takes part, and gives a variable for its old bits.
-static const tg_term *begin_update(tg_emitter *emitter, const tg_place *where) {
+static const tg_term *begin_update(tg_emitter *emitter, const tg_lane_place *where) {
     tg_code_writer *code = emitter->code;
     const tg_term *old = tg_code_variable(code, tg_gpu_type(emitter, bits_dtype(where), 1), "0");
     tg_code_open_branch(code, "if ($)",
@@ -62,7 +63,7 @@ static const tg_term *begin_update(tg_emitter *emitter, const tg_place *where) {
 }
 
 // The first guess is 0, since a plain read would race with the other updates.
-static void swap_until_combined(tg_emitter *emitter, const tg_place *where, tg_math math,
+static void swap_until_combined(tg_emitter *emitter, const tg_lane_place *where, tg_math math,
                                 tg_element value, const tg_term *old) {
     tg_code_writer *code = emitter->code;
     tg_code_open_branch(code, "for (;;)");
@@ -79,7 +80,7 @@ static void swap_until_combined(tg_emitter *emitter, const tg_place *where, tg_m
 static tg_element update(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_code_writer *code = emitter->code;
     tg_access access = tg_op_access(op);
-    tg_place where = tg_emit_locate(emitter, &access, point, false);
+    tg_lane_place where = tg_emit_locate(emitter, &access, point, false);
     tg_element value = tg_emit_value(emitter, access.value, point);
     const tg_term *old = begin_update(emitter, &where);
     if (op->attributes.math == TG_ADD && tg_dtype_bytes(value.dtype) == 4 &&
@@ -99,7 +100,7 @@ static tg_element update(tg_emitter *emitter, const tg_op *op, const tg_point *p
 
 static tg_element swap_once(tg_emitter *emitter, const tg_op *op, const tg_point *point) {
     tg_value *const *operands = op->operands.items;
-    tg_place where = tg_emit_place(emitter, emitter->bindings[operands[0]->id].memory, point);
+    tg_lane_place where = tg_emit_place(emitter, emitter->bindings[operands[0]->id].memory, point);
     const tg_term *expected = to_bits(emitter, &where, tg_emit_value(emitter, operands[1], point));
     const tg_term *desired = to_bits(emitter, &where, tg_emit_value(emitter, operands[2], point));
     const tg_term *old = begin_update(emitter, &where);

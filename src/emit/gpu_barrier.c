@@ -5,7 +5,7 @@
 #include "emit/gpu_emitter.h"
 
 typedef struct touch {
-    tg_block block;
+    tg_footprint block;
     bool is_write;
 } touch;
 
@@ -32,7 +32,7 @@ typedef struct tg_hazards {
     int step_position; // In the text of the scope that has the step.
 } tg_hazards;
 
-static bool overlap(const tg_kernel *kernel, const tg_block *a, const tg_block *b) {
+static bool overlap(const tg_kernel *kernel, const tg_footprint *a, const tg_footprint *b) {
     if (a->buffer || b->buffer) {
         return a->buffer && b->buffer && tg_ref_may_alias(kernel, a->buffer, b->buffer);
     }

@@ -150,6 +150,10 @@ const char *tg_gpu_type(tg_emitter *emitter, tg_dtype dtype, int lanes) {
     return name;
 }
 
+const char *tg_gpu_element_type(tg_emitter *emitter, tg_dtype dtype, bool is_vector) {
+    return tg_gpu_type(emitter, dtype, is_vector ? emitter->lanes : 1);
+}
+
 const char *tg_gpu_maker(tg_emitter *emitter, tg_dtype dtype) {
     return tg_arena_format(emitter->arena,
                            emitter->group->dialect->has_vectors ? "(%s)" : "make_%s",

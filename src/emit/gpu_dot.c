@@ -52,7 +52,7 @@ static int units_for_a_row(const tg_emitter *emitter, const tg_shape *shape, ato
         const tg_shape *reduced = &(*op)->operands.items[0]->shape;
         if (reduced->rank == shape->rank && (*op)->attributes.axis_set == 1U << last &&
             reduced->extents[last - 1] == shape->extents[last - 1]) {
-            return each.is_matrix || !tg_gpu_has_short_vectors(emitter->target) ? 1 : ROW_ITEMS;
+            return each.is_matrix || !tg_target_has_short_vectors(emitter->target) ? 1 : ROW_ITEMS;
         }
     }
     return 0;
@@ -192,7 +192,7 @@ static void multiply_vectors(tg_emitter *emitter, const tg_gpu_product *product)
 
     // With several depths in a trip, a GPU's compiler reads a in vectors too.
     int64_t steps = tg_greatest_factor(
-        product->depth, tg_gpu_has_short_vectors(emitter->target) ? UNROLLED_DEPTH : 1);
+        product->depth, tg_target_has_short_vectors(emitter->target) ? UNROLLED_DEPTH : 1);
     const tg_sum *k =
         steps == product->depth
             ? tg_sum_constant(code, 0)
@@ -275,10 +275,6 @@ static tg_shape choose_block(const tg_emitter *emitter, const tg_value *result, 
     return shape;
 }
 
-static tg_element initial_sum(tg_emitter *emitter, const tg_point *point, void *sum) {
-    return tg_emit_value(emitter, sum, point);
-}
-
 // The sum's own, if it is carried by a `for` and this is its last use. Otherwise a copy.
 static const tg_registers *take_registers(tg_emitter *emitter, const tg_value *sum,
                                           const tg_layout *layout) {
@@ -317,7 +313,7 @@ void tg_gpu_dot(tg_emitter *emitter, const tg_op *op) {
     if (!plan->in_registers) {
         tg_shape shape = choose_block(emitter, result, each);
         product.dealing = deal(emitter, &shape, each);
-        tg_gpu_define(emitter, result, initial_sum, sum);
+        tg_gpu_define(emitter, result, tg_gpu_value_at, sum);
         multiply_blocks(emitter, product, each, emitter->bindings[result->id].memory, 0);
         return;
     }

@@ -78,17 +78,13 @@ typedef struct tg_group {
     const tg_term *is_alive;
 } tg_group;
 
-// Otherwise the device is rather a processor, which hides the time of loads by itself and takes
-// long to compile.
-static inline bool tg_gpu_has_short_vectors(const tg_target *target) {
-    return target->vector_bytes <= 16;
-}
-
 // gpu_dialect.c: dialects and types.
 
 const tg_gpu_dialect *tg_gpu_dialect_of(tg_dialect dialect);
 // Like "f32" or "f32x4", declared when first named. A vector of bools has i32 lanes of 0 or -1.
 const char *tg_gpu_type(tg_emitter *emitter, tg_dtype dtype, int lanes);
+// A vector has the emitter's present lanes.
+const char *tg_gpu_element_type(tg_emitter *emitter, tg_dtype dtype, bool is_vector);
 // What follows `.s` to give that lane of a vector.
 const char *tg_gpu_lane_name(const tg_emitter *emitter, int lane);
 // What makes a vector of a list of its lanes in parentheses.
@@ -246,6 +242,8 @@ void tg_gpu_bind_registers(tg_emitter *emitter, const tg_value *value,
 typedef tg_element tg_gpu_element_source(tg_emitter *emitter, const tg_point *point, void *context);
 void tg_gpu_define(tg_emitter *emitter, const tg_value *value, tg_gpu_element_source *source,
                    void *context);
+// The source whose context is another value.
+tg_element tg_gpu_value_at(tg_emitter *emitter, const tg_point *point, void *value);
 
 // gpu_access.c: reading and writing memory. A point needs only `at` and `lane_axis`.
 

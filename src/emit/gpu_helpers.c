@@ -235,7 +235,7 @@ const char *tg_gpu_helper_text(tg_emitter *emitter, const tg_request *wanted) {
     int bytes = tg_dtype_bytes(wanted->dtype);
     int machines = 1 << emitter->target->group.dialect;
     machines |= has_vectors || !wanted->is_vector ? OPERATORS : 0;
-    machines |= has_vectors && !tg_gpu_has_short_vectors(emitter->target) ? LONG : 0;
+    machines |= has_vectors && !tg_target_has_short_vectors(emitter->target) ? LONG : 0;
     machines |= bytes == 4 ? WORD : bytes == 8 ? DOUBLE_WORD : 0;
     machines |= machines & CUDA && machines & WORD ? CUDA_WORD : 0;
     machines |= machines & CUDA && !wanted->is_local ? CUDA_GLOBAL : 0;

@@ -1,15 +1,11 @@
 // Arithmetic in a GPU's language, where signed overflow is undefined and vectors may be structs.
 #include "emit/gpu_emitter.h"
 
-static const char *type_of(tg_emitter *emitter, tg_dtype dtype, bool is_vector) {
-    return tg_gpu_type(emitter, dtype, is_vector ? emitter->lanes : 1);
-}
-
 // `dtype` is that of the result, and `of` the helper's own.
 static const tg_term *call(tg_emitter *emitter, tg_dtype dtype, const char *name, tg_dtype of,
                            bool is_vector, const tg_term *arguments) {
     of = of != TG_BOOL ? of : is_vector ? TG_I32 : TG_U8;
-    return tg_code_define(emitter->code, type_of(emitter, dtype, is_vector), "@($)",
+    return tg_code_define(emitter->code, tg_gpu_element_type(emitter, dtype, is_vector), "@($)",
                           tg_emit_helper(emitter, name, of, is_vector), arguments);
 }
 
@@ -85,7 +81,7 @@ const tg_term *tg_gpu_apply(tg_emitter *emitter, tg_math math, const tg_element 
 
     const char *symbol = exact_operator(emitter, math, dtype, is_vector);
     if (symbol) {
-        const char *type = type_of(emitter, result, is_vector);
+        const char *type = tg_gpu_element_type(emitter, result, is_vector);
         return info->arity == 1 ? tg_code_define(code, type, "@$", symbol, x[0])
                                 : tg_code_define(code, type, "$ @ $", x[0], symbol, x[1]);
     }
@@ -120,7 +116,7 @@ const tg_sum *tg_gpu_divide(tg_emitter *emitter, const tg_sum *a, const tg_sum *
 
 static const tg_term *convert_vector(tg_emitter *emitter, tg_element x, tg_dtype dtype) {
     tg_code_writer *code = emitter->code;
-    const char *type = type_of(emitter, dtype, true);
+    const char *type = tg_gpu_element_type(emitter, dtype, true);
     if (x.form == TG_FORM_LINEAR && tg_dtype_is(dtype, TG_KIND_INTEGER)) {
         return spread_linear(emitter, x, dtype);
     }
@@ -146,7 +142,7 @@ tg_element tg_gpu_convert(tg_emitter *emitter, tg_element x, tg_dtype dtype) {
     } else if (is_vector) {
         term = convert_vector(emitter, x, dtype);
     } else {
-        term = tg_code_define(emitter->code, type_of(emitter, dtype, false), "$",
+        term = tg_code_define(emitter->code, tg_gpu_element_type(emitter, dtype, false), "$",
                               tg_emit_term(emitter, x, false));
     }
     return tg_emit_element(emitter, dtype, term, is_vector);

@@ -143,7 +143,8 @@ static void load_fragment(tg_emitter *emitter, const factor *f, const tg_term *w
         add_digit(&draft, deepens ? f->depth_axis : f->side_axis, 2,
                   deepens ? WORDS * f->word : QUARTER_SIDE);
     }
-    tg_place row = tg_emit_locate_in_tile(emitter, f->memory, locate(emitter, f, draft, slots, k));
+    tg_lane_place row =
+        tg_emit_locate_in_tile(emitter, f->memory, locate(emitter, f, draft, slots, k));
     tg_gpu_touch(emitter, f->memory, false);
     tg_code_line(emitter->code, "@($, $);",
                  use(emitter, is_turned ? &turning_load : &straight_load), words,

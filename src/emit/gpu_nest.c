@@ -126,7 +126,7 @@ void tg_gpu_run(tg_emitter *emitter, const tg_gpu_nest *nest) {
     tg_gpu_step(emitter);
     const tg_scope *outside = tg_gpu_open_guard(
         emitter, (nest->is_for_owners ? tg_gpu_is_owner : is_busy)(emitter, nest->layout));
-    if (tg_gpu_has_short_vectors(emitter->target) &&
+    if (tg_target_has_short_vectors(emitter->target) &&
         tg_layout_items_along(nest->layout, UINT32_MAX) > 1) {
         visit_twice(emitter, nest);
     } else {

@@ -391,7 +391,7 @@ void tg_gpu_plan_kernel(tg_emitter *emitter) {
     group->size = tg_gpu_choose_size(emitter->target, &ops, group->lanes);
     int64_t held = group->size * tg_ceil_div(emitter->target->group.item_registers, LOAD_SHARE);
     emitter->storage = tg_storage_assign_in_group(
-        arena, kernel, held, tg_gpu_has_short_vectors(emitter->target) ? held : 0);
+        arena, kernel, held, tg_target_has_short_vectors(emitter->target) ? held : 0);
 
     group->plans = TG_NEW(arena, tg_gpu_plan, kernel->value_count);
     planner pass = {emitter, group->plans, TG_NEW(arena, wishes, kernel->value_count),

@@ -21,7 +21,7 @@ int64_t tg_gpu_free_local_bytes(tg_emitter *emitter) {
 static tg_memory *allocate(tg_emitter *emitter, tg_dtype dtype, const tg_shape *shape, int last) {
     tg_code_writer *code = emitter->code;
     tg_memory *memory = tg_emit_dense(emitter, dtype, shape);
-    tg_block *block = &memory->block;
+    tg_footprint *block = &memory->block;
     int now = emitter->position;
     last = (int)tg_max(last, now);
     block->bytes = tg_round_up(tg_max(1, tg_shape_elements(shape)) * tg_dtype_bytes(dtype),
@@ -142,8 +142,8 @@ static void run_transfer(tg_emitter *emitter, const tg_layout *layout, transfer 
                                        .context = &job});
 }
 
-static tg_element value_at(tg_emitter *emitter, const tg_point *point, void *context) {
-    return tg_emit_value(emitter, context, point);
+tg_element tg_gpu_value_at(tg_emitter *emitter, const tg_point *point, void *value) {
+    return tg_emit_value(emitter, value, point);
 }
 
 static tg_element held_at(tg_emitter *emitter, const tg_point *point, void *context) {
@@ -152,13 +152,13 @@ static tg_element held_at(tg_emitter *emitter, const tg_point *point, void *cont
 
 void tg_gpu_fill(tg_emitter *emitter, const tg_memory *tile, const tg_value *value) {
     run_transfer(emitter, emitter->group->plans[value->id].layout,
-                 (transfer){value_at, (void *)value, .memory = tile});
+                 (transfer){tg_gpu_value_at, (void *)value, .memory = tile});
 }
 
 void tg_gpu_fill_registers(tg_emitter *emitter, const tg_registers *registers,
                            const tg_value *value) {
     run_transfer(emitter, registers->layout,
-                 (transfer){value_at, (void *)value, .registers = registers});
+                 (transfer){tg_gpu_value_at, (void *)value, .registers = registers});
 }
 
 void tg_gpu_copy_registers(tg_emitter *emitter, const tg_registers *to, const tg_registers *from) {

@@ -5,23 +5,23 @@ enum {
     MASK_DEPTH = 8
 };
 
-tg_place tg_emit_place(tg_emitter *emitter, const tg_memory *memory, const tg_point *point) {
+tg_lane_place tg_emit_place(tg_emitter *emitter, const tg_memory *memory, const tg_point *point) {
     const tg_sum *zero = tg_sum_constant(emitter->code, 0);
-    return (tg_place){.memory = memory,
-                   .offset = tg_emit_index(emitter, zero),
-                   .condition = memory->in_range,
-                   .low = zero,
-                   .high = point->valid};
+    return (tg_lane_place){.memory = memory,
+                           .offset = tg_emit_index(emitter, zero),
+                           .condition = memory->in_range,
+                           .low = zero,
+                           .high = point->valid};
 }
 
-void tg_emit_advance(tg_emitter *emitter, tg_place *where, int axis, tg_element position) {
+void tg_emit_advance(tg_emitter *emitter, tg_lane_place *where, int axis, tg_element position) {
     tg_element moved = tg_emit_binary(emitter, TG_MUL, position,
-                                     tg_emit_index(emitter, where->memory->strides[axis]));
+                                      tg_emit_index(emitter, where->memory->strides[axis]));
     where->offset = tg_emit_binary(emitter, TG_ADD, where->offset, moved);
     where->is_vector |= !tg_emit_is_uniform(position);
 }
 
-static void restrict_to(tg_emitter *emitter, tg_place *where, tg_element mask) {
+static void restrict_to(tg_emitter *emitter, tg_lane_place *where, tg_element mask) {
     tg_code_writer *code = emitter->code;
     if (tg_emit_is_uniform(mask)) {
         where->condition = where->condition
@@ -66,14 +66,17 @@ static bool guess_less(tg_emitter *emitter, tg_element a, tg_element b) {
 }
 
 // Under a guess, the comparisons that a mask is the conjunction of may become part of that.
-static void apply_mask(tg_emitter *emitter, tg_place *where, const tg_value *mask, const tg_point *point, int depth) {
+static void apply_mask(tg_emitter *emitter, tg_lane_place *where, const tg_value *mask,
+                       const tg_point *point, int depth) {
     const tg_op *op = mask->op;
     tg_value *const *operands = op->operands.items;
-    bool is_open = emitter->code->guessing && depth < MASK_DEPTH && mask->shape.rank > 0 && !emitter->storage[mask->id].in_memory;
+    bool is_open = emitter->code->guessing && depth < MASK_DEPTH && mask->shape.rank > 0 &&
+                   !emitter->storage[mask->id].in_memory;
     bool is_math = is_open && op->code == TG_OP_MATH;
     int followed[TG_MAX_RANK];
     if (is_open && tg_op_follow_axes(op, followed)) {
-        apply_mask(emitter, where, operands[0], tg_emit_source_point(emitter, op, point), depth + 1);
+        apply_mask(emitter, where, operands[0], tg_emit_source_point(emitter, op, point),
+                   depth + 1);
         return;
     }
     if (is_math && op->attributes.math == TG_AND) {
@@ -90,7 +93,7 @@ static void apply_mask(tg_emitter *emitter, tg_place *where, const tg_value *mas
     restrict_to(emitter, where, tg_emit_value(emitter, mask, point));
 }
 
-static void test_range(tg_emitter *emitter, tg_place *where, int axis, tg_element position,
+static void test_range(tg_emitter *emitter, tg_lane_place *where, int axis, tg_element position,
                        bool is_load) {
     tg_code_writer *code = emitter->code;
     const tg_sum *extent = where->memory->extents[axis];
@@ -117,7 +120,7 @@ static void test_range(tg_emitter *emitter, tg_place *where, int axis, tg_elemen
     if (may_be_negative) {
         restrict_to(emitter, where,
                     tg_emit_binary(emitter, TG_LE, tg_emit_index(emitter, tg_sum_constant(code, 0)),
-                                  position));
+                                   position));
     }
     // A load that does not move with a loop is hoisted out of it, and of what its bound proves.
     bool is_hoisted = is_load && tg_sum_is(where->memory->strides[axis], 0);
@@ -129,14 +132,14 @@ static void test_range(tg_emitter *emitter, tg_place *where, int axis, tg_elemen
     }
 }
 
-tg_place tg_emit_locate(tg_emitter *emitter, const tg_access *access, const tg_point *point,
-                    bool is_load) {
-    tg_place where = tg_emit_place(emitter, emitter->bindings[access->ref->id].memory, point);
+tg_lane_place tg_emit_locate(tg_emitter *emitter, const tg_access *access, const tg_point *point,
+                             bool is_load) {
+    tg_lane_place where = tg_emit_place(emitter, emitter->bindings[access->ref->id].memory, point);
     for (int i = 0; i < where.memory->rank; i++) {
         tg_element position = tg_emit_value(emitter, access->indices[i], point);
         if (access->axes[i] != TG_NO_AXIS) {
             position = tg_emit_binary(emitter, TG_ADD, position,
-                                     tg_emit_coordinate(emitter, point, access->axes[i]));
+                                      tg_emit_coordinate(emitter, point, access->axes[i]));
         }
         tg_emit_advance(emitter, &where, i, position);
         if (!(access->trusted & 1U << i)) {
@@ -154,15 +157,16 @@ tg_place tg_emit_locate(tg_emitter *emitter, const tg_access *access, const tg_p
     return where;
 }
 
-tg_place tg_emit_locate_in_tile(tg_emitter *emitter, const tg_memory *tile, const tg_point *point) {
-    tg_place where = tg_emit_place(emitter, tile, point);
+tg_lane_place tg_emit_locate_in_tile(tg_emitter *emitter, const tg_memory *tile,
+                                     const tg_point *point) {
+    tg_lane_place where = tg_emit_place(emitter, tile, point);
     for (int i = 0; i < tile->rank; i++) {
         tg_emit_advance(emitter, &where, i, tg_emit_coordinate(emitter, point, i));
     }
     return where;
 }
 
-const tg_term *tg_emit_address(tg_emitter *emitter, const tg_place *where) {
+const tg_term *tg_emit_address(tg_emitter *emitter, const tg_lane_place *where) {
     return tg_sum_offset(emitter->code, emitter->backend->pointer_type(emitter, where->memory),
                          where->memory->pointer, where->offset.base);
 }

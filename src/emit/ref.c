@@ -4,8 +4,7 @@
 
 static tg_memory *new_memory(tg_emitter *emitter, tg_dtype dtype, const tg_shape *shape) {
     tg_memory *memory = TG_NEW(emitter->arena, tg_memory, 1);
-    *memory = (tg_memory){
-        .dtype = dtype, .rank = shape->rank, .padded_axis = TG_NO_AXIS};
+    *memory = (tg_memory){.dtype = dtype, .rank = shape->rank, .padded_axis = TG_NO_AXIS};
     for (int i = 0; i < shape->rank; i++) {
         memory->extents[i] = tg_sum_constant(emitter->code, shape->extents[i]);
     }

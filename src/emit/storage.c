@@ -327,7 +327,8 @@ static bool repays_unrolling(const analysis *pass, const tg_value *value) {
 static bool is_unrolled(const analysis *pass, const tg_op *op) {
     const tg_value *value = op->results.items[0];
     int64_t vectors = tg_storage_vectors(&value->shape, pass->lanes);
-    return !pass->is_group && is_elementwise(op) && !pass->uses[value->id].is_picked && value->dtype != TG_I64 &&
+    return !pass->is_group && is_elementwise(op) && !pass->uses[value->id].is_picked &&
+           value->dtype != TG_I64 &&
            vectors <= (follows_sums(op) ? pass->registers : UNROLLED_VECTORS) &&
            tg_shape_elements(&value->shape) == vectors * pass->lanes;
 }
@@ -490,10 +491,16 @@ static tg_storage *assign(analysis pass) {
 }
 
 tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lanes, int registers) {
-    return assign((analysis){.arena = arena, .kernel = kernel, .lanes = lanes, .registers = registers});
+    return assign(
+        (analysis){.arena = arena, .kernel = kernel, .lanes = lanes, .registers = registers});
 }
 
 tg_storage *tg_storage_assign_in_group(tg_arena *arena, const tg_kernel *kernel,
                                        int64_t held_elements, int64_t early_elements) {
-    return assign((analysis){.arena = arena, .kernel = kernel, .lanes = GROUP_SQUARE, .is_group = true, .held_elements = held_elements, .early_elements = early_elements});
+    return assign((analysis){.arena = arena,
+                             .kernel = kernel,
+                             .lanes = GROUP_SQUARE,
+                             .is_group = true,
+                             .held_elements = held_elements,
+                             .early_elements = early_elements});
 }

@@ -23,7 +23,8 @@ typedef struct tg_storage {
 tg_storage *tg_storage_assign(tg_arena *arena, const tg_kernel *kernel, int lanes, int registers);
 
 // The same for a group, in which `in_memory` means only that a tile is stored somewhere. A load of
-// up to `held_elements` that several nests use is stored, rather than repeated. So are others, of `early_elements` in all, to be under way together before anything waits for one.
+// up to `held_elements` that several nests use is stored, rather than repeated. So are others, of
+// `early_elements` in all, to be under way together before anything waits for one.
 tg_storage *tg_storage_assign_in_group(tg_arena *arena, const tg_kernel *kernel,
                                        int64_t held_elements, int64_t early_elements);
 

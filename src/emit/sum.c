@@ -200,9 +200,9 @@ static void add_parts(tg_code_writer *code, total *so_far, const tg_sum *sum, bo
         }
         const tg_term *term = part->term;
         if (part->factor != 1) {
-            term = so_far->last =
-                tg_code_define(code, are_narrow ? "i32" : "i64", "@$ * $",
-                               are_narrow ? "" : wrapping(code), term, tg_code_integer(code, part->factor));
+            term = so_far->last = tg_code_define(code, are_narrow ? "i32" : "i64", "@$ * $",
+                                                 are_narrow ? "" : wrapping(code), term,
+                                                 tg_code_integer(code, part->factor));
         }
         add_term(code, so_far, term);
     }

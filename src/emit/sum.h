@@ -47,8 +47,8 @@ void tg_sum_assume_positive(tg_code_writer *code, const tg_sum *sum);
 bool tg_sum_is_positive(tg_code_writer *code, const tg_sum *sum);
 bool tg_sum_is_at_least(tg_code_writer *code, const tg_sum *sum, int least);
 
-// Inside a guess of the writer's, these make a fact part of its condition if they can, for all trips
-// of the counted loops inside it. They give whether the fact may be relied on.
+// Inside a guess of the writer's, these make a fact part of its condition if they can, for all
+// trips of the counted loops inside it. They give whether the fact may be relied on.
 bool tg_sum_guess_at_least(tg_code_writer *code, const tg_sum *sum, int least);
 // For a pointer to elements of `bytes`.
 bool tg_sum_guess_aligned(tg_code_writer *code, const tg_term *pointer, const tg_sum *offset,

@@ -38,9 +38,8 @@ int64_t tg_group_least_side(const tg_target *target, tg_dtype dtype) {
     return tg_target_has_matrix(target, dtype) ? TG_MATRIX_SIDE : 1;
 }
 
-// A device with longer vectors is rather a processor, which looks ahead by itself.
 bool tg_group_reads_ahead(const tg_target *target) {
-    return target->group.size > 1 && target->vector_bytes <= 16;
+    return target->group.size > 1 && tg_target_has_short_vectors(target);
 }
 
 bool tg_group_fills(int64_t length, tg_size extent) {

@@ -96,8 +96,9 @@ static operand begin_operand(const matmul *kernel, const tg_expression *value, c
         result.depth_axis = along_depth;
     }
     result.is_turned = result.depth_axis != wanted_depth_axis;
-    result.site = tg_site_inside(kernel->batch, result.depth_axis ? TG_SHAPE(own->length, depth->length)
-                                                                  : TG_SHAPE(depth->length, own->length));
+    result.site =
+        tg_site_inside(kernel->batch, result.depth_axis ? TG_SHAPE(own->length, depth->length)
+                                                        : TG_SHAPE(depth->length, own->length));
     span(result.site, own, !result.depth_axis);
     tg_site_settle(result.site, value);
     return result;
@@ -145,8 +146,9 @@ static tg_value *multiply(matmul *kernel, tg_block chunks, tg_value *zeros) {
     tg_value *chunk = tg_tile_loop_index(loop);
     tg_value *tiles[2];
     read_chunk(kernel, chunk, tiles);
-    return tg_generate_end_loop(kernel->generator, loop,
-                                multiply_chunk(kernel, chunk, tiles, tg_tile_loop_carried(loop, 0)));
+    return tg_generate_end_loop(
+        kernel->generator, loop,
+        multiply_chunk(kernel, chunk, tiles, tg_tile_loop_carried(loop, 0)));
 }
 
 // Each trip reads a chunk, and multiplies the one before it while the new one is on its way.
@@ -158,8 +160,9 @@ static tg_value *multiply_ahead(matmul *kernel, tg_block chunks, tg_value *zeros
         const operand *factor = &kernel->operands[i];
         state[i] = tg_generate_zeros(generator, factor->value->dtype, factor->site->shape);
     }
-    tg_op *loop = tg_tile_begin_for(builder, chunks.first, tg_generate_plus(generator, chunks.end, 1),
-                                    tg_tile_index(builder, 1), state, 3);
+    tg_op *loop =
+        tg_tile_begin_for(builder, chunks.first, tg_generate_plus(generator, chunks.end, 1),
+                          tg_tile_index(builder, 1), state, 3);
     tg_value *chunk = tg_tile_loop_index(loop);
     tg_value *present[] = {tg_tile_loop_carried(loop, 0), tg_tile_loop_carried(loop, 1)};
     tg_value *sums = tg_tile_loop_carried(loop, 2);
@@ -216,7 +219,8 @@ void tg_generate_group_matmul(tg_generator *generator) {
     tg_site *site = tg_site_inside(kernel.batch, TG_SHAPE(block.rows, block.columns));
     tg_value *zeros = tg_generate_zeros(generator, formula->product.result->dtype, site->shape);
     site->values[formula->product.result->id] =
-        (tg_group_reads_ahead(generator->target) ? multiply_ahead : multiply)(&kernel, chunks, zeros);
+        (tg_group_reads_ahead(generator->target) ? multiply_ahead : multiply)(&kernel, chunks,
+                                                                              zeros);
     span(site, &kernel.rows, 0);
     span(site, &kernel.columns, 1);
     tg_site_finish(site);
