@@ -125,3 +125,90 @@ TEST(operands_too_deep_for_local_memory_come_in_slices) {
         CHECK(source.spill_bytes == 0 || target.group.size < 64);
     }
 }
+
+// A kernel whose tiles are batches of matrices with sides that suit matrix instructions.
+typedef struct chain {
+    tg_builder *builder;
+    test_kernel_case *kernel_case;
+    product factors; // Only its dtype and batches.
+} chain;
+
+static int64_t pick_side(void) {
+    static const int64_t sides[] = {16, 16, 32, 32, 48, 64, 96};
+    return pick(sides, TG_COUNT_OF(sides));
+}
+
+// Modulo 8, which keeps every value exact in any dtype.
+static tg_value *keep_small(tg_builder *builder, tg_value *x) {
+    tg_value *eight = tg_tile_number(builder, TG_F32, 8);
+    tg_value *wraps = tg_tile_unary(builder, TG_FLOOR, tg_tile_binary(builder, TG_DIV, x, eight));
+    return tg_tile_binary(builder, TG_SUB, x, tg_tile_binary(builder, TG_MUL, wraps, eight));
+}
+
+// Either factor may be NULL, for one from memory.
+static tg_value *multiply(const chain *c, tg_value *a, tg_value *b, product p) {
+    tg_builder *builder = c->builder;
+    a = a ? tg_tile_cast(builder, a, c->factors.dtype)
+          : add_factor(builder, c->kernel_case, c->factors, p.rows, p.depth);
+    b = b ? tg_tile_cast(builder, b, c->factors.dtype)
+          : add_factor(builder, c->kernel_case, c->factors, p.depth, p.columns);
+    return tg_tile_dot(builder, a, b,
+                       tg_tile_broadcast(builder, tg_tile_number(builder, TG_F32, 1),
+                                         TG_SHAPE(c->factors.batches, p.rows, p.columns)));
+}
+
+static tg_value *add_totals(tg_builder *builder, tg_value *x) {
+    uint32_t axis_set = (uint32_t)test_random_between(1, 6);
+    tg_shape kept = x->shape;
+    for (int axis = 0; axis < kept.rank; axis++) {
+        kept.extents[axis] = tg_axis_is_in(axis_set, axis) ? 1 : kept.extents[axis];
+    }
+    tg_value *totals = tg_tile_reshape(builder, tg_tile_reduce(builder, TG_ADD, x, axis_set), kept);
+    return tg_tile_binary(builder, TG_ADD, x, tg_tile_broadcast(builder, totals, x->shape));
+}
+
+static tg_value *extend(const chain *c, tg_value *x) {
+    int64_t rows = x->shape.extents[1];
+    int64_t columns = x->shape.extents[2];
+    switch (test_random_between(0, 5)) {
+    case 0:
+        return multiply(c, x, NULL,
+                        (product){.rows = rows, .columns = pick_side(), .depth = columns});
+    case 1:
+        return multiply(c, NULL, x,
+                        (product){.rows = pick_side(), .columns = columns, .depth = rows});
+    case 2:
+        return tg_tile_transpose(c->builder, x, (int8_t[]){0, 2, 1});
+    case 3:
+        return tg_tile_reshape(c->builder, x, TG_SHAPE(c->factors.batches, columns, rows));
+    default:
+        return add_totals(c->builder, x);
+    }
+}
+
+// Random kernels seldom have such sides.
+TEST(the_sums_of_matrix_instructions_feed_other_ops) {
+    static const tg_dtype dtypes[] = {TG_F16, TG_BF16, TG_F32};
+    for (int round = 0; round < (test_is_full() ? 90 : 6); round++) {
+        tg_target target = choose_target();
+        target.group.allows_tf32 = true;
+        target.group.item_registers /= 1 << test_random_between(0, 2);
+        target.group.local_bytes /= 1 << test_random_between(0, 2);
+        tg_builder *builder = tg_tile_begin(arena, "chain");
+        test_kernel_case kernel_case = {.kernel = builder->kernel};
+        chain c = {builder, &kernel_case, {dtypes[round % 3], .batches = 1 + round % 2}};
+        tg_value *x = multiply(&c, NULL, NULL,
+                               (product){.rows = pick_side(), .columns = pick_side(), .depth = 16});
+        for (int i = 0; i < 3; i++) {
+            x = extend(&c, keep_small(builder, x));
+        }
+        tg_access result = tg_tile_window(
+            builder, add_buffer(builder, &kernel_case, TG_F32, x->shape, true), NULL);
+        result.value = x;
+        tg_tile_store(builder, result);
+
+        test_outcome expected = test_case_interpret(arena, &kernel_case, kernel_case.kernel);
+        test_outcome actual = test_case_launch(arena, &kernel_case, &target, 1);
+        test_case_compare(arena, &kernel_case, &expected, &actual, "the device's");
+    }
+}
