@@ -117,6 +117,8 @@ TEST(oclgrind_finds_no_race_and_no_bad_access) {
     setenv("OCL_ICD_VENDORS", "/usr/lib/oclgrind/liboclgrind-rt-icd.so", true);
     setenv("OCLGRIND_DATA_RACES", "1", true);
     setenv("OCLGRIND_UNIFORM_WRITES", "1", true);
+    // Its optimizer makes operations that it then cannot run.
+    setenv("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable", true);
     setenv("OCLGRIND_MAX_ERRORS", "5", true);
     setenv("OCLGRIND_LOG", log, true);
     const tg_device *device = test_require_device("opencl");
@@ -227,4 +229,20 @@ TEST(arguments_that_do_not_fit_come_in_memory) {
     target.group.parameter_bytes = 64;
     const tg_kernel *lowered = test_case_check(arena, &c, &target, true);
     CHECK(tg_emit_gpu(arena, lowered, &target).has_arguments_in_memory);
+}
+
+TEST(one_large_program_is_cut_into_pieces_that_still_take_matrix_instructions) {
+    tg_builder *b = tg_tile_begin(arena, "product");
+    test_kernel_case c = {.kernel = b->kernel};
+    tg_shape shapes[] = {TG_SHAPE(112, 16), TG_SHAPE(16, 128)};
+    tg_value *factors[2];
+    for (int i = 0; i < 2; i++) {
+        factors[i] = tg_tile_load(b, whole_buffer(b, &c, TG_F16, shapes[i], false), shapes[i]);
+    }
+    tg_value *zeros = tg_tile_broadcast(b, tg_tile_number(b, TG_F32, 0), TG_SHAPE(112, 128));
+    store_whole(b, &c, tg_tile_dot(b, factors[0], factors[1], zeros));
+    const tg_target *target = &test_stand_in("cuda")->target;
+    const tg_kernel *lowered = test_case_check(arena, &c, target, true);
+    CHECK(lowered->grid.count > 0);
+    CHECK_CONTAINS(tg_emit_gpu(arena, lowered, target).text, "mma.sync");
 }
