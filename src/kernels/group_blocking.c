@@ -143,7 +143,11 @@ tg_group_block tg_group_block_of_attention(const tg_target *target,
     while (block.rows > least_rows && block.rows * (block.columns + block.depth) > sums) {
         block.rows /= 2;
     }
-    while (block.depth > least_keys && block.rows * block.depth > tg_min(sums, room)) {
+    // The items are as many as the output needs, so the scores of a wide head must be few.
+    int64_t held =
+        count_items(target, product->dtype, block) * tg_target_item_sums(target, product->dtype);
+    room = tg_min(tg_min(room, sums), tg_max(held - block.rows * block.columns, held / 4));
+    while (block.depth > least_keys && block.rows * block.depth > room) {
         block.depth /= 2;
     }
     return block;
