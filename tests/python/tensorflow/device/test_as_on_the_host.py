@@ -22,13 +22,13 @@ ALWAYS = [
     failures.test_random_state_advances_and_a_seed_replays,
     failures.test_random_nodes_in_and_outside_a_loop_have_their_own_streams,
     failures.test_stateless_integers_equal_tensorflows,
-    failures.test_sorting_is_right_on_both_sides_of_every_tile_size,
     failures.test_running_out_of_memory_is_reported_as_that_and_the_process_goes_on,
     sessions.test_any_tensor_may_be_fetched_or_fed,
     sessions.test_v1_control_flow,
 ]
 
 WITH_FULL = [
+    failures.test_sorting_is_right_on_both_sides_of_every_tile_size,
     failures.test_fine_tuning_tracks_stock_over_many_steps,
     failures.test_batch_norm_honours_every_attribute_value,
     failures.test_a_default_gru_trains_on_an_embedding,

@@ -50,7 +50,7 @@ def check_program(program, compute, **options):
     assert run.stats[LAUNCHES] > 0
 
 
-@pytest.mark.parametrize("number", numbers(2, 60))
+@pytest.mark.parametrize("number", numbers(1, 60))
 def test_random_graph(seed, number):
     program = Program([seed, number])
     check_program(program, program)
