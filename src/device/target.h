@@ -61,6 +61,10 @@ static inline bool tg_target_has_short_vectors(const tg_target *target) {
     return target->vector_bytes <= 16;
 }
 
+static inline bool tg_target_has_dtype(const tg_target *target, tg_dtype dtype) {
+    return dtype != TG_F64 || !tg_target_has_groups(target) || target->group.has_f64;
+}
+
 static inline bool tg_target_has_matrix(const tg_target *target, tg_dtype dtype) {
     return (target->group.matrix_dtypes >> dtype & 1) &&
            (dtype != TG_F32 || target->group.allows_tf32);

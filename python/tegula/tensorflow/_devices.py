@@ -1,6 +1,9 @@
 """Device mode: offers TensorFlow the devices that TEGULA_DEVICES names."""
 
+import functools
 import importlib
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -45,6 +48,7 @@ def attach(context: Any) -> None:
         _list_devices_again(context)
         _jit.keep_xla_away(context)
         _run_eager_ops_directly()
+        _hide_from_tflite()
 
 
 def _run_eager_ops_directly() -> None:
@@ -54,6 +58,26 @@ def _run_eager_ops_directly() -> None:
     choose = getattr(calls, "TFE_ContextOptionsSetRunEagerOpAsFunction", None)
     if choose:
         calls.TFE_ContextOptionsSetRunEagerOpAsFunction = lambda options, _: choose(options, False)
+
+
+def _hide_from_tflite() -> None:
+    """Its converter loads a model into a session with no GPU, and then reads the variables' memory
+    from the host."""
+    converter: Any = sys.modules.get("tensorflow.compiler.mlir.lite.python.wrap_converter")
+    if hasattr(converter, "wrapped_convert"):
+        converter.wrapped_convert = _without_devices(converter.wrapped_convert)
+
+
+def _without_devices(call: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(call)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        plugin.tg_platform_set_hidden(True)
+        try:
+            return call(*arguments, **options)
+        finally:
+            plugin.tg_platform_set_hidden(False)
+
+    return wrapper
 
 
 def _driver_of(device: tf.config.PhysicalDevice) -> str:

@@ -23,6 +23,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "tg_plugin_attach_devices": (c_void_p, c_bool),
     "tg_platform_count": (c_int,),
     "tg_platform_is_in_use": (c_bool,),
+    "tg_platform_set_hidden": (None, c_bool),
     "tg_plugin_is_second_copy": (c_bool,),
     "tg_plugin_decline": (None, c_char_p),
     "tg_plugin_set_enabled": (None, c_bool),

@@ -1,8 +1,18 @@
-// The few instructions that the thread pool needs and C does not have.
+// The few instructions of the host, and facts about it, that C does not have.
 #ifndef TG_DEVICE_CPU_PROCESSOR_H
 #define TG_DEVICE_CPU_PROCESSOR_H
 
+#include <stdbool.h>
 #include <stdint.h>
+
+// Whether the host is of the x86-64 family.
+static inline bool tg_cpu_is_pc(void) {
+#if defined(__x86_64__)
+    return true;
+#else
+    return false;
+#endif
+}
 
 // Tells the core that this thread is spinning.
 static inline void tg_cpu_pause(void) {

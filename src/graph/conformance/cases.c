@@ -30,7 +30,7 @@ static void add_variant(tg_listing *listing, tg_conformance_case item, int numbe
     }
     if (is_tf32 && !takes_matrices) {
         item.skip = "the device has no matrix instructions for TF32";
-    } else if (!tg_conformance_has_dtype(&item.target, item.dtype)) {
+    } else if (!tg_target_has_dtype(&item.target, item.dtype)) {
         item.skip = "the device has no f64";
     }
     TG_PUSH(listing->arena, &listing->cases, item);

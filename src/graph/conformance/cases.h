@@ -64,8 +64,4 @@ void tg_conformance_run_contract(tg_attempt *attempt);
 
 bool tg_conformance_uses_family(const tg_target *target, tg_family family);
 
-static inline bool tg_conformance_has_dtype(const tg_target *target, tg_dtype dtype) {
-    return dtype != TG_F64 || !tg_target_has_groups(target) || target->group.has_f64;
-}
-
 #endif

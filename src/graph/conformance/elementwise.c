@@ -86,7 +86,7 @@ static void list_functions(tg_listing *listing, tg_dtype dtype) {
 static void list_casts(tg_listing *listing, tg_dtype dtype) {
     sheet s = begin_sheet(listing->arena);
     for (tg_dtype to = 0; to < TG_DTYPE_COUNT; to++) {
-        if (to != dtype && tg_conformance_has_dtype(listing->target, to)) {
+        if (to != dtype && tg_target_has_dtype(listing->target, to)) {
             const char *name = tg_dtype_name(to);
             add_result(&s, tg_arena_format(s.arena, "as_%s", name), name, "cast %a", 0);
         }

@@ -1,8 +1,15 @@
 #include "tensorflow/device/abi.h"
 
+#include "device/cpu/processor.h"
+
 tg_device_abi tg_tf_device;
 
 tg_status tg_device_abi_load(void) {
+    // Elsewhere on Linux its tensor lists abort on a plugin's device, by its list_kernels.h.
+    if (!tg_cpu_is_pc()) {
+        return tg_status_make(TG_UNAVAILABLE,
+                              "TensorFlow does not support a plugin's devices on this processor");
+    }
     const char *missing = NULL;
 #define FIND(prefix, name)                                                                         \
     tg_tf_device.name = (__typeof__(tg_tf_device.name))tg_abi_find(prefix #name);                  \

@@ -81,7 +81,7 @@ typedef struct tg_device_abi {
 
 extern tg_device_abi tg_tf_device;
 
-// Fills `tg_tf_device`, or names the cure.
+// Fills `tg_tf_device`, or says why this TensorFlow cannot have device mode.
 TG_MUST_USE tg_status tg_device_abi_load(void);
 
 #endif

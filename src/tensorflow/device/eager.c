@@ -190,9 +190,8 @@ static void choose_pattern(void *context) {
 static void build_graph(tg_graph *graph, void *context) {
     const request *wanted = context;
     tg_pattern_build(graph, &wanted->recipe, &wanted->result->pattern);
-    const tg_target *target = &wanted->device->target;
     TG_FOR_EACH (node, &graph->nodes) {
-        if ((*node)->dtype == TG_F64 && tg_target_has_groups(target) && !target->group.has_f64) {
+        if (!tg_target_has_dtype(&wanted->device->target, (*node)->dtype)) {
             tg_arena_fail(graph->arena, TG_UNIMPLEMENTED, "%s has no float64", wanted->device->id);
         }
     }

@@ -107,9 +107,15 @@ void tg_platform_withdraw(void) {
 
 // Telling TensorFlow.
 
+static _Thread_local bool are_hidden;
+
+void tg_platform_set_hidden(bool is_hidden) {
+    are_hidden = is_hidden;
+}
+
 static void count_devices(const SP_Platform *platform, int *out_count, TF_Status *status) {
     (void)status;
-    *out_count = strcmp(platform->type, TG_DEVICE_TYPE) == 0 ? offer_count : 0;
+    *out_count = !are_hidden && strcmp(platform->type, TG_DEVICE_TYPE) == 0 ? offer_count : 0;
 }
 
 static void create_device(const SP_Platform *platform, SE_CreateDeviceParams *parameters,

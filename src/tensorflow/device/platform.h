@@ -26,6 +26,9 @@ static inline tg_stream *tg_platform_stream(SP_Stream stream) {
     return (tg_stream *)stream;
 }
 
+// While they are hidden from a thread, the sessions that it makes get no devices.
+void tg_platform_set_hidden(bool is_hidden);
+
 // The rest is for setting device mode up.
 
 // A device as TensorFlow is offered it.

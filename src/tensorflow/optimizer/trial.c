@@ -84,9 +84,8 @@ static void check_stays_inside(tg_arena *arena, const tg_flow_node *node) {
 }
 
 static void check_dtypes(const attempt *current, tg_node *const *values, int count) {
-    const tg_target *target = current->device ? &current->device->target : NULL;
-    for (int i = 0; target && tg_target_has_groups(target) && i < count; i++) {
-        if (values[i]->dtype == TG_F64 && !target->group.has_f64) {
+    for (int i = 0; current->device && i < count; i++) {
+        if (!tg_target_has_dtype(&current->device->target, values[i]->dtype)) {
             tg_arena_fail(current->arena, TG_UNIMPLEMENTED, "its device has no float64");
         }
     }

@@ -3,6 +3,7 @@ fails in processes of their own."""
 
 import ctypes
 import os
+import platform
 import subprocess
 import sys
 import textwrap
@@ -13,7 +14,8 @@ import pytest
 from support import run_script, tegula, tf
 
 FRAMEWORK = ctypes.CDLL(str(Path(tf.sysconfig.get_lib(), "libtensorflow_framework.so.2")))
-HAS_DEVICE_MODE = hasattr(FRAMEWORK, "TF_AssignUpdateVariable")
+IS_X86 = platform.machine() == "x86_64"
+HAS_DEVICE_MODE = IS_X86 and hasattr(FRAMEWORK, "TF_AssignUpdateVariable")
 needs_device_mode = pytest.mark.skipif(not HAS_DEVICE_MODE, reason="this TensorFlow has none")
 
 FOLDER = Path(__file__).with_name("device")
@@ -96,7 +98,8 @@ def test_there_is_no_device_unasked():
 @pytest.mark.skipif(HAS_DEVICE_MODE, reason="this TensorFlow has all the functions")
 def test_tensorflow_without_the_functions_gets_host_mode():
     lines = run_case(STAYS_IN_HOST_MODE, TEGULA_DEVICES="cpu")
-    assert_one_warning(lines, "lacks the function", "install TensorFlow 2.22")
+    words = ["lacks the function", "install TensorFlow 2.22"] if IS_X86 else ["this processor"]
+    assert_one_warning(lines, *words)
 
 
 @needs_device_mode

@@ -165,6 +165,19 @@ def test_files_hold_no_cluster_and_run_on_the_device(tmp_path):
         assert_close(result, expected)
 
 
+@pytest.mark.filterwarnings("ignore:(?s).*tf.lite.Interpreter is deprecated")
+def test_tflite_converts_variables_of_the_device():
+    model, x = Model(), normal(4, 48) / 4
+    function = model.__call__.get_concrete_function(tf.TensorSpec(x.shape))
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], model)
+    interpreter = tf.lite.Interpreter(model_content=converter.convert())
+    (converted,) = interpreter.get_signature_runner()(x=x).values()
+    with launching():
+        assert_close(model(tf.constant(x)), converted)
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        assert any(device.name.endswith(DEVICE) for device in session.list_devices())
+
+
 def test_kept_work_and_temporaries_come_from_tensorflows_allocator_and_go_back():
     def in_use():
         gc.collect()
