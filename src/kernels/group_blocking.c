@@ -83,7 +83,7 @@ static tg_group_block choose_sides(const tg_target *target, const tg_product_siz
 
 // Halves are staged as f32 unless matrix instructions take them.
 static int64_t staged_bytes(const tg_target *target, tg_dtype dtype) {
-    return tg_max(tg_dtype_bytes(dtype), tg_target_has_matrix(target, dtype) ? 0 : 4);
+    return tg_max(tg_dtype_bytes(dtype), tg_target_has_matrix(target, dtype) ? 2 : 4);
 }
 
 static int count_items(const tg_target *target, tg_dtype dtype, tg_group_block block) {
