@@ -12,6 +12,11 @@ from tegula import _native
 from tegula.tensorflow import _jit
 from tegula.tensorflow._library import DEVICE_TYPE, check, plugin
 
+_CONVERTERS = {
+    "tensorflow.compiler.mlir.lite.python.wrap_converter": "wrapped_convert",
+    "tensorflow.python.pywrap_mlir": "experimental_convert_saved_model_v1_to_mlir",
+}
+
 
 def get_devices() -> list[tf.config.PhysicalDevice]:
     """Return the physical devices behind `/device:TEGULA:N`. In host mode there are none."""
@@ -48,7 +53,7 @@ def attach(context: Any) -> None:
         _list_devices_again(context)
         _jit.keep_xla_away(context)
         _run_eager_ops_directly()
-        _hide_from_tflite()
+        _hide_from_converters()
 
 
 def _run_eager_ops_directly() -> None:
@@ -60,12 +65,12 @@ def _run_eager_ops_directly() -> None:
         calls.TFE_ContextOptionsSetRunEagerOpAsFunction = lambda options, _: choose(options, False)
 
 
-def _hide_from_tflite() -> None:
-    """Its converter loads a model into a session with no GPU, and then reads the variables' memory
-    from the host."""
-    converter: Any = sys.modules.get("tensorflow.compiler.mlir.lite.python.wrap_converter")
-    if hasattr(converter, "wrapped_convert"):
-        converter.wrapped_convert = _without_devices(converter.wrapped_convert)
+def _hide_from_converters() -> None:
+    """They load a model into a session, and then read its variables' memory from the host."""
+    for module_name, name in _CONVERTERS.items():
+        module = sys.modules.get(module_name)
+        if hasattr(module, name):
+            setattr(module, name, _without_devices(getattr(module, name)))
 
 
 def _without_devices(call: Callable[..., Any]) -> Callable[..., Any]:

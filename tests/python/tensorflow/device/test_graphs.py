@@ -178,6 +178,14 @@ def test_tflite_converts_variables_of_the_device():
         assert any(device.name.endswith(DEVICE) for device in session.list_devices())
 
 
+def test_mlir_converts_variables_of_the_device(tmp_path):
+    model = Model()
+    assert model.weight.device.endswith(DEVICE)
+    tf.saved_model.save(model, tmp_path, model.__call__.get_concrete_function())
+    text = tf.mlir.experimental.convert_saved_model_v1(str(tmp_path), "", "serve", True, False)
+    assert model.weight.numpy().tobytes().hex().upper() in text
+
+
 def test_kept_work_and_temporaries_come_from_tensorflows_allocator_and_go_back():
     def in_use():
         gc.collect()
