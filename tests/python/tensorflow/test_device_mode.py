@@ -248,7 +248,7 @@ def test_clusters_follow_the_tf32_switch():
         function = tf.function(lambda x, y: tf.abs(x @ y) + 1)
         for is_allowed in (True, False, True):
             tf.config.experimental.enable_tensor_float_32_execution(is_allowed)
-            error = np.abs(function(x, x) - (np.abs(np.float64(x) @ x) + 1)).max()
+            error = np.abs(function(x, x).numpy() - (np.abs(np.float64(x) @ x) + 1)).max()
             assert 1e-3 < error < 1e-1 if is_allowed else error < 1e-4
         assert tegula.stats()["clusters"] == tegula.stats()["device_launches"] == 3
     """
