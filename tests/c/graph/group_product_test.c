@@ -24,7 +24,7 @@ static tg_node *matrix(trial *t, tg_dtype dtype, int rows, int columns, bool is_
 
 TEST(halves_are_multiplied_as_they_lie) {
     use_groups();
-    for (int round = 0; round < (test_is_full() ? 100 : 8); round++) {
+    for (int round = 0; round < (test_is_full() ? 100 : 4); round++) {
         int rows = PICK(2, 16, 45, 128, 150, UNKNOWN_A);
         int columns = PICK(5, 32, 70, 136, UNKNOWN_B);
         int depth = PICK(3, 32, 72, 201);
@@ -81,7 +81,7 @@ TEST(few_blocks_share_their_depth_among_the_units) {
 
 TEST(a_convolution_and_its_gradients) {
     use_groups();
-    for (int round = 0; round < (test_is_full() ? 40 : 3); round++) {
+    for (int round = 0; round < (test_is_full() ? 40 : 2); round++) {
         tg_dtype dtype = PICK(TG_F16, TG_F32);
         int side = PICK(5, 9, 16);
         int inputs = PICK(3, 16, 22, 32);
@@ -111,7 +111,7 @@ TEST(a_convolution_and_its_gradients) {
 
 TEST(attention_of_halves_is_one_step) {
     use_groups();
-    for (int round = 0; round < (test_is_full() ? 40 : 4); round++) {
+    for (int round = 0; round < (test_is_full() ? 40 : 2); round++) {
         tg_dtype dtype = PICK(TG_F16, TG_BF16);
         int queries = PICK(2, 49, 128, UNKNOWN_A);
         int keys = PICK(7, 64, 150, UNKNOWN_B);

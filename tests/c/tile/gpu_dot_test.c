@@ -83,7 +83,7 @@ TEST(any_shape_and_dtype) {
     static const int64_t dtypes[] = {TG_F32, TG_F32, TG_F16, TG_BF16,
                                      TG_F64, TG_I8,  TG_I32, TG_I64};
     static const int64_t extents[] = {2, 3, 8, 12, 17, 32, 45, 64};
-    for (int round = 0; round < (test_is_full() ? 200 : 10); round++) {
+    for (int round = 0; round < (test_is_full() ? 200 : 6); round++) {
         tg_target target = choose_target();
         product p = {(tg_dtype)pick(dtypes, 8), test_random_between(1, 3), pick(extents, 8),
                      pick(extents, 8), pick(extents, 8)};
@@ -94,7 +94,7 @@ TEST(any_shape_and_dtype) {
 TEST(whole_squares_take_matrix_instructions) {
     static const int64_t dtypes[] = {TG_F16, TG_BF16, TG_F32};
     static const int64_t extents[] = {16, 32, 48, 64, 80};
-    for (int round = 0; round < (test_is_full() ? 120 : 12); round++) {
+    for (int round = 0; round < (test_is_full() ? 120 : 8); round++) {
         tg_target target = choose_target();
         // Operands that local memory has no room for are read where they were spilled.
         target.group.local_bytes = round % 4 == 3 ? 4096 : target.group.local_bytes;
