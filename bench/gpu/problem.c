@@ -16,8 +16,7 @@ const problem workloads[] = {
     {&attention, .dtype = TG_F32},    {&attention, .dtype = TG_F16},
     {&attention, .dtype = TG_BF16},   {&softmax, .dtype = TG_F32},
     {&layer_norm, .dtype = TG_F32},   {&elementwise, .dtype = TG_F32},
-    {&elementwise, .dtype = TG_BF16},
-    {0},
+    {&elementwise, .dtype = TG_BF16}, {0},
 };
 
 label problem_name(const problem *p) {

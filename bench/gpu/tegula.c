@@ -6,7 +6,8 @@
 
 static void *start(const stage *s) {
     tg_executable *executable = NULL;
-    tg_arena_check(s->arena, tg_executable_create(s->device, problem_build, s->problem, &executable));
+    tg_arena_check(s->arena,
+                   tg_executable_create(s->device, problem_build, s->problem, &executable));
     return executable;
 }
 

@@ -43,7 +43,8 @@ tg_bytes tg_cluster_encode(tg_arena *arena, const tg_cluster *cluster) {
         tg_wire_put_bytes(arena, &message, CLUSTER_NODE, *node);
     }
     tg_wire_put_integer(arena, &message, CLUSTER_HAS_HOST_SIDE, cluster->has_side[TG_SIDE_HOST]);
-    tg_wire_put_integer(arena, &message, CLUSTER_HAS_DEVICE_SIDE, cluster->has_side[TG_SIDE_DEVICE]);
+    tg_wire_put_integer(arena, &message, CLUSTER_HAS_DEVICE_SIDE,
+                        cluster->has_side[TG_SIDE_DEVICE]);
     tg_wire_put_integer(arena, &message, CLUSTER_HAS_UNKNOWN_BROADCAST,
                         cluster->has_unknown_broadcast);
     return tg_bytes_of_text(&message);
@@ -54,7 +55,8 @@ static tg_cluster_port parse_port(tg_arena *arena, tg_bytes message) {
         .tensor = tg_bytes_to_string(arena, tg_wire_find(arena, message, PORT_TENSOR).bytes),
         .shape = tg_shape_def_parse(arena, tg_wire_find(arena, message, PORT_SHAPE).bytes),
         .is_weight = tg_wire_find(arena, message, PORT_IS_WEIGHT).bits != 0,
-        .side = tg_wire_find(arena, message, PORT_IS_ON_DEVICE).bits ? TG_SIDE_DEVICE : TG_SIDE_HOST,
+        .side =
+            tg_wire_find(arena, message, PORT_IS_ON_DEVICE).bits ? TG_SIDE_DEVICE : TG_SIDE_HOST,
     };
     int64_t type = (int64_t)tg_wire_find(arena, message, PORT_TYPE).bits;
     if (!tg_dtype_from_tensorflow(type, &port.dtype) || port.shape.rank == TG_UNKNOWN_RANK) {
@@ -164,8 +166,9 @@ void tg_cluster_build(tg_graph *graph, const tg_cluster *cluster, tg_side side) 
     tg_side *input_sides = TG_NEW(arena, tg_side, cluster->inputs.count);
     TG_FOR_EACH (input, &cluster->inputs) {
         input_sides[graph->inputs.count] = input->side;
-        tg_node *value = tg_build_input(graph, input->dtype, input->shape.rank,
-                                        input->shape.extents, input->is_weight && input->side == side);
+        tg_node *value =
+            tg_build_input(graph, input->dtype, input->shape.rank, input->shape.extents,
+                           input->is_weight && input->side == side);
         tg_map_put(arena, &values, input->tensor, strlen(input->tensor), value);
     }
 

@@ -44,7 +44,7 @@ typedef TG_LIST(tg_cluster_port) tg_cluster_ports;
 typedef struct tg_cluster {
     tg_cluster_ports inputs;
     tg_cluster_ports outputs;
-    TG_LIST(tg_bytes) nodes;    // NodeDefs, each after those that it reads.
+    TG_LIST(tg_bytes) nodes; // NodeDefs, each after those that it reads.
     bool has_side[TG_SIDE_COUNT];
     bool has_unknown_broadcast; // So it would be faster if more extents were known to be equal.
 } tg_cluster;

@@ -6,6 +6,7 @@
 
 // Makes clusters if it may, and in any case moves to the CPU what a device has no kernel for. False
 // if the graph stays as it is, which is also the outcome of any failure.
-bool tg_grappler_rewrite(const TF_Buffer *graph, const TF_GrapplerItem *item, bool may_cluster, TF_Buffer *out_graph);
+bool tg_grappler_rewrite(const TF_Buffer *graph, const TF_GrapplerItem *item, bool may_cluster,
+                         TF_Buffer *out_graph);
 
 #endif

@@ -51,8 +51,8 @@ typedef struct recipe {
     variant_kind kind;
 } recipe;
 
-tg_variants *tg_variants_create(tg_arena *arena, const tg_cluster *cluster, tg_side side, tg_device *device,
-                                tg_graph_options compiled) {
+tg_variants *tg_variants_create(tg_arena *arena, const tg_cluster *cluster, tg_side side,
+                                tg_device *device, tg_graph_options compiled) {
     tg_variants *variants = TG_NEW(arena, tg_variants, 1);
     variants->cluster = cluster;
     variants->side = side;

@@ -14,7 +14,8 @@ typedef struct matrix {
     int stride;
 } matrix;
 
-static matrix find_matrix(const device *owner, uint64_t address, int type, int stride, int columns) {
+static matrix find_matrix(const device *owner, uint64_t address, int type, int stride,
+                          int columns) {
     size_t bytes = (size_t)stride * (size_t)columns * (type == F32 ? 4 : 2);
     return (matrix){find_memory(owner, address, bytes), type, stride};
 }
@@ -54,7 +55,8 @@ BLAS_API(GemmEx)(device *handle, int a_form, int b_form, int rows, int columns, 
     matrix a = find_matrix(current, a_address, a_type, a_stride, depth);
     matrix b = find_matrix(current, b_address, b_type, b_stride, columns);
     matrix c = find_matrix(current, c_address, c_type, c_stride, columns);
-    if (handle != current || a_form || b_form || *old_factor != 0 || !a.data || !b.data || !c.data) {
+    if (handle != current || a_form || b_form || *old_factor != 0 || !a.data || !b.data ||
+        !c.data) {
         return INVALID_VALUE;
     }
     for (int i = 0; i < rows * columns; i++) {

@@ -422,7 +422,8 @@ void tg_flow_move_to_device(tg_flow *flow, tg_flow_node *node, const char *devic
 
 void tg_flow_add_attributes(tg_flow *flow, tg_flow_node *node, tg_bytes attributes) {
     tg_text message = {0};
-    tg_text_append(flow->arena, &message, node->def->encoded.data, (int64_t)node->def->encoded.size);
+    tg_text_append(flow->arena, &message, node->def->encoded.data,
+                   (int64_t)node->def->encoded.size);
     tg_text_append(flow->arena, &message, attributes.data, (int64_t)attributes.size);
     node->def = define(flow->arena, &message);
 }

@@ -18,7 +18,8 @@ static int count_earlier_versions(const tg_flow_tensor *list) {
     if (tg_role_passes_on(node->role)) {
         return node->role == TG_ROLE_MERGE ? node->def->data_input_count : 1;
     }
-    if (tg_flow_is_op(node, "TensorListPushBack", 2) || tg_flow_is_op(node, "TensorListPopBack", 2)) {
+    if (tg_flow_is_op(node, "TensorListPushBack", 2) ||
+        tg_flow_is_op(node, "TensorListPopBack", 2)) {
         return list->port == 0 ? 1 : -1;
     }
     return tg_flow_is_op(node, "EmptyTensorList", 2) ? 0 : -1;
@@ -209,7 +210,8 @@ void tg_flow_stack_on_host(tg_flow *flow, tg_flow_node *push) {
             continue;
         }
         TG_FOR_EACH (user, &version->node->users) {
-            if (visited.count > MAX_VERSIONS || !follow_use(arena, push, version, *user, &pending)) {
+            if (visited.count > MAX_VERSIONS ||
+                !follow_use(arena, push, version, *user, &pending)) {
                 return;
             }
             if ((*user)->pushed && (*user)->inputs.items[0] == version &&

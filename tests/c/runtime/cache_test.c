@@ -66,8 +66,9 @@ TEST(a_filled_cache_serves_with_no_compiler_after_a_move) {
 TEST(equal_sources_compile_once_and_a_failure_spares_the_rest) {
     use_cache(arena, "cache");
     setenv("TEGULA_CC", "cc", true);
-    tg_code_request requests[] = {
-        {.name = "a", .source = source_of(arena, 7)}, {.name = "b", .source = "not C"}, {.name = "c", .source = source_of(arena, 7)}};
+    tg_code_request requests[] = {{.name = "a", .source = source_of(arena, 7)},
+                                  {.name = "b", .source = "not C"},
+                                  {.name = "c", .source = source_of(arena, 7)}};
     CHECK_FAILS(tg_code_obtain(&target, requests, 3), TG_UNAVAILABLE, "failed");
     CHECK(call(&requests[0]) == 7 && !requests[1].is_done && call(&requests[2]) == 7);
     CHECK_EQUAL(tg_counter_read(TG_COUNTER_COMPILES), 2);

@@ -35,8 +35,8 @@ static const tg_loaded_kernel *load_reporting(tg_arena *arena, const tg_device *
     builder->location = (tg_location){"model.py", 12};
     tg_value *values[] = {tg_tile_program_id(builder, 0), tg_tile_argument(builder, 1, false)};
     tg_tile_print(builder, "{} of {}", values, 2);
-    tg_tile_check(builder, tg_tile_binary(builder, TG_LT, values[0], values[1]), "{} is not below {}",
-                  values, 2);
+    tg_tile_check(builder, tg_tile_binary(builder, TG_LT, values[0], values[1]),
+                  "{} is not below {}", values, 2);
     tg_tile_print(builder, "passed", NULL, 0);
     return load(&device->target, builder->kernel);
 }

@@ -41,7 +41,8 @@ static void check_round_trip(tg_arena *arena, const tg_kernel *kernel) {
 static void check_next_kernel(void *context) {
     sweep *s = context;
     bool is_plain = s->number % 4 == 0;
-    test_kernel_case kernel_case = test_random_kernel(&s->arena, is_plain, s->targets.items[0].device);
+    test_kernel_case kernel_case =
+        test_random_kernel(&s->arena, is_plain, s->targets.items[0].device);
     // The host's own instruction set gets the largest share.
     int64_t choice = test_random_between(-1, s->targets.count - 1);
     tg_target target = s->targets.items[choice < 0 ? 0 : choice];

@@ -5,7 +5,7 @@
 #include "emit/cpu.h"
 #include "emit/emitter.h"
 
-// cpu_helpers.c: types and small functions.
+// helpers.c: types and small functions.
 
 void tg_cpu_declare_types(tg_emitter *emitter);
 const char *tg_cpu_type(tg_dtype dtype, bool is_vector);
@@ -13,7 +13,7 @@ const char *tg_cpu_pointer_type(tg_dtype dtype);
 const char *tg_cpu_helper_text(tg_emitter *emitter, const tg_request *wanted);
 const char *tg_cpu_placeholder(tg_emitter *emitter, const tg_request *wanted, char letter);
 
-// cpu_math.c: the backend's arithmetic.
+// math.c: the backend's arithmetic.
 
 const tg_term *tg_cpu_spread(tg_emitter *emitter, tg_element element);
 const tg_term *tg_cpu_apply(tg_emitter *emitter, tg_math math, const tg_element *operands,
@@ -22,7 +22,7 @@ const tg_sum *tg_cpu_divide(tg_emitter *emitter, const tg_sum *a, const tg_sum *
 tg_element tg_cpu_convert(tg_emitter *emitter, tg_element x, tg_dtype dtype);
 tg_element tg_cpu_bitcast(tg_emitter *emitter, tg_element x, tg_dtype dtype);
 
-// cpu_access.c: reading and writing memory.
+// access.c: reading and writing memory.
 
 tg_element tg_cpu_read(tg_emitter *emitter, const tg_memory *tile, const tg_point *point);
 void tg_cpu_write(tg_emitter *emitter, const tg_memory *tile, const tg_point *point,
@@ -35,7 +35,7 @@ void tg_cpu_prefetch(tg_emitter *emitter, const tg_op *op);
 // Fetches what a load with scalar indices has at `point`, which may be outside its tile.
 void tg_cpu_prefetch_load(tg_emitter *emitter, const tg_op *op, const tg_point *point);
 
-// cpu_nest.c: loops over the points of a tile.
+// nest.c: loops over the points of a tile.
 
 typedef struct tg_nest {
     const tg_shape *shape;
@@ -57,7 +57,7 @@ void tg_cpu_bind_registers(tg_emitter *emitter, const tg_value *value, const tg_
 bool tg_cpu_recall(tg_emitter *emitter, const tg_value *value, const tg_point *point,
                    tg_element *out_element);
 
-// cpu_fill.c: the memory of stored tiles.
+// fill.c: the memory of stored tiles.
 
 // Memory for as long as `value` is used.
 tg_memory *tg_cpu_allocate(tg_emitter *emitter, const tg_value *value, bool is_padded);
@@ -68,13 +68,13 @@ void tg_cpu_fill(tg_emitter *emitter, const tg_memory *tile, const tg_value *val
 void tg_cpu_fill_part(tg_emitter *emitter, const tg_memory *tile, const tg_value *value,
                       const tg_point *origin, const tg_shape *part);
 
-// cpu_reduce.c, cpu_dot.c and cpu_control.c: one op each, with its results bound.
+// reduce.c, dot.c and control.c: one op each, with its results bound.
 
 void tg_cpu_reduce(tg_emitter *emitter, const tg_op *op);
 void tg_cpu_dot(tg_emitter *emitter, const tg_op *op);
 void tg_cpu_control(tg_emitter *emitter, const tg_op *op);
 
-// cpu.c
+// entry.c
 
 void tg_cpu_region(tg_emitter *emitter, const tg_region *region);
 

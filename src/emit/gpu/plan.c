@@ -4,7 +4,7 @@
 // carries the layout of each nest down to the stored tiles that it reads. Those take a layout that
 // is wanted of them if they can, and need memory only for the others.
 #include "base/integer.h"
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 enum {
     MAX_WISHES = 4,

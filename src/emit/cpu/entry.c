@@ -2,7 +2,7 @@
 #include "emit/cpu.h"
 
 #include "device/cpu/entry.h"
-#include "emit/cpu_emitter.h"
+#include "emit/cpu/emitter.h"
 
 static void report_point(tg_emitter *emitter, const tg_point *point, void *context) {
     const tg_op *op = *(const tg_op **)context;

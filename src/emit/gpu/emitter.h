@@ -12,7 +12,7 @@ enum {
     TG_WARP_ITEMS = 32 // In CUDA, they run a matrix instruction or an exchange together.
 };
 
-// What differs between languages, apart from the rows of gpu_helpers.c.
+// What differs between languages, apart from the rows of helpers.c.
 typedef struct tg_gpu_dialect {
     const char *preamble;   // Defines HELPER, which starts the definition of an inline function.
     const char *f64_pragma; // Or NULL.
@@ -72,13 +72,13 @@ typedef struct tg_group {
     bool is_alone;   // The first item runs the present code by itself, as one step.
     int barriers;    // So far.
     tg_gpu_flows flows;
-    // NULL unless the kernel is written for the second time; see gpu_flow.c.
+    // NULL unless the kernel is written for the second time; see flow.c.
     const tg_gpu_flows *earlier_flows;
     const tg_term *is_active;
     const tg_term *is_alive;
 } tg_group;
 
-// gpu_dialect.c: dialects and types.
+// dialect.c: dialects and types.
 
 const tg_gpu_dialect *tg_gpu_dialect_of(tg_dialect dialect);
 // Like "f32" or "f32x4", declared when first named. A vector of bools has i32 lanes of 0 or -1.
@@ -97,12 +97,12 @@ tg_dtype tg_gpu_integer_like(tg_dtype dtype, bool is_signed);
 const char *tg_gpu_pointer_type(tg_emitter *emitter, const tg_memory *memory);
 const char *tg_gpu_address_space(const tg_emitter *emitter, bool is_local);
 
-// gpu_helpers.c: small functions.
+// helpers.c: small functions.
 
 const char *tg_gpu_helper_text(tg_emitter *emitter, const tg_request *wanted);
 const char *tg_gpu_placeholder(tg_emitter *emitter, const tg_request *wanted, char letter);
 
-// gpu_math.c: arithmetic on elements.
+// math.c: arithmetic on elements.
 
 const char *tg_gpu_special(tg_emitter *emitter, tg_dtype dtype, bool is_nan);
 const tg_term *tg_gpu_spread(tg_emitter *emitter, tg_element element);
@@ -113,12 +113,12 @@ tg_element tg_gpu_convert(tg_emitter *emitter, tg_element x, tg_dtype dtype);
 tg_element tg_gpu_bitcast(tg_emitter *emitter, tg_element x, tg_dtype dtype);
 tg_element tg_gpu_lane(tg_emitter *emitter, tg_element x, int lane);
 
-// gpu_size.c: the group, for all the ops of a kernel.
+// size.c: the group, for all the ops of a kernel.
 
 int tg_gpu_choose_lanes(const tg_target *target, const tg_op_list *ops);
 int tg_gpu_choose_size(const tg_target *target, const tg_op_list *ops, int lanes);
 
-// gpu_plan.c: the layout and home of each tile.
+// plan.c: the layout and home of each tile.
 
 void tg_gpu_plan_kernel(tg_emitter *emitter);
 // Coalesced for memory that is contiguous `along` that axis.
@@ -128,7 +128,7 @@ const tg_layout *tg_gpu_write_layout(const tg_emitter *emitter, const tg_op *op)
 // Whether an item has room for its share of a dot's result. Other tiles get half as much.
 bool tg_gpu_fits_registers(const tg_emitter *emitter, tg_dtype dtype, const tg_layout *layout);
 
-// gpu_barrier.c: barriers, where a hazard needs one.
+// barrier.c: barriers, where a hazard needs one.
 //
 // Code is cut into steps, inside which no item depends on what another does. Reads and writes note
 // the memory that they touch, and a step that conflicts with those since the last barrier gets one
@@ -141,7 +141,7 @@ void tg_gpu_touch_buffers(tg_emitter *emitter);
 // Ends the present step, and begins the next. Each op and each nest begins one.
 void tg_gpu_step(tg_emitter *emitter);
 
-// The history of a loop or branch, for gpu_flow.c, which opens and closes its scope.
+// The history of a loop or branch, for flow.c, which opens and closes its scope.
 typedef struct tg_gpu_flow tg_gpu_flow;
 
 typedef enum tg_gpu_flow_kind {
@@ -157,7 +157,7 @@ void tg_gpu_note_exit(tg_emitter *emitter, tg_gpu_flow *loop);
 // Closes a branch, and opens the other.
 void tg_gpu_switch(tg_emitter *emitter, tg_gpu_flow *branch, const char *header);
 
-// gpu_flow.c: the loops and branches of the grid and of the IR.
+// flow.c: the loops and branches of the grid and of the IR.
 
 typedef struct tg_gpu_construct {
     const tg_sum *index; // Of a `for`.
@@ -186,7 +186,7 @@ tg_gpu_construct *tg_gpu_open_if(tg_emitter *emitter, const tg_term *condition);
 void tg_gpu_open_else(tg_emitter *emitter, tg_gpu_construct *branch);
 void tg_gpu_close(tg_emitter *emitter, tg_gpu_construct *construct);
 
-// gpu_nest.c: the slots of an item.
+// nest.c: the slots of an item.
 
 typedef void tg_gpu_body(tg_emitter *emitter, const tg_point *point, void *context);
 
@@ -211,7 +211,7 @@ const tg_sum *tg_gpu_digit(tg_emitter *emitter, const tg_layout *layout, int dig
 // Whether the present item is the owner of what it holds, or NULL if all are.
 const tg_term *tg_gpu_is_owner(tg_emitter *emitter, const tg_layout *layout);
 
-// gpu_tile.c: the registers and memory of stored tiles.
+// tile.c: the registers and memory of stored tiles.
 
 // Local memory if it has room, else spilled. Dense and aligned, for as long as `value` is used.
 tg_memory *tg_gpu_allocate(tg_emitter *emitter, const tg_value *value, const tg_shape *shape);
@@ -245,7 +245,7 @@ void tg_gpu_define(tg_emitter *emitter, const tg_value *value, tg_gpu_element_so
 // The source whose context is another value.
 tg_element tg_gpu_value_at(tg_emitter *emitter, const tg_point *point, void *value);
 
-// gpu_access.c: reading and writing memory. A point needs only `at` and `lane_axis`.
+// access.c: reading and writing memory. A point needs only `at` and `lane_axis`.
 
 tg_element tg_gpu_read(tg_emitter *emitter, const tg_memory *tile, const tg_point *point);
 void tg_gpu_write(tg_emitter *emitter, const tg_memory *tile, const tg_point *point,
@@ -253,13 +253,13 @@ void tg_gpu_write(tg_emitter *emitter, const tg_memory *tile, const tg_point *po
 tg_element tg_gpu_load(tg_emitter *emitter, const tg_op *op, const tg_point *point);
 void tg_gpu_store(tg_emitter *emitter, const tg_op *op);
 
-// gpu_reduce.c
+// reduce.c
 
 // `layout` without the digits that a reduction can combine by exchanges within a warp.
 const tg_layout *tg_gpu_exchanged_layout(const tg_emitter *emitter, const tg_op *op,
                                          const tg_layout *layout);
 
-// gpu_dot.c. The plan has a dot's sum used in the layout of its result, and each factor in the
+// dot.c. The plan has a dot's sum used in the layout of its result, and each factor in the
 // layout of its own plan, as by `tg_gpu_fill`.
 
 // How many items the dot would like, at most the target's `group.size`.
@@ -267,7 +267,7 @@ int tg_gpu_dot_group_size(const tg_target *target, const tg_op *op);
 // Of its result, for the group's actual size, which may be another.
 const tg_layout *tg_gpu_dot_layout(const tg_emitter *emitter, const tg_op *op);
 
-// gpu_dot.c, gpu_reduce.c, gpu_atomic.c, gpu_report.c and gpu_control.c: one op each, with its
+// dot.c, reduce.c, atomic.c, report.c and control.c: one op each, with its
 // results bound.
 
 void tg_gpu_dot(tg_emitter *emitter, const tg_op *op);
@@ -276,7 +276,7 @@ void tg_gpu_atomic(tg_emitter *emitter, const tg_op *op);
 void tg_gpu_report_op(tg_emitter *emitter, const tg_op *op);
 void tg_gpu_control(tg_emitter *emitter, const tg_op *op);
 
-// gpu.c
+// entry.c
 
 // Whether the op's operands are filled into the memory of its result.
 bool tg_gpu_is_assembled(const tg_op *op);

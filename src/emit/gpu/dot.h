@@ -1,8 +1,8 @@
-// What gpu_dot.c, gpu_dot_stage.c and gpu_matrix.c share.
+// What dot.c, dot_stage.c and matrix.c share.
 #ifndef TG_EMIT_GPU_DOT_H
 #define TG_EMIT_GPU_DOT_H
 
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 // How a dot's result is shared among units, which are items, or warps for matrix instructions. Each
 // unit has whole atoms: vectors along a row, or squares of TG_MATRIX_SIDE.

@@ -1,6 +1,6 @@
 // The homes of stored tiles: an item's registers, the group's local memory, and its spill.
 #include "base/integer.h"
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 enum {
     // A tile that is written across its rows gets a longer pitch if they are multiples of this,

@@ -1,6 +1,6 @@
 // Reductions. Vectors run along the operand's lane axis: if that is reduced too, the lanes are
 // combined at the end.
-#include "emit/cpu_emitter.h"
+#include "emit/cpu/emitter.h"
 
 enum {
     CHAINS = 4,       // Independent totals, which hide the latency of one.

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/integer.h"
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 enum {
     LAUNCH_ARGUMENTS = 3, // After the kernel's own: points, groups and launch.

@@ -1,7 +1,7 @@
 // Loop nests over the points of a tile. Along the lanes, a loop of whole vectors that needs no
 // masks is followed by one masked vector at the edge.
 #include "base/integer.h"
-#include "emit/cpu_emitter.h"
+#include "emit/cpu/emitter.h"
 
 const tg_sum *tg_cpu_open_range(tg_emitter *emitter, int64_t count, int64_t step) {
     tg_code_writer *code = emitter->code;

@@ -1,6 +1,6 @@
 // Reads and writes memory at a point, by the cheapest means that the indices allow: a scalar, a
 // whole vector, a run or a mask of its lanes, a strided vector, or a gather.
-#include "emit/cpu_emitter.h"
+#include "emit/cpu/emitter.h"
 
 static tg_dtype dtype_in_memory(const tg_lane_place *where) {
     return where->memory->dtype == TG_BOOL ? TG_U8 : where->memory->dtype;

@@ -1,5 +1,5 @@
 // Arithmetic in the vectors of GNU C.
-#include "emit/cpu_emitter.h"
+#include "emit/cpu/emitter.h"
 
 // A linear element as a vector of any integer dtype, without going through 64-bit lanes.
 static const tg_term *spread_linear(tg_emitter *emitter, tg_element x, tg_dtype dtype) {

@@ -2,7 +2,7 @@
 //
 // What a step touches is known only once it is written, so its barrier is inserted afterwards. A
 // loop ends with a barrier if what its end leaves pending conflicts with what its head reaches.
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 typedef struct touch {
     tg_footprint block;

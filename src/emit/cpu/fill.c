@@ -2,7 +2,7 @@
 // memory's lanes is transposed on the way, a square of vectors at a time, in registers.
 #include "base/integer.h"
 #include "device/cpu/entry.h"
-#include "emit/cpu_emitter.h"
+#include "emit/cpu/emitter.h"
 
 static tg_memory *allocate(tg_emitter *emitter, tg_dtype dtype, const tg_shape *shape,
                            bool is_padded, int last) {

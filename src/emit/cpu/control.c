@@ -2,7 +2,7 @@
 //
 // A loop's next values may be computed from its present ones. So variables are only read through
 // copies, and memory comes in two halves that change places after each trip.
-#include "emit/cpu_emitter.h"
+#include "emit/cpu/emitter.h"
 
 typedef struct slot {
     const tg_value *result;

@@ -5,7 +5,7 @@
 // copies, all registers are computed before any is assigned, and memory comes in two halves that
 // change places after each trip.
 #include "base/integer.h"
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 typedef struct slot {
     const tg_value *result;

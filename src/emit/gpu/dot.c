@@ -1,7 +1,7 @@
 // A dot in a group. Its operands are staged in local memory, and each item keeps a tile of the sums
 // in registers, where they stay across the loops around the dot. A result too large for that lives
 // in memory, and is taken a block at a time.
-#include "emit/gpu_dot.h"
+#include "emit/gpu/dot.h"
 
 #include "base/integer.h"
 #include "tile/passes.h"

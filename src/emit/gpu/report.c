@@ -2,7 +2,7 @@
 //
 // Every item goes through all the elements of a check, so all of them know when to end. That is
 // slow, but the passes have put a check of a tile behind a parallel test of the whole.
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 typedef struct site {
     const tg_op *op;

@@ -1,7 +1,7 @@
 // Brings the operands of a dot to local memory, in rows that are padded against bank conflicts.
 // Where it has no room for them, they come a slice of the depth at a time.
 #include "base/integer.h"
-#include "emit/gpu_dot.h"
+#include "emit/gpu/dot.h"
 
 enum {
     LEAST_SLICE = 8,

@@ -1,7 +1,7 @@
 // The small functions of generated code, in each dialect.
 #include <string.h>
 
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 enum {
     SCALAR = TG_FOR_SCALARS,

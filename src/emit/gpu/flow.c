@@ -9,7 +9,7 @@
 // - all else stands under a guard that tests the variable, and that seems to depend on the item;
 // - a failed check clears the variable for good, instead of returning.
 #include "base/integer.h"
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 void tg_gpu_begin_flat(tg_emitter *emitter, const tg_gpu_flows *earlier) {
     tg_group *group = emitter->group;

@@ -1,5 +1,5 @@
 // Atomics. All but plain sums are loops of compare-and-swap, which every dialect has.
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 static const char *atomic_helper(tg_emitter *emitter, const char *name, tg_dtype dtype,
                                  const tg_memory *memory) {

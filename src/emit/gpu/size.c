@@ -1,6 +1,6 @@
 // Chooses how many items a kernel's group has, and how many lanes their vectors.
 #include "base/integer.h"
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 enum {
     USUAL_SLOTS = 4,     // An item can wait for so many loads at once.

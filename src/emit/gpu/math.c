@@ -1,5 +1,5 @@
 // Arithmetic in a GPU's language, where signed overflow is undefined and vectors may be structs.
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 // `dtype` is that of the result, and `of` the helper's own.
 static const tg_term *call(tg_emitter *emitter, tg_dtype dtype, const char *name, tg_dtype of,

@@ -3,7 +3,7 @@
 // so they stay in place across the loops around it. One of many rows first computes each panel of
 // its right operand into compact memory, which the blocks then stream through.
 #include "base/integer.h"
-#include "emit/cpu_emitter.h"
+#include "emit/cpu/emitter.h"
 
 enum {
     UNROLLED_DEPTH = 4,

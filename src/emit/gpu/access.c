@@ -1,6 +1,6 @@
 // Reads and writes memory at a point, by the cheapest means that the indices allow: a scalar, a
 // whole vector, some of its lanes at any stride, or a gather.
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 static tg_dtype dtype_in_memory(const tg_lane_place *where) {
     return where->memory->dtype == TG_BOOL ? TG_U8 : where->memory->dtype;

@@ -2,7 +2,7 @@
 // results then meet in local memory, in a tree of few and wide levels. Where the
 // language itself defines a warp, its items first share theirs without that.
 #include "base/integer.h"
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 enum {
     FAN_IN = 16 // A barrier costs about as much as this many reads.

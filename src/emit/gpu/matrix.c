@@ -3,7 +3,7 @@
 // A warp multiplies a fragment of a by one of b, and adds the product to a square of 16 by 16 sums.
 // A fragment is 16 rows of a or columns of b, 32 bytes deep. Each item has one word in each of its
 // four quarters: item 4g + t has word t of row or column g.
-#include "emit/gpu_dot.h"
+#include "emit/gpu/dot.h"
 
 enum {
     QUARTER_SIDE = 8,

@@ -1,6 +1,6 @@
 // The dialects, and the types of generated code.
 #include "base/integer.h"
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 #define C_INTEGERS                                                                                 \
     "typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;\n"         \

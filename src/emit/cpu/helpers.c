@@ -2,7 +2,7 @@
 //
 // Single instructions are inline assembly: it means the same to every compiler, needs no header,
 // and keeps a compiler from splitting or fusing a multiply-add against the IR's wishes.
-#include "emit/cpu_emitter.h"
+#include "emit/cpu/emitter.h"
 
 enum {
     SCALAR = TG_FOR_SCALARS,

@@ -3,7 +3,7 @@
 // A GPU hides the time of a load only behind others that it can issue meanwhile, and a branch
 // around each keeps it from that. So a nest is first written on the guess that its accesses are
 // whole and aligned, which an item tests once, and then again for the items where they are not.
-#include "emit/gpu_emitter.h"
+#include "emit/gpu/emitter.h"
 
 const tg_sum *tg_gpu_digit(tg_emitter *emitter, const tg_layout *layout, int digit) {
     tg_code_writer *code = emitter->code;
