@@ -7,19 +7,19 @@ static const struct {
     void (*generate)(tg_generator *generator);
     void (*generate_for_groups)(tg_generator *generator); // NULL if the same one serves.
 } families[] = {
-    [TG_FAMILY_MAP] = {"map", tg_generate_map},
-    [TG_FAMILY_ROWS] = {"rows", tg_generate_rows},
-    [TG_FAMILY_WINDOWS] = {"windows", tg_generate_windows},
-    [TG_FAMILY_MATMUL] = {"matmul", tg_generate_matmul},
+    [TG_FAMILY_MAP] = {"map", tg_generate_map, NULL},
+    [TG_FAMILY_ROWS] = {"rows", tg_generate_rows, NULL},
+    [TG_FAMILY_WINDOWS] = {"windows", tg_generate_windows, NULL},
+    [TG_FAMILY_MATMUL] = {"matmul", tg_generate_matmul, NULL},
     [TG_FAMILY_STAGED] = {"staged", tg_generate_staged, tg_generate_group_matmul},
-    [TG_FAMILY_WINOGRAD] = {"winograd", tg_generate_winograd},
-    [TG_FAMILY_WINOGRAD_GRADIENT] = {"winograd_gradient", tg_generate_winograd_gradient},
-    [TG_FAMILY_ATTENTION] = {"attention", tg_generate_attention},
-    [TG_FAMILY_PACK] = {"pack", tg_generate_pack},
-    [TG_FAMILY_SCATTER] = {"scatter", tg_generate_scatter},
-    [TG_FAMILY_SCAN] = {"scan", tg_generate_scan},
-    [TG_FAMILY_SORT] = {"sort", tg_generate_sort},
-    [TG_FAMILY_PHILOX] = {"philox", tg_generate_philox},
+    [TG_FAMILY_WINOGRAD] = {"winograd", tg_generate_winograd, NULL},
+    [TG_FAMILY_WINOGRAD_GRADIENT] = {"winograd_gradient", tg_generate_winograd_gradient, NULL},
+    [TG_FAMILY_ATTENTION] = {"attention", tg_generate_attention, NULL},
+    [TG_FAMILY_PACK] = {"pack", tg_generate_pack, NULL},
+    [TG_FAMILY_SCATTER] = {"scatter", tg_generate_scatter, NULL},
+    [TG_FAMILY_SCAN] = {"scan", tg_generate_scan, NULL},
+    [TG_FAMILY_SORT] = {"sort", tg_generate_sort, NULL},
+    [TG_FAMILY_PHILOX] = {"philox", tg_generate_philox, NULL},
 };
 
 const char *tg_kernels_family_name(tg_family family) {
