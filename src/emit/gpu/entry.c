@@ -287,6 +287,22 @@ static tg_emitter *emit_body(tg_arena *arena, const tg_kernel *kernel, const tg_
     return emitter;
 }
 
+// An assembler may spill a few registers to fit one more group on a unit. In a loop or a dot, that
+// would be paid over and over.
+static bool repeats_work(const tg_region *region) {
+    TG_FOR_EACH (item, &region->ops) {
+        const tg_op *op = *item;
+        bool repeats = op->code == TG_OP_FOR || op->code == TG_OP_WHILE || op->code == TG_OP_DOT;
+        for (int i = 0; !repeats && i < op->region_count; i++) {
+            repeats = repeats_work(&op->regions[i]);
+        }
+        if (repeats) {
+            return true;
+        }
+    }
+    return false;
+}
+
 tg_gpu_source tg_emit_gpu(tg_arena *arena, const tg_kernel *kernel, const tg_target *target) {
     tg_emitter *emitter = emit_body(arena, kernel, target, NULL);
     if (target->group.loops_over_items && emitter->group->barriers > 0) {
@@ -298,7 +314,8 @@ tg_gpu_source tg_emit_gpu(tg_arena *arena, const tg_kernel *kernel, const tg_tar
                             .spill_bytes = tg_round_up(group->spill.bytes, SPILL_ALIGNMENT),
                             .sites = emitter->sites};
     signature entry = sign(emitter, &source);
-    const char *heavy = group->holds_much ? group->dialect->heavy_entry : NULL;
+    bool is_heavy = group->holds_much || repeats_work(&kernel->body);
+    const char *heavy = is_heavy ? group->dialect->heavy_entry : NULL;
     const tg_term *head = tg_code_literal(code, heavy ? heavy : group->dialect->entry,
                                           tg_code_integer(code, group->size));
     source.text = tg_arena_format(arena, "%s%s\n%s" TG_KERNEL_NAME "(%s) {\n%s%s}\n",
