@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "tegula/array.h"
+
 // Users' tensors have up to 8 axes. Windows and reductions add some of their own.
 enum {
     TG_MAX_RANK = 12
@@ -22,7 +24,7 @@ typedef enum tg_kind {
     TG_KIND_ANY = TG_KIND_BOOL | TG_KIND_NUMBER,
 } tg_kind;
 
-// Name, text, bytes, kind. A bool in memory is one byte: 0 is false and anything else true.
+// Name, text, bytes, kind.
 #define TG_DTYPES(X)                                                                               \
     X(BOOL, "bool", 1, BOOL)                                                                       \
     X(I8, "i8", 1, SIGNED)                                                                         \
@@ -38,12 +40,7 @@ typedef enum tg_kind {
     X(F32, "f32", 4, FLOAT)                                                                        \
     X(F64, "f64", 8, FLOAT)
 
-typedef enum tg_dtype {
-#define X(name, text, bytes, kind) TG_##name,
-    TG_DTYPES(X)
-#undef X
-    TG_DTYPE_COUNT
-} tg_dtype;
+#define TG_DTYPE_COUNT (TG_F64 + 1)
 
 const char *tg_dtype_name(tg_dtype dtype);
 int tg_dtype_bytes(tg_dtype dtype);

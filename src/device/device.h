@@ -26,6 +26,7 @@ typedef struct tg_device {
     // Held while its kernels are compiled. A driver may fork to run its compiler, so this is no
     // tg_lock, and is taken only after `tg_device_check`.
     pthread_mutex_t loading;
+    struct tg_stream *_Atomic shared_stream; // Once it has been asked for.
 } tg_device;
 
 // For a driver whose devices have been counted. Fails if the description makes no sense.

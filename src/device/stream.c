@@ -1,5 +1,6 @@
 #include "device/stream.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -98,6 +99,19 @@ void tg_stream_destroy(tg_stream *stream) {
         device->driver->destroy_stream(stream->handle);
     }
     free(stream);
+}
+
+tg_status tg_stream_shared(tg_device *device, tg_stream **out_stream) {
+    if (!device->shared_stream) {
+        tg_stream *created = NULL;
+        tg_stream *none = NULL;
+        TG_TRY(tg_stream_create(device, &created));
+        if (!atomic_compare_exchange_strong(&device->shared_stream, &none, created)) {
+            tg_stream_destroy(created);
+        }
+    }
+    *out_stream = device->shared_stream;
+    return NULL;
 }
 
 tg_device *tg_stream_device(const tg_stream *stream) {

@@ -11,6 +11,9 @@ TG_MUST_USE tg_status tg_stream_create(tg_device *device, tg_stream **out_stream
 // Waits for its work.
 void tg_stream_destroy(tg_stream *stream);
 
+// The one for all callers that only visit the device, so that they share the memory that it lends.
+TG_MUST_USE tg_status tg_stream_shared(tg_device *device, tg_stream **out_stream);
+
 tg_device *tg_stream_device(const tg_stream *stream);
 TG_MUST_USE tg_status tg_stream_wait(tg_stream *stream);
 

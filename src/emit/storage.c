@@ -12,7 +12,8 @@ enum {
     UNROLLED_VECTORS = 4,
     LONG_CHAIN = 16, // The cost from which a stored value's latency matters.
     PANEL_ROWS = 16,
-    GROUP_SQUARE = 8, // A group transposes through local memory what has sides of such multiples.
+    SHORT_COLUMN = 128, // Steps of so many elements still spread over the sets of a cache.
+    GROUP_SQUARE = 8,   // A group transposes through local memory what has sides of such multiples.
     MANY_NESTS = -1,
 };
 
@@ -23,6 +24,7 @@ typedef struct use {
     int depth;           // Of the longest chain from a nest down to it.
     bool is_looped;      // At coordinates that are not constants.
     bool is_dot_operand; // Read over and over by a microkernel.
+    bool is_vector;      // That, and a vector at a time.
     bool is_packed;      // Copied by a dot, a panel at a time.
     bool is_moved;       // At other coordinates than those of its nest.
     bool is_picked;      // Other than by an unrolled op or store.
@@ -203,6 +205,7 @@ static void add_use(analysis *pass, const tg_value *value, use added) {
     all->depth = (int)tg_max(all->depth, added.depth);
     all->is_looped |= added.is_looped;
     all->is_dot_operand |= added.is_dot_operand;
+    all->is_vector |= added.is_vector;
     all->is_packed |= added.is_packed;
     all->is_moved |= added.is_moved;
     all->is_picked |= added.is_picked;
@@ -285,6 +288,15 @@ static bool is_held_load(analysis *pass, const tg_op *op) {
     return is_early;
 }
 
+// A microkernel takes its left operand an element at a time, from wherever it lies.
+static bool is_read_through(const analysis *pass, const tg_op *op) {
+    const use *used = &pass->uses[op->results.items[0]->id];
+    const tg_shape *shape = &op->results.items[0]->shape;
+    return op->code == TG_OP_BROADCAST ||
+           (op->code == TG_OP_TRANSPOSE && !used->is_vector && used->nest != MANY_NESTS &&
+            shape->rank == 2 && shape->extents[0] <= SHORT_COLUMN);
+}
+
 static bool needs_memory(analysis *pass, const tg_op *op) {
     const tg_value *value = op->results.items[0];
     const use *used = &pass->uses[value->id];
@@ -295,7 +307,7 @@ static bool needs_memory(analysis *pass, const tg_op *op) {
         return true;
     }
     if (used->is_dot_operand) {
-        return op->code != TG_OP_BROADCAST && !is_plain_load(op);
+        return !is_read_through(pass, op) && !is_plain_load(op);
     }
     if (tg_storage_transposed_axis(op, pass->lanes) != TG_NO_AXIS) {
         return !used->is_packed || used->nest == MANY_NESTS;
@@ -345,7 +357,7 @@ static void visit_value_op(analysis *pass, const tg_op *op) {
             passed = pass->uses[value->id];
             passed.depth++;
             passed.is_looped |= !is_elementwise(op);
-            passed.is_dot_operand &= op->code == TG_OP_BROADCAST;
+            passed.is_dot_operand &= is_read_through(pass, op);
             passed.is_packed &= pass->is_group;
             passed.is_moved |= only_moves(op);
             passed.is_picked = true;
@@ -405,7 +417,7 @@ static void visit_dot(analysis *pass, const tg_op *op) {
     factor.is_dot_operand = !factor.is_packed;
     add_use(pass, op->operands.items[0], factor);
     factor.is_packed |= tg_storage_packs(pass->storage, op);
-    factor.is_dot_operand = !factor.is_packed;
+    factor.is_dot_operand = factor.is_vector = !factor.is_packed;
     add_use(pass, op->operands.items[1], factor);
     add_use(pass, sum, use_here(pass, !in_registers));
 }

@@ -38,6 +38,12 @@ tg_extents tg_build_shape(const tg_graph *graph, const tg_node *node);
 // An extent may be TG_DYNAMIC. Equal extents below that are one unknown, across all inputs.
 tg_node *tg_build_input(tg_graph *graph, tg_dtype dtype, int rank, const int64_t *extents,
                         bool is_weight);
+
+// An input with any strides, which on a device must be in its memory. `has_dense_rows` promises a
+// stride of 1 along the last axis.
+tg_node *tg_build_strided_input(tg_graph *graph, tg_dtype dtype, int rank, const int64_t *extents,
+                                bool has_dense_rows);
+
 void tg_build_output(tg_graph *graph, tg_node *x);
 
 // Copies `data`, which is dense and need not be aligned.
@@ -171,5 +177,12 @@ tg_node *tg_build_einsum(tg_graph *graph, const char *equation, tg_node *a, tg_n
 // Of the last two axes. The others broadcast.
 tg_node *tg_build_matmul(tg_graph *graph, tg_node *a, tg_node *b, bool transposes_a,
                          bool transposes_b);
+
+// Groups of the integer `sizes` follow each other along the rows of a[rows, depth], and each is
+// multiplied by its own matrix of b[groups, depth, columns]. Rows after the last group give zeros.
+tg_node *tg_build_ragged_matmul(tg_graph *graph, tg_node *a, tg_node *b, tg_node *sizes);
+
+// The gradient of that b: for each group, its rows of a, transposed, times those of `of_result`.
+tg_node *tg_build_ragged_gradient(tg_graph *graph, tg_node *a, tg_node *of_result, tg_node *sizes);
 
 #endif

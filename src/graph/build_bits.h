@@ -12,4 +12,8 @@ tg_node *tg_build_bitcast(tg_graph *graph, tg_node *x, tg_dtype dtype);
 tg_node *tg_build_random_words(tg_graph *graph, tg_node *key, tg_node *counter_low,
                                tg_node *counter_high, tg_size count);
 
+// u32[count]: Threefry's word for the counter, for the counter plus 1, and so on. The key and the
+// counter are u64, of rank 0.
+tg_node *tg_build_threefry_words(tg_graph *graph, tg_node *key, tg_node *counter, tg_size count);
+
 #endif

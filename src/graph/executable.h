@@ -22,11 +22,12 @@ TG_MUST_USE tg_status tg_executable_create_all(tg_device *device, int count,
 // Also lets go of the weights that it holds, and of the work kept for them.
 void tg_executable_destroy(tg_executable *executable);
 
-// A dense row-major array of the input's dtype.
+// An array of the input's dtype.
 typedef struct tg_tensor {
     const void *data;
     int rank;
     int64_t extents[TG_MAX_RANK];
+    const int64_t *strides; // Only for a strided input. Any other is dense and row-major.
     // These are for a call on a device. Data on the host is copied over if a kernel reads it.
     bool is_on_host;
     // May be NULL. If the elements are sizes, and are on the device alone, the call waits for them.

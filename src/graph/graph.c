@@ -31,7 +31,8 @@ static tg_digest hash_node(const tg_node *node) {
                          attributes->depth_rank,
                          attributes->axis_set,
                          attributes->math,
-                         attributes->scalar.integer};
+                         attributes->scalar.integer,
+                         (int64_t)(intptr_t)attributes->outline};
     tg_digest digest = {0};
     tg_hash_bytes(&digest, numbers, sizeof numbers);
     hash_sizes(&digest, node->shape.at, node->shape.rank);

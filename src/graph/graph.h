@@ -18,7 +18,7 @@ typedef struct tg_extents {
 } tg_extents;
 
 typedef enum tg_node_kind {
-    // Input `number` of the graph, dense and row-major.
+    // Input `number` of the graph.
     TG_NODE_INPUT,
     // The dense `data`, of static shape and more than one element.
     TG_NODE_CONSTANT,
@@ -69,6 +69,10 @@ typedef enum tg_node_kind {
     // (u64 key, lower and upper u64 of a counter, each of rank 0) Rank 1, u32: the four words that
     // Philox makes of the counter, then of the counter plus 1, and so on.
     TG_NODE_PHILOX,
+    // (what `outline` reads) A kernel that the builder has spelled out. It has no elements itself.
+    TG_NODE_KERNEL,
+    // (kernel) Its result `number`.
+    TG_NODE_RESULT,
 
     // The rest are made by passes.
 
@@ -123,6 +127,7 @@ typedef struct tg_node_attributes {
     const void *data;
     const char *message;
     const tg_view *view;
+    struct tg_outline *outline;
 } tg_node_attributes;
 
 // Operands that must agree on an extent may hold different sizes for it, which a requirement of
@@ -144,13 +149,16 @@ typedef struct tg_graph_input {
     tg_node *node;
     // Its value cannot change while the caller's tensor is held, so work on it may be kept.
     bool is_weight;
+    const tg_size *strides; // NULL if it is dense and row-major.
 } tg_graph_input;
 
-// Where the value of a symbol comes from: an extent of an input, or an element of an integer one.
+// Where the value of a symbol comes from: an extent of an input, an element of an integer one, or
+// a stride.
 typedef struct tg_symbol_source {
     int input;
     bool is_element;
     int index;
+    bool is_stride;
 } tg_symbol_source;
 
 // Tested when a call is planned. If `condition` is 0 the call fails with TG_INVALID_ARGUMENT and

@@ -134,7 +134,7 @@ static tg_node *lower_dot(tg_graph *graph, const lowering *pass, const tg_node *
 
     tg_product_sizes sizes = measure(graph, dot);
     bool is_kept = pass->schedule->is_fixed[original->operands[1]->id];
-    if (!is_kept && b->kind == TG_NODE_INPUT &&
+    if (!is_kept && b->kind == TG_NODE_INPUT && !tg_graph_input_strides(graph, b) &&
         tg_kernels_prefer_unpacked(pass->target, dot->dtype, sizes.rows, sizes.columns)) {
         return tg_graph_intern(graph, dot);
     }

@@ -8,8 +8,8 @@ typedef struct placer {
     bool *is_reshaped; // By id: some reshape would be this very memory, if it is dense.
 } placer;
 
-static const tg_layout *dense_layout(const placer *pass, const tg_node *node, int buffer,
-                                     tg_size offset) {
+static tg_layout *dense_layout(const placer *pass, const tg_node *node, int buffer,
+                               tg_size offset) {
     tg_layout *layout = TG_NEW(pass->graph->arena, tg_layout, 1);
     *layout = (tg_layout){.buffer = buffer, .offset = offset};
     for (int j = 0; j < node->shape.rank; j++) {
@@ -32,8 +32,13 @@ static bool is_dense(const placer *pass, const tg_node *node, const tg_layout *l
 static void give_buffer(placer *pass, const tg_node *node, tg_program_buffer buffer) {
     buffer.bytes = tg_size_times(tg_graph_elements(pass->graph, node, 0, node->shape.rank),
                                  tg_dtype_bytes(node->dtype));
-    pass->layouts[node->id] = dense_layout(pass, node, pass->program->buffers.count,
-                                           tg_size_constant(pass->graph->sizes, 0));
+    tg_layout *layout = dense_layout(pass, node, pass->program->buffers.count,
+                                     tg_size_constant(pass->graph->sizes, 0));
+    const tg_size *strides = tg_graph_input_strides(pass->graph, node);
+    for (int j = 0; strides && j < node->shape.rank; j++) {
+        layout->strides[j] = strides[j];
+    }
+    pass->layouts[node->id] = layout;
     TG_PUSH(pass->graph->arena, &pass->program->buffers, buffer);
 }
 
@@ -72,7 +77,8 @@ static bool is_alias(const placer *pass, const tg_node *node) {
         return false;
     }
     const tg_node *source = source_of(pass, node->operands[0]);
-    return source && (source->operand_count == 0 || pass->fusion->schedule.users[source->id] > 1);
+    return source && !tg_graph_input_strides(pass->graph, source) &&
+           (source->operand_count == 0 || pass->fusion->schedule.users[source->id] > 1);
 }
 
 static void offer_place(placer *pass, const tg_node *copy) {

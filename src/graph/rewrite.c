@@ -36,6 +36,7 @@ static bool is_fixed(const tg_graph *graph, const tg_schedule *schedule, const t
                are_known(view->starts, node->operands[0]->shape.rank);
     case TG_NODE_CHECK:
     case TG_NODE_SCORES:
+    case TG_NODE_KERNEL:
         return false;
     default:
         return true;

@@ -34,6 +34,12 @@ static inline bool tg_graph_is_elementwise(const tg_node *node) {
            node->kind == TG_NODE_BITCAST;
 }
 
+// NULL unless the node is an input that has strides of its own.
+static inline const tg_size *tg_graph_input_strides(const tg_graph *graph, const tg_node *node) {
+    return node->kind == TG_NODE_INPUT ? graph->inputs.items[node->attributes.number].strides
+                                       : NULL;
+}
+
 // How many axes of a dot's result are columns.
 int tg_graph_column_rank(const tg_node *dot);
 

@@ -202,6 +202,8 @@ tg_block tg_blocking_take_share(tg_generator *generator, tg_value *number, tg_si
 void tg_blocking_estimate(tg_generator *generator, tg_size batches) {
     const tg_formula *formula = generator->formula;
     tg_size rows = tg_generate_elements(generator, &formula->rows);
+    // The groups of a ragged product share one product's work.
+    batches = formula->ragged.sizes ? tg_generate_constant(generator, 1) : batches;
     tg_size weights =
         tg_size_mul(batches, tg_size_mul(tg_generate_elements(generator, &formula->product.depth),
                                          tg_generate_elements(generator, &formula->columns)));

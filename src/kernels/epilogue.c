@@ -46,7 +46,7 @@ void tg_epilogue_run(const tg_product_tile *tile, tg_matrix sums) {
     tg_value *count = tg_tile_index(generator->builder, tile->shape.extents[0]);
     if (rows < tile->shape.extents[0]) {
         tg_value *left =
-            tg_generate_sub(generator, tg_generate_extent(generator, tile->rows), tile->row);
+            tg_generate_sub(generator, tg_site_end(tile->batch, tile->rows), tile->row);
         count = tg_generate_min(generator, count, left);
     }
     tg_op *loop = tg_generate_begin_loop(generator, NULL, count, rows, NULL);

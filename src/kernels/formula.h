@@ -77,6 +77,20 @@ typedef struct tg_images {
     tg_axes result[4];
 } tg_images;
 
+// Groups that follow each other along the rows or the depth of a product, and are its batch.
+typedef struct tg_ragged {
+    const tg_expression *sizes; // Along the batch. NULL if the product has no groups.
+    bool cuts_depth;
+} tg_ragged;
+
+// What the gradient of attention has beyond attention's own product, whose a is here the softmax.
+typedef struct tg_attention_gradient {
+    tg_product of_weights; // The gradient of the result, times the values.
+    const tg_expression *of_scores;
+    tg_axes sharers; // The heads that have the same keys.
+    tg_axes parts;   // Each takes some of the keys, and has its own gradient of the queries.
+} tg_attention_gradient;
+
 // `value` is stored at `place`, unless there is a `condition`: then it is what `message` reports.
 typedef struct tg_result {
     const tg_expression *value;
@@ -92,13 +106,14 @@ typedef enum tg_family {
     TG_FAMILY_MATMUL,   // With a product: matrix multiplication and convolution.
     TG_FAMILY_STAGED,   // The same where b is not packed, and the depth may be taken in parts.
     TG_FAMILY_WINOGRAD, // With a convolution of 3 by 3 taps.
-    TG_FAMILY_WINOGRAD_GRADIENT, // The points of such a filter's gradient.
-    TG_FAMILY_ATTENTION,         // With a product of a softmax of a product.
-    TG_FAMILY_PACK,              // Lays out the second operand of a product.
-    TG_FAMILY_SCATTER,           // Combines updates into the rows that data chooses.
-    TG_FAMILY_SCAN,              // Running sums and products.
-    TG_FAMILY_SORT,              // The positions of the greatest elements.
-    TG_FAMILY_PHILOX,            // Random words.
+    TG_FAMILY_WINOGRAD_GRADIENT,  // The points of such a filter's gradient.
+    TG_FAMILY_ATTENTION,          // With a product of a softmax of a product.
+    TG_FAMILY_ATTENTION_GRADIENT, // Its gradients for the queries, the keys and the values.
+    TG_FAMILY_PACK,               // Lays out the second operand of a product.
+    TG_FAMILY_SCATTER,            // Combines updates into the rows that data chooses.
+    TG_FAMILY_SCAN,               // Running sums and products.
+    TG_FAMILY_SORT,               // The positions of the greatest elements.
+    TG_FAMILY_PHILOX,             // Random words.
     TG_FAMILY_COUNT
 } tg_family;
 
@@ -124,15 +139,20 @@ typedef struct tg_formula {
     int panel_width;
     // A staged product and a gradient share their depth among so many, which come first in `batch`.
     tg_size parts;
+    tg_ragged ragged; // Of a staged product. Rows after the last group give zeros.
     tg_images images; // Winograd has these in place of the other axes.
     // In attention, the product's a is the logits. Their softmax over the product's depth, times
     // `weight` if that is not NULL, is what multiplies b. Logits are a function of `scores`.
     tg_product scores;
     const tg_expression *weight;
+    // These may be NULL. A query whose mask leaves it no key gives zeros.
+    const struct tg_key_mask *mask;
+    const tg_expression *log_total; // Of a row's exponentials. Only the last result may have it.
+    tg_attention_gradient gradient;
 
     // Scatter, scan and sort. Their one result spans `batch`, `rows` and `columns`, and is made one
     // row after another. `reduced` runs over the updates of a scatter or the candidates of a sort.
-    const tg_expression *stored; // Loads what the kernel has stored so far.
+    const tg_expression *stored; // Loads what the kernel has stored of its first result so far.
 } tg_formula;
 
 static inline void tg_axes_append(tg_axes *axes, int axis) {

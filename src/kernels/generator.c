@@ -15,6 +15,7 @@ static const struct {
     [TG_FAMILY_WINOGRAD] = {"winograd", tg_generate_winograd, NULL},
     [TG_FAMILY_WINOGRAD_GRADIENT] = {"winograd_gradient", tg_generate_winograd_gradient, NULL},
     [TG_FAMILY_ATTENTION] = {"attention", tg_generate_attention, NULL},
+    [TG_FAMILY_ATTENTION_GRADIENT] = {"attention_gradient", tg_generate_attention_gradient, NULL},
     [TG_FAMILY_PACK] = {"pack", tg_generate_pack, NULL},
     [TG_FAMILY_SCATTER] = {"scatter", tg_generate_scatter, NULL},
     [TG_FAMILY_SCAN] = {"scan", tg_generate_scan, NULL},
@@ -112,6 +113,17 @@ tg_value *tg_generate_buffer(tg_generator *generator, const tg_place *place, tg_
     return tg_tile_buffer(generator->builder, *number, TG_SCALAR, NULL);
 }
 
+void tg_generate_declare_alias(tg_generator *generator) {
+    int written = generator->formula->results.items[0].place.buffer;
+    int group = -1;
+    for (int i = 0; i < generator->result.buffers.count; i++) {
+        if (generator->result.buffers.items[i] == written) {
+            group = group < 0 ? i : group;
+            generator->builder->kernel->buffers.items[i].alias_group = group;
+        }
+    }
+}
+
 tg_value *tg_generate_grid_axis(tg_generator *generator, tg_size extent) {
     tg_grid_axis axis = {.extent = TG_DYNAMIC, .argument = declare_argument(generator, extent)};
     return tg_tile_program_id(generator->builder, tg_tile_declare_axis(generator->builder, axis));
@@ -163,6 +175,11 @@ tg_value *tg_generate_max(tg_generator *generator, tg_value *a, tg_value *b) {
     return tg_tile_binary(generator->builder, TG_MAX, a, b);
 }
 
+tg_value *tg_generate_select(tg_generator *generator, tg_value *condition, tg_value *if_true,
+                             tg_value *if_false) {
+    return tg_tile_ternary(generator->builder, TG_SELECT, condition, if_true, if_false);
+}
+
 tg_value *tg_generate_zeros(tg_generator *generator, tg_dtype dtype, tg_shape shape) {
     return tg_tile_broadcast(generator->builder, tg_tile_number(generator->builder, dtype, 0),
                              shape);
@@ -185,6 +202,25 @@ tg_op *tg_generate_begin_loop(tg_generator *generator, tg_value *lower, tg_value
 tg_value *tg_generate_end_loop(tg_generator *generator, tg_op *loop, tg_value *next) {
     tg_value **results = tg_tile_end(generator->builder, loop, &next, next != NULL);
     return next ? results[0] : NULL;
+}
+
+tg_op *tg_generate_begin_carrying(tg_generator *generator, tg_block range, int64_t step,
+                                  tg_value **values, int count) {
+    tg_builder *builder = generator->builder;
+    tg_op *loop = tg_tile_begin_for(builder, range.first, range.end, tg_tile_index(builder, step),
+                                    values, count);
+    for (int i = 0; i < count; i++) {
+        values[i] = tg_tile_loop_carried(loop, i);
+    }
+    return loop;
+}
+
+void tg_generate_end_carrying(tg_generator *generator, tg_op *loop, tg_value **values) {
+    int count = loop->regions[0].parameters.count - 1;
+    tg_value **results = tg_tile_end(generator->builder, loop, values, count);
+    for (int i = 0; i < count; i++) {
+        values[i] = results[i];
+    }
 }
 
 bool tg_generate_is_heavy(const tg_generator *generator) {

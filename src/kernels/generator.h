@@ -38,6 +38,9 @@ tg_value *tg_generate_extent(tg_generator *generator, const tg_axes *axes);
 tg_value *tg_generate_buffer(tg_generator *generator, const tg_place *place, tg_dtype dtype,
                              bool is_written);
 
+// Call last in a kernel that loads the formula's `stored`, to keep those loads among the stores.
+void tg_generate_declare_alias(tg_generator *generator);
+
 // Adds a parallel axis to the grid, and gives the program's index along it.
 tg_value *tg_generate_grid_axis(tg_generator *generator, tg_size extent);
 
@@ -60,6 +63,8 @@ tg_value *tg_generate_mul(tg_generator *generator, tg_value *a, tg_value *b);
 tg_value *tg_generate_times(tg_generator *generator, tg_value *a, int64_t b);
 tg_value *tg_generate_min(tg_generator *generator, tg_value *a, tg_value *b);
 tg_value *tg_generate_max(tg_generator *generator, tg_value *a, tg_value *b);
+tg_value *tg_generate_select(tg_generator *generator, tg_value *condition, tg_value *if_true,
+                             tg_value *if_false);
 
 tg_value *tg_generate_zeros(tg_generator *generator, tg_dtype dtype, tg_shape shape);
 // What a reduction or a scan gives for no terms.
@@ -70,6 +75,12 @@ tg_value *tg_generate_identities(tg_generator *generator, const tg_expression *r
 tg_op *tg_generate_begin_loop(tg_generator *generator, tg_value *lower, tg_value *upper,
                               int64_t step, tg_value *initial);
 tg_value *tg_generate_end_loop(tg_generator *generator, tg_op *loop, tg_value *next);
+
+// A loop that carries several values. Each of the two replaces them with what they are from then
+// on.
+tg_op *tg_generate_begin_carrying(tg_generator *generator, tg_block range, int64_t step,
+                                  tg_value **values, int count);
+void tg_generate_end_carrying(tg_generator *generator, tg_op *loop, tg_value **values);
 
 // Whether the formula has several results or long chains of ops. It then runs best on tiles of a
 // few vectors, whose values emitters keep in registers.
@@ -88,6 +99,7 @@ void tg_generate_group_matmul(tg_generator *generator);
 void tg_generate_winograd(tg_generator *generator);
 void tg_generate_winograd_gradient(tg_generator *generator);
 void tg_generate_attention(tg_generator *generator);
+void tg_generate_attention_gradient(tg_generator *generator);
 void tg_generate_pack(tg_generator *generator);
 void tg_generate_scatter(tg_generator *generator);
 void tg_generate_scan(tg_generator *generator);

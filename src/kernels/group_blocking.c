@@ -153,6 +153,17 @@ tg_group_block tg_group_block_of_attention(const tg_target *target,
     return block;
 }
 
+// The gradients of the keys and values stay in registers, beside the sums of three more products.
+tg_group_block tg_group_block_of_attention_gradient(const tg_target *target, tg_dtype dtype,
+                                                    int64_t widths) {
+    int64_t least = tg_max(tg_group_least_side(target, dtype), LEAST_CHUNK);
+    int64_t side = LONGEST_ATTENTION_SIDE;
+    while (side > least && 4 * side * widths > most_sums(target, dtype)) {
+        side /= 2;
+    }
+    return (tg_group_block){.rows = side, .depth = side};
+}
+
 static tg_size constant_like(tg_size size, int64_t value) {
     return tg_size_plus(tg_size_times(size, 0), value);
 }

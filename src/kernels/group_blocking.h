@@ -23,6 +23,10 @@ tg_group_block tg_group_block_choose(const tg_target *target, const tg_product_s
 tg_group_block tg_group_block_of_attention(const tg_target *target,
                                            const tg_product_sizes *product);
 
+// Its `rows` are queries and its `depth` is keys. `widths` is that of a key plus that of a value.
+tg_group_block tg_group_block_of_attention_gradient(const tg_target *target, tg_dtype dtype,
+                                                    int64_t widths);
+
 // Whether a group should fetch the next chunk into registers while it multiplies the present one.
 bool tg_group_reads_ahead(const tg_target *target);
 

@@ -6,7 +6,7 @@
 // result is done in parts, which the graph then adds up.
 #include "kernels/blocking.h"
 #include "kernels/group_blocking.h"
-#include "kernels/site.h"
+#include "kernels/ragged.h"
 
 // The rows, the columns or the depth, cut into tiles.
 typedef struct side {
@@ -15,6 +15,7 @@ typedef struct side {
     int64_t length;
     tg_size tiles; // For each position of the outer axes.
     tg_edge edge;
+    tg_value *origin; // Of the first tile, or NULL for 0.
     // Of the present tile.
     tg_value *position;
     tg_value *start;
@@ -79,6 +80,9 @@ static void move_to(tg_generator *generator, side *along, tg_value *tile) {
         tile = tg_tile_binary(generator->builder, TG_REM, tile, tiles);
     }
     along->start = tg_generate_times(generator, tile, along->length);
+    if (along->origin) {
+        along->start = tg_generate_add(generator, along->origin, along->start);
+    }
 }
 
 static void span(tg_site *site, const side *along, int tile_axis) {
@@ -193,6 +197,66 @@ static tg_product_sizes measure(tg_generator *generator) {
     };
 }
 
+static void take_tile(tg_generator *generator, side *along) {
+    move_to(generator, along, tg_generate_grid_axis(generator, count_tiles(generator, along)));
+}
+
+// Gives the chunks of a stretch of the depth.
+static tg_block narrow_depth(matmul *kernel, tg_block depth) {
+    tg_generator *generator = kernel->generator;
+    kernel->depth.origin = depth.first;
+    tg_value *length = tg_generate_sub(generator, depth.end, depth.first);
+    return (tg_block){tg_tile_index(generator->builder, 0),
+                      tg_generate_ceil_div(generator, length, kernel->depth.length)};
+}
+
+static void compute_block(matmul *kernel, tg_block chunks) {
+    tg_generator *generator = kernel->generator;
+    const tg_product *product = kernel->product;
+    kernel->operands[0] = begin_operand(kernel, product->a, &kernel->rows, 1);
+    kernel->operands[1] = begin_operand(kernel, product->b, &kernel->columns, 0);
+    tg_site *site =
+        tg_site_inside(kernel->batch, TG_SHAPE(kernel->rows.length, kernel->columns.length));
+    tg_value *zeros = tg_generate_zeros(generator, product->result->dtype, site->shape);
+    site->values[product->result->id] =
+        (tg_group_reads_ahead(generator->target) ? multiply_ahead : multiply)(kernel, chunks,
+                                                                              zeros);
+    span(site, &kernel->rows, 0);
+    span(site, &kernel->columns, 1);
+    tg_site_finish(site);
+}
+
+static void multiply_ragged_rows(matmul *kernel) {
+    tg_generator *generator = kernel->generator;
+    int64_t length = kernel->rows.length;
+    tg_value *number = tg_generate_grid_axis(generator, tg_ragged_count_blocks(generator, length));
+    take_tile(generator, &kernel->columns);
+    tg_ragged_share share = tg_ragged_begin_block(kernel->batch, number, length, length);
+    kernel->rows.position = tg_tile_index(generator->builder, 0);
+    kernel->rows.start = share.rows.first;
+    compute_block(kernel, narrow_depth(kernel, share.depth));
+    tg_tile_end(generator->builder, share.branch, NULL, 0);
+}
+
+static void multiply_batch(matmul *kernel, tg_size each) {
+    tg_generator *generator = kernel->generator;
+    const tg_formula *formula = generator->formula;
+    tg_value *part = tg_generate_grid_axis(generator, formula->parts);
+    tg_value *number = tg_generate_mul(generator, part, tg_generate_argument(generator, each));
+    number = tg_generate_add(generator, number, tg_generate_grid_axis(generator, each));
+    tg_site_fix(kernel->batch, &formula->batch, number);
+    take_tile(generator, &kernel->rows);
+    take_tile(generator, &kernel->columns);
+    if (formula->ragged.sizes) {
+        tg_block depth = tg_ragged_depth_of(generator, number);
+        tg_site_limit(kernel->batch, &formula->product.depth, depth.end);
+        compute_block(kernel, narrow_depth(kernel, depth));
+    } else {
+        compute_block(kernel, tg_blocking_take_share(generator, part, formula->parts,
+                                                     count_tiles(generator, &kernel->depth), 1));
+    }
+}
+
 void tg_generate_group_matmul(tg_generator *generator) {
     const tg_formula *formula = generator->formula;
     tg_product_sizes sizes = measure(generator);
@@ -203,26 +267,10 @@ void tg_generate_group_matmul(tg_generator *generator) {
     kernel.depth = cut(&kernel, &formula->product.depth, block.depth);
 
     tg_size each = tg_size_div(sizes.batches, formula->parts);
-    tg_value *part = tg_generate_grid_axis(generator, formula->parts);
-    tg_value *first = tg_generate_mul(generator, part, tg_generate_argument(generator, each));
-    tg_site_fix(kernel.batch, &formula->batch,
-                tg_generate_add(generator, first, tg_generate_grid_axis(generator, each)));
-    move_to(generator, &kernel.rows,
-            tg_generate_grid_axis(generator, count_tiles(generator, &kernel.rows)));
-    move_to(generator, &kernel.columns,
-            tg_generate_grid_axis(generator, count_tiles(generator, &kernel.columns)));
-
-    kernel.operands[0] = begin_operand(&kernel, formula->product.a, &kernel.rows, 1);
-    kernel.operands[1] = begin_operand(&kernel, formula->product.b, &kernel.columns, 0);
-    tg_block chunks = tg_blocking_take_share(generator, part, formula->parts,
-                                             count_tiles(generator, &kernel.depth), 1);
-    tg_site *site = tg_site_inside(kernel.batch, TG_SHAPE(block.rows, block.columns));
-    tg_value *zeros = tg_generate_zeros(generator, formula->product.result->dtype, site->shape);
-    site->values[formula->product.result->id] =
-        (tg_group_reads_ahead(generator->target) ? multiply_ahead : multiply)(&kernel, chunks,
-                                                                              zeros);
-    span(site, &kernel.rows, 0);
-    span(site, &kernel.columns, 1);
-    tg_site_finish(site);
+    if (formula->ragged.sizes && !formula->ragged.cuts_depth) {
+        multiply_ragged_rows(&kernel);
+    } else {
+        multiply_batch(&kernel, each);
+    }
     tg_blocking_estimate(generator, each);
 }

@@ -60,6 +60,10 @@ enum {
 // How much a tap counts at a point, along one axis.
 double tg_kernels_winograd_weight(int point, int tap);
 
+enum {
+    TG_MAX_HEAD = 512
+};
+
 // Whether attention can be generated for heads of this width.
 bool tg_kernels_fit_head(tg_size width);
 

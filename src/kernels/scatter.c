@@ -114,7 +114,7 @@ static void scatter_in_memory(tg_generator *generator) {
         fill_rows(generator, rows, columns);
     }
     take_updates(generator, rows, columns);
-    tg_sequence_declare_alias(generator);
+    tg_generate_declare_alias(generator);
 }
 
 static tg_value *update_tile(const tg_site *tile, tg_block rows, tg_value *update,

@@ -49,14 +49,3 @@ void tg_sequence_store(tg_site *site, tg_value *value) {
     site->values[site->generator->formula->results.items[0].value->id] = value;
     tg_site_finish(site);
 }
-
-void tg_sequence_declare_alias(tg_generator *generator) {
-    int written = generator->formula->results.items[0].place.buffer;
-    int group = -1;
-    for (int i = 0; i < generator->result.buffers.count; i++) {
-        if (generator->result.buffers.items[i] == written) {
-            group = group < 0 ? i : group;
-            generator->builder->kernel->buffers.items[i].alias_group = group;
-        }
-    }
-}

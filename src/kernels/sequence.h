@@ -19,7 +19,4 @@ tg_site *tg_sequence_at(const tg_site *outer, const tg_axes *axes, tg_value *pos
 const tg_expression *tg_sequence_operand(const tg_generator *generator, int number);
 void tg_sequence_store(tg_site *site, tg_value *value);
 
-// Call last in a kernel that loads the formula's `stored`, to keep those loads among the stores.
-void tg_sequence_declare_alias(tg_generator *generator);
-
 #endif

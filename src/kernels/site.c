@@ -22,6 +22,9 @@ tg_site *tg_site_inside(const tg_site *outer, tg_shape shape) {
     TG_FOR_EACH (coordinate, &outer->coordinates) {
         TG_PUSH(generator->arena, &site->coordinates, *coordinate);
     }
+    TG_FOR_EACH (limit, &outer->limits) {
+        TG_PUSH(generator->arena, &site->limits, *limit);
+    }
     for (int i = 0; i < generator->formula->expressions.count; i++) {
         tg_value *value = outer->values[i];
         bool is_tile = value && value->shape.rank > 0;
@@ -40,10 +43,27 @@ void tg_site_fix(tg_site *site, const tg_axes *axes, tg_value *position) {
     tg_site_span(site, axes, position, TG_NO_AXIS, TG_EDGE_NONE);
 }
 
+void tg_site_limit(tg_site *site, const tg_axes *axes, tg_value *end) {
+    TG_PUSH(site->generator->arena, &site->limits, (tg_limit){tg_axes_set(axes), end});
+}
+
+tg_value *tg_site_end(const tg_site *site, const tg_axes *axes) {
+    TG_FOR_EACH (limit, &site->limits) {
+        if (limit->axis_set && limit->axis_set == tg_axes_set(axes)) {
+            return limit->end;
+        }
+    }
+    return tg_generate_extent(site->generator, axes);
+}
+
 tg_edge tg_site_edge(tg_generator *generator, const tg_axes *axes, int64_t width,
                      tg_edge otherwise) {
-    return tg_generate_divides(width, tg_generate_elements(generator, axes)) ? TG_EDGE_NONE
-                                                                             : otherwise;
+    const tg_formula *formula = generator->formula;
+    const tg_axes *cut = formula->ragged.cuts_depth ? &formula->product.depth : &formula->rows;
+    bool is_ragged = formula->ragged.sizes && tg_axes_set(axes) & tg_axes_set(cut);
+    return !is_ragged && tg_generate_divides(width, tg_generate_elements(generator, axes))
+               ? TG_EDGE_NONE
+               : otherwise;
 }
 
 static tg_value *position_of(tg_site *site, const tg_coordinate *coordinate) {
@@ -131,7 +151,7 @@ static tg_value *gathered_offset(tg_site *site, const tg_affine *affine,
     }
     tg_value *position = position_of(site, coordinate);
     if (use == FOR_LOAD && coordinate->edge != TG_EDGE_NONE) {
-        position = below(generator, position, tg_generate_extent(generator, &coordinate->axes));
+        position = below(generator, position, tg_site_end(site, &coordinate->axes));
     }
     return offset_at(generator, affine, coordinate->axes, position);
 }
@@ -201,7 +221,7 @@ static tg_access access_of(tg_site *site, const tg_place *place, tg_dtype dtype,
     tg_value *strides[TG_MAX_RANK] = {tg_tile_index(builder, 1)};
     for (int i = 0; i < where.count; i++) {
         const tg_coordinate *window = where.windows[i];
-        extents[1 + i] = tg_generate_extent(generator, &window->axes);
+        extents[1 + i] = tg_site_end(site, &window->axes);
         strides[1 + i] = where.strides[i];
         access.indices[1 + i] = window->start;
         access.axes[1 + i] = (int8_t)window->tile_axis;
@@ -271,7 +291,7 @@ tg_value *tg_site_mask(tg_site *site, tg_value *x, tg_scalar outside) {
             continue;
         }
         tg_value *inside = tg_tile_binary(builder, TG_LT, position_of(site, coordinate),
-                                          tg_generate_extent(site->generator, &coordinate->axes));
+                                          tg_site_end(site, &coordinate->axes));
         x = tg_tile_ternary(builder, TG_SELECT, inside, x,
                             tg_tile_constant(builder, x->dtype, outside));
     }

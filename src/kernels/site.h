@@ -21,10 +21,16 @@ typedef struct tg_coordinate {
     tg_value *offsets;
 } tg_coordinate;
 
+typedef struct tg_limit {
+    uint32_t axis_set;
+    tg_value *end;
+} tg_limit;
+
 typedef struct tg_site {
     tg_generator *generator;
     tg_shape shape;
     TG_LIST(tg_coordinate) coordinates;
+    TG_LIST(tg_limit) limits;
     // By expression id. Each is a scalar or has the site's shape. A generator puts its products and
     // reductions here.
     tg_value **values;
@@ -38,6 +44,10 @@ tg_site *tg_site_inside(const tg_site *outer, tg_shape shape);
 
 void tg_site_fix(tg_site *site, const tg_axes *axes, tg_value *position);
 void tg_site_span(tg_site *site, const tg_axes *axes, tg_value *start, int tile_axis, tg_edge edge);
+
+// Makes the axes end early, here and in the sites inside.
+void tg_site_limit(tg_site *site, const tg_axes *axes, tg_value *end);
+tg_value *tg_site_end(const tg_site *site, const tg_axes *axes);
 
 // TG_EDGE_NONE if tiles of `width` fill the axes exactly, else `otherwise`.
 tg_edge tg_site_edge(tg_generator *generator, const tg_axes *axes, int64_t width,

@@ -223,7 +223,7 @@ void tg_generate_sort(tg_generator *generator) {
         tg_generate_end_loop(generator, batch, NULL);
     }
     tg_tile_end(builder, if_any, NULL, 0);
-    tg_sequence_declare_alias(generator);
+    tg_generate_declare_alias(generator);
 
     tg_size of_line =
         tg_size_add(tg_size_times(length, CANDIDATE_CYCLES),

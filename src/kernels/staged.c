@@ -7,6 +7,7 @@
 #include "kernels/blocking.h"
 #include "kernels/depth.h"
 #include "kernels/epilogue.h"
+#include "kernels/ragged.h"
 
 enum {
     CHUNK = 128,
@@ -94,8 +95,9 @@ static void stage(const staged *kernel, const side *along, tg_value *first,
                  width == along->most ? tg_site_edge(generator, along->axes, width, TG_EDGE_ZERO)
                                       : TG_EDGE_ZERO);
     tg_value *row = tg_generate_sub(generator, step.position, first);
-    tg_matrix_store(generator, tg_matrix_from(generator, target, row, NULL),
-                    tg_site_evaluate(site, along->operand));
+    tg_matrix_store(
+        generator, tg_matrix_from(generator, target, row, NULL),
+        tg_tile_cast(generator->builder, tg_site_evaluate(site, along->operand), kernel->dtype));
     tg_depth_end(generator, &step, NULL);
 }
 
@@ -373,8 +375,63 @@ static void split_rows(staged *kernel) {
     kernel->outer_rows.count = 0;
 }
 
+static void give_stages(staged *kernel) {
+    give_stage(kernel, &kernel->columns);
+    if (runs_along(kernel, kernel->rows.operand, kernel->rows.axes) && !kernel->next_batch &&
+        kernel->columns.most >= LEAST_STAGED_COLUMNS) {
+        give_stage(kernel, &kernel->rows);
+    }
+}
+
+static void multiply_ragged_rows(staged *kernel) {
+    tg_generator *generator = kernel->generator;
+    tg_value *number =
+        tg_generate_grid_axis(generator, tg_ragged_count_blocks(generator, kernel->rows.most));
+    take_block(generator, &kernel->columns);
+    tg_ragged_share share =
+        tg_ragged_begin_block(kernel->batch, number, kernel->rows.most, kernel->blocking.rows);
+    kernel->rows.first = share.rows.first;
+    kernel->rows.count = tg_generate_sub(generator, share.rows.end, share.rows.first);
+    give_stages(kernel);
+    multiply_part(kernel, share.depth.first, share.depth.end);
+    tg_tile_end(generator->builder, share.branch, NULL, 0);
+}
+
+static void multiply_batch(staged *kernel, tg_size each) {
+    tg_generator *generator = kernel->generator;
+    const tg_formula *formula = kernel->formula;
+    tg_value *part = tg_generate_grid_axis(generator, formula->parts);
+    tg_value *number = tg_generate_mul(generator, part, tg_generate_argument(generator, each));
+    number = tg_generate_add(generator, number, tg_generate_grid_axis(generator, each));
+    tg_site_fix(kernel->batch, &formula->batch, number);
+    tg_site_fix(
+        kernel->batch, &kernel->outer_rows,
+        tg_generate_grid_axis(generator, tg_generate_elements(generator, &kernel->outer_rows)));
+    bool is_whole = take_block(generator, &kernel->rows) && kernel->outer_rows.count == 0;
+    is_whole &= take_block(generator, &kernel->columns);
+    if (kernel->is_shallow && is_whole && formula->batch.count > 0) {
+        kernel->next_batch = tg_site_begin(generator);
+        tg_site_fix(kernel->next_batch, &formula->batch, tg_generate_plus(generator, number, 1));
+    }
+    give_stages(kernel);
+
+    if (kernel->is_shallow) {
+        kernel->totals = tg_matrix_scratch(generator, kernel->dtype, kernel->blocking.rows,
+                                           kernel->blocking.columns);
+        stage_first_chunk(kernel);
+        multiply_chunk(kernel);
+        return;
+    }
+    tg_size depth = tg_generate_elements(generator, &formula->product.depth);
+    tg_block share = formula->ragged.sizes
+                         ? tg_ragged_depth_of(generator, number)
+                         : tg_blocking_take_share(generator, part, formula->parts, depth, CHUNK);
+    multiply_part(kernel, share.first, share.end);
+}
+
 void tg_generate_staged(tg_generator *generator) {
     const tg_formula *formula = generator->formula;
+    const tg_ragged *ragged = &formula->ragged;
     tg_size depth = tg_generate_elements(generator, &formula->product.depth);
     staged kernel = {
         .generator = generator,
@@ -384,41 +441,20 @@ void tg_generate_staged(tg_generator *generator) {
         .rows = {.operand = formula->product.a, .axes = &kernel.inner_rows},
         .columns = {.operand = formula->product.b, .axes = &formula->columns},
         .chunk = tg_depth_of(generator),
-        .is_shallow = tg_size_is_constant(depth, NULL) && tg_size_estimate(depth) <= CHUNK,
+        .is_shallow =
+            !ragged->sizes && tg_size_is_constant(depth, NULL) && tg_size_estimate(depth) <= CHUNK,
     };
-    kernel.blocking =
-        tg_blocking_choose_tile(generator, tg_generate_elements(generator, &kernel.chunk.run));
+    kernel.blocking = tg_blocking_choose_tile(
+        generator, ragged->cuts_depth ? tg_generate_constant(generator, 1)
+                                      : tg_generate_elements(generator, &kernel.chunk.run));
     split_rows(&kernel);
     choose_blocks(&kernel);
 
     tg_size each = tg_size_div(tg_generate_elements(generator, &formula->batch), formula->parts);
-    tg_value *part = tg_generate_grid_axis(generator, formula->parts);
-    tg_value *number = tg_generate_mul(generator, part, tg_generate_argument(generator, each));
-    number = tg_generate_add(generator, number, tg_generate_grid_axis(generator, each));
-    tg_site_fix(kernel.batch, &formula->batch, number);
-    tg_site_fix(
-        kernel.batch, &kernel.outer_rows,
-        tg_generate_grid_axis(generator, tg_generate_elements(generator, &kernel.outer_rows)));
-    bool is_whole = take_block(generator, &kernel.rows) && kernel.outer_rows.count == 0;
-    is_whole &= take_block(generator, &kernel.columns);
-    if (kernel.is_shallow && is_whole && formula->batch.count > 0) {
-        kernel.next_batch = tg_site_begin(generator);
-        tg_site_fix(kernel.next_batch, &formula->batch, tg_generate_plus(generator, number, 1));
-    }
-    give_stage(&kernel, &kernel.columns);
-    if (runs_along(&kernel, kernel.rows.operand, kernel.rows.axes) && !kernel.next_batch &&
-        kernel.columns.most >= LEAST_STAGED_COLUMNS) {
-        give_stage(&kernel, &kernel.rows);
-    }
-
-    if (kernel.is_shallow) {
-        kernel.totals = tg_matrix_scratch(generator, kernel.dtype, kernel.blocking.rows,
-                                          kernel.blocking.columns);
-        stage_first_chunk(&kernel);
-        multiply_chunk(&kernel);
+    if (ragged->sizes && !ragged->cuts_depth) {
+        multiply_ragged_rows(&kernel);
     } else {
-        tg_block share = tg_blocking_take_share(generator, part, formula->parts, depth, CHUNK);
-        multiply_part(&kernel, share.first, share.end);
+        multiply_batch(&kernel, each);
     }
     tg_blocking_estimate(generator, each);
 }

@@ -46,11 +46,28 @@ tg_node *tg_build_input(tg_graph *graph, tg_dtype dtype, int rank, const int64_t
     int number = graph->inputs.count;
     tg_node input = {.kind = TG_NODE_INPUT, .dtype = dtype, .attributes.number = number};
     for (int i = 0; i < rank; i++) {
-        tg_symbol_source source = {number, false, i};
+        tg_symbol_source source = {.input = number, .index = i};
         tg_build_append_extent(graph, &input.shape, input_extent(graph, extents[i], source));
     }
     tg_node *node = tg_graph_intern(graph, &input);
-    TG_PUSH(graph->arena, &graph->inputs, (tg_graph_input){node, is_weight});
+    TG_PUSH(graph->arena, &graph->inputs, (tg_graph_input){node, is_weight, NULL});
+    return node;
+}
+
+tg_node *tg_build_strided_input(tg_graph *graph, tg_dtype dtype, int rank, const int64_t *extents,
+                                bool has_dense_rows) {
+    tg_node *node = tg_build_input(graph, dtype, rank, extents, false);
+    tg_size *strides = TG_NEW(graph->arena, tg_size, rank);
+    for (int i = 0; i < rank; i++) {
+        if (has_dense_rows && i == rank - 1) {
+            strides[i] = tg_size_constant(graph->sizes, 1);
+        } else {
+            strides[i] = tg_size_symbol(graph->sizes, false);
+            TG_PUSH(graph->arena, &graph->symbols,
+                    (tg_symbol_source){node->attributes.number, .index = i, .is_stride = true});
+        }
+    }
+    graph->inputs.items[node->attributes.number].strides = strides;
     return node;
 }
 

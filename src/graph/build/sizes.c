@@ -214,7 +214,8 @@ static tg_size evaluate(tg_graph *graph, const tg_node *x, int index) {
     tg_size operands[3] = {0};
     switch (x->kind) {
     case TG_NODE_INPUT:
-        TG_PUSH(graph->arena, &graph->symbols, (tg_symbol_source){attributes->number, true, index});
+        TG_PUSH(graph->arena, &graph->symbols,
+                (tg_symbol_source){attributes->number, .is_element = true, .index = index});
         return tg_size_symbol(graph->sizes, false);
     case TG_NODE_CONSTANT: {
         const char *element =

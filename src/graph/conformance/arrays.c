@@ -42,7 +42,7 @@ static tg_scalar draw_element(tg_attempt *attempt, tg_dtype dtype, tg_distributi
     return tg_scalar_convert((tg_scalar){.integer = whole}, TG_I64, dtype);
 }
 
-char *tg_array_draw(tg_attempt *attempt, tg_dtype dtype, int64_t count, tg_distribution from) {
+char *tg_elements_draw(tg_attempt *attempt, tg_dtype dtype, int64_t count, tg_distribution from) {
     int width = tg_dtype_bytes(dtype);
     char *contents = TG_NEW(attempt->arena, char, count *width);
     for (int64_t i = 0; i < count; i++) {
@@ -56,9 +56,9 @@ const char *tg_placement_text(tg_placement placement) {
                                          : "with each buffer a whole allocation";
 }
 
-tg_array tg_array_place(tg_attempt *attempt, tg_placement placement, const char *name,
-                        const void *contents, int64_t bytes, int width) {
-    tg_array array = {.name = name, .bytes = bytes};
+tg_guarded tg_guarded_place(tg_attempt *attempt, tg_placement placement, const char *name,
+                            const void *contents, int64_t bytes, int width) {
+    tg_guarded array = {.name = name, .bytes = bytes};
     if (placement == TG_PLACE_GUARDED) {
         array.before = GUARD_BYTES + width * tg_attempt_between(attempt, 0, 1);
         array.after = GUARD_BYTES;
@@ -82,7 +82,7 @@ tg_array tg_array_place(tg_attempt *attempt, tg_placement placement, const char 
     return array;
 }
 
-const char *tg_array_fetch(tg_attempt *attempt, const tg_array *array) {
+const char *tg_guarded_fetch(tg_attempt *attempt, const tg_guarded *array) {
     int64_t end = array->before + array->bytes;
     if (!array->address) {
         return array->image;
@@ -101,9 +101,9 @@ const char *tg_array_fetch(tg_attempt *attempt, const tg_array *array) {
     return image + array->before;
 }
 
-void tg_array_expect_unchanged(tg_attempt *attempt, const tg_array *array) {
+void tg_guarded_expect_unchanged(tg_attempt *attempt, const tg_guarded *array) {
     const char *what = tg_arena_format(attempt->arena, "%s, which is only read,", array->name);
-    tg_attempt_compare_bytes(attempt, what, tg_array_fetch(attempt, array),
+    tg_attempt_compare_bytes(attempt, what, tg_guarded_fetch(attempt, array),
                              array->image + array->before, array->bytes);
 }
 

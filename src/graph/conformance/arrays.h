@@ -16,7 +16,7 @@ typedef struct tg_distribution {
     double highest;
 } tg_distribution;
 
-char *tg_array_draw(tg_attempt *attempt, tg_dtype dtype, int64_t count, tg_distribution from);
+char *tg_elements_draw(tg_attempt *attempt, tg_dtype dtype, int64_t count, tg_distribution from);
 
 // Each kernel runs with both.
 typedef enum tg_placement {
@@ -29,22 +29,22 @@ typedef enum tg_placement {
 
 const char *tg_placement_text(tg_placement placement);
 
-typedef struct tg_array {
+typedef struct tg_guarded {
     const char *name;
     char *address; // On the device.
     int64_t bytes;
     int64_t before; // Guard bytes.
     int64_t after;
     const char *image; // All of the allocation, as it was at first.
-} tg_array;
+} tg_guarded;
 
 // Without `contents`, the array is like its guards. `width` is that of an element.
-tg_array tg_array_place(tg_attempt *attempt, tg_placement placement, const char *name,
-                        const void *contents, int64_t bytes, int width);
+tg_guarded tg_guarded_place(tg_attempt *attempt, tg_placement placement, const char *name,
+                            const void *contents, int64_t bytes, int width);
 
 // Gives the contents. The guards must be as they were.
-const char *tg_array_fetch(tg_attempt *attempt, const tg_array *array);
-void tg_array_expect_unchanged(tg_attempt *attempt, const tg_array *array);
+const char *tg_guarded_fetch(tg_attempt *attempt, const tg_guarded *array);
+void tg_guarded_expect_unchanged(tg_attempt *attempt, const tg_guarded *array);
 
 // Floats may differ by `tolerance`. Any NaN equals any other, and a zero has no sign.
 bool tg_element_agrees(tg_dtype dtype, tg_scalar actual, tg_scalar expected, double tolerance);

@@ -69,9 +69,9 @@ typedef struct call {
     const tg_tensor *inputs;             // On the host.
     const tg_reference_tensor *expected; // NULL if the inputs are to be refused.
     tg_placement placement;
-    TG_LIST(tg_array) read;
-    TG_LIST(tg_array) outputs;
-    TG_LIST(tg_array) temporaries;
+    TG_LIST(tg_guarded) read;
+    TG_LIST(tg_guarded) outputs;
+    TG_LIST(tg_guarded) temporaries;
     tg_shape request; // Of the output that is being allocated, or the bytes of a temporary.
 } call;
 
@@ -82,9 +82,9 @@ static void place_output(void *context) {
               "output %d has the wrong shape", output);
     int width = tg_dtype_bytes(c->sample->graph->outputs.items[output]->dtype);
     TG_PUSH(c->attempt->arena, &c->outputs,
-            tg_array_place(c->attempt, c->placement,
-                           tg_arena_format(c->attempt->arena, "output %d", output), NULL,
-                           tg_shape_elements(&c->request) * width, width));
+            tg_guarded_place(c->attempt, c->placement,
+                             tg_arena_format(c->attempt->arena, "output %d", output), NULL,
+                             tg_shape_elements(&c->request) * width, width));
 }
 
 static tg_status allocate_output(void *context, int output, int rank, const int64_t *extents,
@@ -100,8 +100,8 @@ static tg_status allocate_output(void *context, int output, int rank, const int6
 static void place_temporary(void *context) {
     call *c = context;
     TG_PUSH(c->attempt->arena, &c->temporaries,
-            tg_array_place(c->attempt, c->placement, "the temporaries", NULL,
-                           tg_shape_elements(&c->request), TG_DEVICE_ALIGNMENT));
+            tg_guarded_place(c->attempt, c->placement, "the temporaries", NULL,
+                             tg_shape_elements(&c->request), TG_DEVICE_ALIGNMENT));
 }
 
 // The attempt keeps all memory for longer than the executable, so a token need stand for nothing.
@@ -136,8 +136,8 @@ static const tg_tensor *place_inputs(call *c) {
         tg_shape shape = shape_of(&placed[i]);
         int width = tg_dtype_bytes(c->sample->inputs.items[i].dtype);
         TG_PUSH(arena, &c->read,
-                tg_array_place(c->attempt, c->placement, tg_arena_format(arena, "input %d", i),
-                               placed[i].data, tg_shape_elements(&shape) * width, width));
+                tg_guarded_place(c->attempt, c->placement, tg_arena_format(arena, "input %d", i),
+                                 placed[i].data, tg_shape_elements(&shape) * width, width));
         placed[i].data = c->read.items[i].address;
     }
     return placed;
@@ -174,7 +174,7 @@ static void judge_output(const call *c, int output) {
     const tg_reference_tensor *expected = &c->expected[output];
     tg_dtype dtype = c->sample->graph->outputs.items[output]->dtype;
     double tolerance = tolerance_of(c, dtype, expected);
-    const char *contents = tg_array_fetch(c->attempt, &c->outputs.items[output]);
+    const char *contents = tg_guarded_fetch(c->attempt, &c->outputs.items[output]);
     for (int64_t i = 0, count = tg_shape_elements(&expected->shape); i < count; i++) {
         tg_scalar actual = tg_scalar_read(dtype, contents + i * tg_dtype_bytes(dtype));
         TG_EXPECT(c->attempt, tg_element_agrees(dtype, actual, expected->elements[i], tolerance),
@@ -203,10 +203,10 @@ static void call_and_judge(call *c, tg_executable *executable) {
         judge_output(c, i);
     }
     TG_FOR_EACH (input, &c->read) {
-        tg_array_expect_unchanged(attempt, input);
+        tg_guarded_expect_unchanged(attempt, input);
     }
     TG_FOR_EACH (temporary, &c->temporaries) {
-        tg_array_fetch(attempt, temporary);
+        tg_guarded_fetch(attempt, temporary);
     }
 }
 
@@ -221,7 +221,7 @@ static void run_at_size(tg_attempt *attempt, const tg_sample *sample, tg_executa
         inputs[i].rank = shape.rank;
         memcpy(inputs[i].extents, shape.extents, sizeof shape.extents);
         inputs[i].data =
-            tg_array_draw(attempt, input->dtype, tg_shape_elements(&shape), input->from);
+            tg_elements_draw(attempt, input->dtype, tg_shape_elements(&shape), input->from);
         tg_text_format(arena, &shapes, " [");
         for (int axis = 0; axis < shape.rank; axis++) {
             tg_text_format(arena, &shapes, "%s%" PRId64, axis ? ", " : "", shape.extents[axis]);

@@ -138,7 +138,7 @@ static void draw_and_interpret(problem *p, int64_t rows) {
         tg_dtype dtype = p->kernel->buffers.items[i].dtype;
         int64_t elements = (operand->rows ? operand->rows : rows) * tg_max(operand->columns, 1);
         p->bytes[i] = elements * tg_dtype_bytes(dtype);
-        p->before[i] = tg_array_draw(p->attempt, dtype, elements, operand->from);
+        p->before[i] = tg_elements_draw(p->attempt, dtype, elements, operand->from);
         p->after[i] = tg_arena_copy(arena, p->before[i], p->bytes[i], 1);
     }
     tg_text printed = {0};
@@ -201,10 +201,10 @@ static const char *operands_text(const problem *p, int64_t index) {
     return tg_text_string(&text);
 }
 
-static void judge_buffer(const problem *p, int buffer, const tg_array *array) {
+static void judge_buffer(const problem *p, int buffer, const tg_guarded *array) {
     tg_arena *arena = p->attempt->arena;
     tg_dtype dtype = p->kernel->buffers.items[buffer].dtype;
-    const char *contents = tg_array_fetch(p->attempt, array);
+    const char *contents = tg_guarded_fetch(p->attempt, array);
     // What a launch wrote before it failed is unspecified.
     int64_t count = *p->expected.failure ? 0 : array->bytes / tg_dtype_bytes(dtype);
     for (int64_t i = 0; i < count; i++) {
@@ -221,13 +221,13 @@ static void judge_buffer(const problem *p, int buffer, const tg_array *array) {
 static void launch_and_judge(const problem *p, tg_placement placement) {
     tg_attempt *attempt = p->attempt;
     int count = p->kernel->buffers.count;
-    tg_array *arrays = TG_NEW(attempt->arena, tg_array, count);
+    tg_guarded *arrays = TG_NEW(attempt->arena, tg_guarded, count);
     void **addresses = TG_NEW(attempt->arena, void *, count);
     for (int i = 0; i < count; i++) {
         const char *name =
             tg_arena_format(attempt->arena, "buffer %d (%s)", i, p->row->operands[i].name);
-        arrays[i] = tg_array_place(attempt, placement, name, p->before[i], p->bytes[i],
-                                   tg_dtype_bytes(p->kernel->buffers.items[i].dtype));
+        arrays[i] = tg_guarded_place(attempt, placement, name, p->before[i], p->bytes[i],
+                                     tg_dtype_bytes(p->kernel->buffers.items[i].dtype));
         addresses[i] = arrays[i].address;
     }
     tg_launch_counts before = tg_launches_count();
@@ -242,7 +242,7 @@ static void launch_and_judge(const problem *p, tg_placement placement) {
         if (p->row->operands[i].is_written) {
             judge_buffer(p, i, &arrays[i]);
         } else {
-            tg_array_expect_unchanged(attempt, &arrays[i]);
+            tg_guarded_expect_unchanged(attempt, &arrays[i]);
         }
     }
 }

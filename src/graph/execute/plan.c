@@ -32,7 +32,7 @@ static int64_t read_symbol(const tg_graph *graph, int symbol, const tg_tensor *i
     const tg_symbol_source *source = &graph->symbols.items[symbol];
     const tg_tensor *input = &inputs[source->input];
     if (!source->is_element) {
-        return input->extents[source->index];
+        return (source->is_stride ? input->strides : input->extents)[source->index];
     }
     tg_dtype dtype = graph->inputs.items[source->input].node->dtype;
     const char *elements = input->host_copy ? input->host_copy : input->data;

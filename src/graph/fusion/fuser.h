@@ -47,7 +47,7 @@ void tg_fuser_break_patterns(tg_fuser *fuser);
 // A group of which a reduction can be one more result, or NULL.
 tg_group *tg_fuser_find_siblings(const tg_fuser *fuser, const tg_node *node);
 
-// The expression for `node` as `how` reads it, whose `expression` is ignored.
+// The expression for `node` as `how` reads it: a new one, unless `how` brings a blank of its own.
 const tg_expression *tg_fuser_read(tg_fuser *fuser, const tg_node *node, tg_read how);
 
 // Adds an axis to the group's space for each of the node's in `axis_set` that is not known to be 1.
@@ -58,5 +58,9 @@ void tg_fuser_add_member(tg_fuser *fuser, const tg_node *node, const tg_read *re
 
 // The same for a scatter, scan or sort, which is always the root of its group.
 void tg_fuser_add_sequence(tg_fuser *fuser, const tg_node *node, const tg_read *read);
+
+// An outlined kernel's results come first, since fusion goes backwards.
+void tg_fuser_note_result(const tg_node *result);
+void tg_fuser_add_outlined(tg_fuser *fuser, const tg_node *kernel, int position);
 
 #endif

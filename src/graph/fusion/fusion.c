@@ -276,6 +276,9 @@ static void begin(tg_fuser *fuser, const tg_node *node, int position) {
     case TG_NODE_PACK:
         begin_pack(fuser, node, position);
         break;
+    case TG_NODE_RESULT:
+        tg_fuser_note_result(node);
+        break;
     default:
         begin_computed(fuser, node, position);
     }
@@ -285,6 +288,10 @@ static void fuse_node(tg_fuser *fuser, const tg_node *node, int position) {
     const tg_reads *reads = &fuser->reads[node->id];
     if (node->kind == TG_NODE_CHECK) {
         begin_check(fuser, node, position);
+        return;
+    }
+    if (node->kind == TG_NODE_KERNEL) {
+        tg_fuser_add_outlined(fuser, node, position);
         return;
     }
     if (all_can_join(fuser, node)) {

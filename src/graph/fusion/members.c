@@ -17,17 +17,19 @@ const tg_expression *tg_fuser_read(tg_fuser *fuser, const tg_node *node, tg_read
     } key = {how.group, node, *how.mapping};
 
     tg_read *read = tg_map_get(&fuser->known, &key, sizeof key);
-    if (read) {
+    if (read && !how.expression) {
         read->repeats |= how.repeats;
         read->needs_memory |= how.needs_memory;
         return read->expression;
     }
 
     tg_formula *formula = &how.group->formula;
-    how.expression = TG_NEW(arena, tg_expression, 1);
-    how.expression->id = formula->expressions.count;
-    how.expression->dtype = node->dtype;
-    TG_PUSH(arena, &formula->expressions, how.expression);
+    if (!how.expression) {
+        how.expression = TG_NEW(arena, tg_expression, 1);
+        how.expression->id = formula->expressions.count;
+        how.expression->dtype = node->dtype;
+        TG_PUSH(arena, &formula->expressions, how.expression);
+    }
     read = tg_arena_copy(arena, &how, 1, sizeof how);
     tg_map_put(arena, &fuser->known, &key, sizeof key, read);
     if (fuser->traits[node->id].is_free) {
@@ -270,8 +272,10 @@ void tg_fuser_add_member(tg_fuser *fuser, const tg_node *node, const tg_read *re
                            : node->kind == TG_NODE_BITCAST ? TG_EXPRESSION_BITCAST
                                                            : TG_EXPRESSION_CAST;
         for (int i = 0; i < node->operand_count; i++) {
+            tg_read how = *read;
+            how.expression = NULL;
             expression->operands[expression->operand_count++] =
-                tg_fuser_read(fuser, node->operands[i], *read);
+                tg_fuser_read(fuser, node->operands[i], how);
         }
     }
 }

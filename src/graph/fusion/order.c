@@ -60,6 +60,7 @@ static bool keeps_its_turn(const tg_node *node) {
     case TG_NODE_SCATTER:
     case TG_NODE_SCAN:
     case TG_NODE_SORT:
+    case TG_NODE_KERNEL:
         return true;
     default:
         return false;
