@@ -1,10 +1,13 @@
 """Tegula, a tile compiler that makes unchanged models run faster.
 
 Importing this package imports no framework and starts no thread. `import tegula.tensorflow` turns
-the back end on for TensorFlow, and `import tegula.jax` for JAX's Pallas kernels.
+the back end on for TensorFlow, and `import tegula.jax` for JAX's Pallas kernels. `tegula.ops` has
+kernels as plain functions.
 """
 
 import dataclasses
+import importlib
+from types import ModuleType
 
 from tegula import _native
 
@@ -31,3 +34,10 @@ def devices() -> list[Device]:
 def stats() -> dict[str, int]:
     """Return a snapshot of the counters of the whole process."""
     return _native.stats()
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These modules need NumPy, which takes a while to import."""
+    if name in ("masks", "ops"):
+        return importlib.import_module(f"tegula.{name}")
+    raise AttributeError(f"module 'tegula' has no attribute {name!r}")

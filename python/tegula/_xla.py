@@ -1,4 +1,4 @@
-"""Gives XLA the handler of src/xla/. This much is cheap, and is all that exported programs need."""
+"""Gives XLA the handlers of src/xla/. This much is cheap, and is all that exported programs need."""
 
 import functools
 import importlib.util
@@ -11,6 +11,7 @@ import jax
 from tegula import _native
 
 TARGET = "tegula_kernel"
+REQUEST_TARGET = "tegula_request"
 
 # The last version of the FFI that was seen to accept the handler's, and to have the same structs.
 NEWEST_API = (0, 5)
@@ -19,12 +20,13 @@ NEWEST_API = (0, 5)
 @functools.cache
 def register() -> None:
     """Raise ImportError if this XLA might refuse the handler."""
-    ours, handler, type_id, type_info = _native.xla_handler()
+    ours, handler, type_id, type_info, request_handler = _native.xla_handler()
     # XLA looks at the version only when its CPU back end starts, and then refuses to start.
     if not ours <= (theirs := _api_version()) <= NEWEST_API:
         raise ImportError("its FFI has version {}.{}".format(*theirs))
     jax.ffi.register_ffi_type(f"{TARGET}_state", {"type_id": type_id, "type_info": type_info})
     jax.ffi.register_ffi_target(TARGET, {"instantiate": handler, "execute": handler})
+    jax.ffi.register_ffi_target(REQUEST_TARGET, request_handler)
     if _drives_cuda():
         _native.leave_to_framework("cuda")
 

@@ -3,27 +3,19 @@
 
 #include "base/settings.h"
 #include "graph/conformance.h"
+#include "python/errors.h"
+#include "python/ops.h"
 #include "runtime/devices.h"
 #include "trace/counters.h"
 #include "xla/call.h"
 #include "xla/handler.h"
-
-// Consumes the status, and gives NULL for the caller to return.
-static PyObject *raise_status(tg_status status) {
-    bool is_memory = tg_status_code(status) == TG_RESOURCE_EXHAUSTED;
-    PyErr_Format(is_memory ? PyExc_MemoryError : PyExc_RuntimeError, "%s",
-                 tg_status_message(status));
-    tg_status_free(status);
-    return NULL;
-}
 
 // Raises ValueError unless the variables are understood.
 static const tg_settings *get_settings(void) {
     const tg_settings *settings = NULL;
     tg_status status = tg_status_first(tg_settings_get(&settings), tg_runtime_check_settings());
     if (status) {
-        PyErr_Format(PyExc_ValueError, "%s", tg_status_message(status));
-        tg_status_free(status);
+        tg_python_raise(PyExc_ValueError, status);
         return NULL;
     }
     return settings;
@@ -44,7 +36,7 @@ static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
     tg_status status = tg_runtime_all_devices(&devices);
     PyEval_RestoreThread(thread);
     if (status) {
-        return raise_status(status);
+        return tg_python_raise(PyExc_RuntimeError, status);
     }
     PyObject *list = PyList_New(devices.count);
     for (int i = 0; list && i < devices.count; i++) {
@@ -63,7 +55,7 @@ static PyObject *leave_to_framework(PyObject *Py_UNUSED(module), PyObject *strin
     }
     tg_status status = tg_runtime_leave_to_framework(name);
     if (status) {
-        return raise_status(status);
+        return tg_python_raise(PyExc_RuntimeError, status);
     }
     Py_RETURN_NONE;
 }
@@ -115,16 +107,17 @@ static PyObject *compile_kernel(PyObject *Py_UNUSED(module), PyObject *string) {
     tg_status status = tg_xla_call_prepare(text, (size_t)size);
     PyEval_RestoreThread(thread);
     if (status) {
-        return raise_status(status);
+        return tg_python_raise(PyExc_RuntimeError, status);
     }
     Py_RETURN_NONE;
 }
 
 static PyObject *describe_handler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
-    return Py_BuildValue("(ii)NNN", TG_XLA_API_MAJOR, TG_XLA_API_MINOR,
+    return Py_BuildValue("(ii)NNNN", TG_XLA_API_MAJOR, TG_XLA_API_MINOR,
                          PyCapsule_New((void *)tg_xla_handle, NULL, NULL),
                          PyCapsule_New(&tg_xla_state_id, NULL, NULL),
-                         PyCapsule_New((void *)&tg_xla_state_info, NULL, NULL));
+                         PyCapsule_New((void *)&tg_xla_state_info, NULL, NULL),
+                         PyCapsule_New((void *)tg_xla_handle_request, NULL, NULL));
 }
 
 static PyObject *run_conformance(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -143,7 +136,7 @@ static PyObject *run_conformance(PyObject *Py_UNUSED(module), PyObject *argument
     tg_status status = tg_runtime_open_device(name, &device);
     status = status ? status : tg_conformance_run(device, &options, stdout, &has_passed);
     PyEval_RestoreThread(thread);
-    return status ? raise_status(status) : PyBool_FromLong(has_passed);
+    return status ? tg_python_raise(PyExc_RuntimeError, status) : PyBool_FromLong(has_passed);
 }
 
 static PyMethodDef functions[] = {
@@ -153,11 +146,12 @@ static PyMethodDef functions[] = {
     {"devices", list_devices, METH_NOARGS, "The id, name, driver and memory of each device."},
     {"fall_back", fall_back, METH_O, "Counts a fallback, and warns of the first."},
     {"leave_to_framework", leave_to_framework, METH_O, "Keeps `gpu` off a driver's cards."},
+    {"request", tg_python_request, METH_VARARGS, "Runs or checks a call of the kernel library."},
     {"settings", read_settings, METH_NOARGS, "The switches that the environment sets."},
     {"stats", read_counters, METH_NOARGS, "The process's counters, by name."},
     {"version", get_version, METH_NOARGS, "The version of the library."},
     {"xla_handler", describe_handler, METH_NOARGS,
-     "Its API version, and capsules of the handler and of its state's type id and type info."},
+     "The API version, and capsules: the kernels' handler, its type id and info, the library's."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -16,6 +16,7 @@ enum {
     XLA_FFI_Extension_Metadata = 1,
     XLA_FFI_ArgType_BUFFER = 1,
     XLA_FFI_RetType_BUFFER = 1,
+    XLA_FFI_AttrType_ARRAY = 1,
     XLA_FFI_AttrType_STRING = 4,
     XLA_FFI_ExecutionStage_INSTANTIATE = 0,
     XLA_FFI_ExecutionStage_EXECUTE = 3,
@@ -129,6 +130,12 @@ typedef struct XLA_FFI_ByteSpan {
     const char *ptr; // It has no terminator.
     size_t len;
 } XLA_FFI_ByteSpan;
+
+typedef struct XLA_FFI_Array {
+    int dtype;
+    size_t size;
+    void *data;
+} XLA_FFI_Array;
 
 typedef struct XLA_FFI_Buffer {
     TG_XLA_HEADER;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "xla/call.h"
+#include "xla/request.h"
 
 // The size of a struct without the padding at its end, which is how XLA states versions.
 #define SIZE_THROUGH(type, last) (offsetof(type, last) + sizeof(((type *)0)->last))
@@ -42,14 +43,14 @@ static XLA_FFI_State_Set_Args describe_state(const XLA_FFI_CallFrame *frame, tg_
     };
 }
 
-static void fill_metadata(XLA_FFI_Metadata *out_metadata) {
+static void fill_metadata(XLA_FFI_TypeId state_id, XLA_FFI_Metadata *out_metadata) {
     out_metadata->api_version = (XLA_FFI_Api_Version){
         .struct_size = SIZE_THROUGH(XLA_FFI_Api_Version, minor_version),
         .major_version = TG_XLA_API_MAJOR,
         .minor_version = TG_XLA_API_MINOR,
     };
     out_metadata->traits = 0;
-    out_metadata->state_type_id = tg_xla_state_id;
+    out_metadata->state_type_id = state_id;
 }
 
 // Any other attribute would be a later Tegula's, and might change the call's meaning.
@@ -87,12 +88,25 @@ static XLA_FFI_Error *execute(const XLA_FFI_CallFrame *frame) {
                  : to_error(frame, tg_xla_call_run(state.state, &frame->args, &frame->rets));
 }
 
-XLA_FFI_Error *tg_xla_handle(XLA_FFI_CallFrame *frame) {
+static bool answer_for_metadata(const XLA_FFI_CallFrame *frame, XLA_FFI_TypeId state_id) {
     for (XLA_FFI_Extension_Base *each = frame->extension_start; each; each = each->next) {
         if (each->type == XLA_FFI_Extension_Metadata) {
-            fill_metadata(((XLA_FFI_Metadata_Extension *)each)->metadata);
-            return NULL;
+            fill_metadata(state_id, ((XLA_FFI_Metadata_Extension *)each)->metadata);
+            return true;
         }
     }
+    return false;
+}
+
+XLA_FFI_Error *tg_xla_handle(XLA_FFI_CallFrame *frame) {
+    if (answer_for_metadata(frame, tg_xla_state_id)) {
+        return NULL;
+    }
     return frame->stage == XLA_FFI_ExecutionStage_INSTANTIATE ? instantiate(frame) : execute(frame);
+}
+
+XLA_FFI_Error *tg_xla_handle_request(XLA_FFI_CallFrame *frame) {
+    return answer_for_metadata(frame, (XLA_FFI_TypeId){0})
+               ? NULL
+               : to_error(frame, tg_xla_run_request(frame));
 }

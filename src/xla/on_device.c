@@ -1,29 +1,17 @@
 #include "xla/on_device.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "runtime/devices.h"
 
-// All calls share one stream, and so the device memory that it lends.
 tg_status tg_xla_find_stream(tg_stream **out_stream) {
-    static _Atomic(tg_stream *) shared;
     *out_stream = NULL;
     tg_devices chosen;
     TG_TRY(tg_runtime_chosen_devices(&chosen));
     if (chosen.count == 0 || tg_device_is_host(chosen.items[0])) {
         return NULL;
     }
-    if (!shared) {
-        tg_stream *created = NULL;
-        tg_stream *none = NULL;
-        TG_TRY(tg_stream_create(chosen.items[0], &created));
-        if (!atomic_compare_exchange_strong(&shared, &none, created)) {
-            tg_stream_destroy(created);
-        }
-    }
-    *out_stream = shared;
-    return NULL;
+    return tg_stream_shared(chosen.items[0], out_stream);
 }
 
 // One array on the device, for all the buffers that are it.

@@ -38,6 +38,9 @@ def pytest_report_header(config):
 
 
 def pytest_ignore_collect(collection_path):
+    if collection_path == HERE / "ops":  # Its oracles are PyTorch's.
+        hide_framework_folders()
+        return not importlib.util.find_spec("torch") or None
     if collection_path in FRAMEWORK_FOLDERS:
         hide_framework_folders()
         return not importlib.util.find_spec(collection_path.name) or None

@@ -27,6 +27,7 @@ static_assert(ours::TG_XLA_API_MINOR <= XLA_FFI_API_MINOR);
 SAME_NAME(XLA_FFI_Extension_Metadata);
 SAME_NAME(XLA_FFI_ArgType_BUFFER);
 SAME_NAME(XLA_FFI_RetType_BUFFER);
+SAME_NAME(XLA_FFI_AttrType_ARRAY);
 SAME_NAME(XLA_FFI_AttrType_STRING);
 SAME_NAME(XLA_FFI_ExecutionStage_INSTANTIATE);
 SAME_NAME(XLA_FFI_ExecutionStage_EXECUTE);
@@ -87,6 +88,10 @@ SAME_FIELD(XLA_FFI_Api, XLA_FFI_State_Get);
 
 SAME_FIELD(XLA_FFI_ByteSpan, ptr);
 SAME_FIELD(XLA_FFI_ByteSpan, len);
+
+SAME_FIELD(XLA_FFI_Array, dtype);
+SAME_FIELD(XLA_FFI_Array, size);
+SAME_FIELD(XLA_FFI_Array, data);
 
 SAME_FIELD(XLA_FFI_Buffer, dtype);
 SAME_FIELD(XLA_FFI_Buffer, data);
