@@ -14,7 +14,7 @@ from bench.report import Record
 from bench.suites import SUITES, Job, Suite
 from bench.workloads import DEFAULT_FOLDER, WORKLOADS, Files
 
-DEFAULT_SUITES = ["inference", "training", "matmul", "pallas"]
+DEFAULT_SUITES = ["inference", "training", "matmul", "pallas", "ops"]
 
 Results = dict[str, dict[str, Record]]  # By suite, then by workload.
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from bench.workloads import KERNELS, OVERHEAD, TRAINING
+from bench.workloads import KERNELS, OPS, OVERHEAD, TRAINING
 
 # The packages of each environment that the benchmark sets up itself.
 ENVIRONMENTS = {
@@ -14,6 +14,7 @@ ENVIRONMENTS = {
     "openvino": ("openvino==2026.5.*",),
     "jax": ("jax==0.10.*", "absl-py"),
     "torch": ("torch==2.13.*", "numpy"),
+    "torch_jax": ("torch==2.13.*", "jax==0.10.*", "absl-py"),
 }
 
 
@@ -51,6 +52,11 @@ KERNEL_CONTESTANTS = {
     "interpreter": Contestant("pallas", "jax", stock=True),
 }
 
+OPS_CONTESTANTS = {
+    "jax": KERNEL_CONTESTANTS["jax"],
+    "torch": KERNEL_CONTESTANTS["torch"],
+    "tegula": Contestant("tegula_ops", "torch", _TEGULA_ON, borrows_tegula=True),
+}
 
 TRAINING_CONTESTANTS = {n: c for n, c in CONTESTANTS.items() if c.stock or n == "tegula"}
 OVERHEAD_CONTESTANTS = {name: CONTESTANTS[name] for name in ("default", "tegula")}
@@ -61,4 +67,6 @@ def contestants_of(workload: str) -> dict[str, Contestant]:
         return TRAINING_CONTESTANTS
     if workload in OVERHEAD:
         return OVERHEAD_CONTESTANTS
+    if workload in OPS:
+        return OPS_CONTESTANTS
     return KERNEL_CONTESTANTS if workload in KERNELS else CONTESTANTS

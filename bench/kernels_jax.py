@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jax.experimental.pallas.ops.tpu import megablox, splash_attention
 
-from bench.workloads import NORM_EPSILON
+from bench.workloads import LOCAL_WINDOW, NORM_EPSILON
 
 with contextlib.suppress(ImportError):  # JAX 0.12 has dropped its Triton kernels.
     from jax.experimental.pallas.ops.gpu import attention as gpu_attention
@@ -94,6 +94,24 @@ def _plain_causal(q: Any, k: Any, v: Any) -> Any:
     return jax.nn.softmax(jnp.where(jnp.tri(q.shape[1], dtype=bool), scores, -jnp.inf)) @ v
 
 
+def _plain_attention(q: Any, k: Any, v: Any, seen: Any = True) -> Any:
+    scores = (q * q.shape[-1] ** -0.5) @ k.mT
+    return jax.nn.softmax(jnp.where(seen, scores, -jnp.inf)) @ v
+
+
+def _plain_local(q: Any, k: Any, v: Any) -> Any:
+    length = q.shape[2]
+    return _plain_attention(q, k, v, jnp.triu(jnp.tri(length, dtype=bool), -LOCAL_WINDOW))
+
+
+def _plain_paged(q: Any, k_pages: Any, v_pages: Any, lengths: Any, indices: Any) -> Any:
+    heads, batch, width = len(k_pages), len(q), q.shape[-1]
+    k, v = (x[:, indices].reshape(heads, batch, -1, width) for x in (k_pages, v_pages))
+    queries = q.reshape(batch, heads, -1, width).swapaxes(0, 1)
+    seen = jnp.arange(k.shape[2]) < lengths[:, None, None]
+    return _plain_attention(queries, k, v, seen).swapaxes(0, 1).reshape(q.shape)
+
+
 PALLAS: dict[str, Callable[..., Any]] = {
     kernel.__name__: kernel
     for kernel in (blocked_matmul, softmax, layer_norm, rms_norm, attention, causal, gmm, small_add)
@@ -108,4 +126,13 @@ PLAIN: dict[str, Callable[..., Any]] = {
     "causal": _plain_causal,
     "gmm": jax.lax.ragged_dot,
     "small_add": jnp.add,
+    "op_matmul": jnp.matmul,
+    "op_softmax": jax.nn.softmax,
+    "op_layer_norm": _plain_layer_norm,
+    "op_rms_norm": lambda x, weight: _plain_rms_norm(x, weight, 0),
+    "op_attention": _plain_attention,
+    "op_causal": lambda q, k, v: _plain_causal(q[0] * q.shape[-1] ** -0.5, k[0], v[0])[None],
+    "op_gmm": jax.lax.ragged_dot,
+    "op_paged": _plain_paged,
+    "op_local": _plain_local,
 }

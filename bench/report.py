@@ -14,6 +14,9 @@ Entries = dict[str, Entry]
 MIB = 2**20
 
 TRAINING_TARGET = 1.5  # Times the speed of the best stock setting.
+OP_TARGET = 0.95  # These two, times that of the faster of JAX and PyTorch.
+OPS_MEAN_TARGET = 1.4
+LOCAL_TARGET = 20  # Times that of PyTorch with the same mask.
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -120,6 +123,10 @@ def inference(records: dict[str, Record], unit: str = "call") -> str:
 
 def _verdict(value: float | None, is_met: Callable[[float], bool]) -> str:
     return "-" if value is None else ("met" if is_met(value) else "missed")
+
+
+def _against_target(speed: float | None, least: float) -> str:
+    return f"{_cell(speed, '.2f')} (at least {least}: {_verdict(speed, lambda x: x >= least)})"
 
 
 def _memory_over_allowance(record: Record) -> float | None:
@@ -287,6 +294,31 @@ def pallas(records: dict[str, Record]) -> str:
         )
         + _table("Tegula's answers:", ["Workload", "Relative L2 error", "First call s"], facts)
     )
+
+
+def ops(records: dict[str, Record]) -> str:
+    names = ["jax", "torch", "tegula"]
+    rows, speeds = [], []
+    for workload, record in records.items():
+        entries = record["entries"]
+        if workload == "op_local":
+            speed, least = time_ratio(entries, "torch", "tegula"), LOCAL_TARGET
+        else:
+            speed, least = _kernel_speedup(entries), OP_TARGET
+            speeds.append(speed)
+        rows.append(
+            [
+                workload,
+                *(_milliseconds(entries, name) for name in names),
+                _against_target(speed, least),
+                _field(entries, "tegula", "error", ".0e"),
+                _field(entries, "tegula", "first_call_seconds", ".2f"),
+            ]
+        )
+    header = ["Workload", *(f"{name} ms" for name in names), "Speed", "Error", "First call s"]
+    title = "Tegula's speed is over the faster peer's, but for op_local over PyTorch's:"
+    mean = _against_target(_mean(speeds) if speeds else None, OPS_MEAN_TARGET)
+    return _table(title, header, rows) + f"Geometric mean without op_local: {mean}.\n\n"
 
 
 def _first_call_seconds(starts: list[Entries], name: str) -> str:

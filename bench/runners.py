@@ -152,20 +152,31 @@ def _tegula_jax(files: Files, batch: int | None) -> Runner:
     return Runner(f"Tegula {tegula.__version__}, {stock.version}", stock.bind, seconds)
 
 
-def _torch(files: Files, batch: int | None) -> Runner:
+def _on_tensors(kernel: Callable[..., Any]) -> Runner:
     import torch
-
-    from bench.kernels_torch import KERNELS
 
     torch.set_grad_enabled(False)
     torch.set_num_threads(core_count())  # Its default leaves out hyperthreads, unlike the others'.
-    kernel = KERNELS[files.workload]
 
     def bind(inputs: list[Array]) -> Call:
         tensors = [torch.tensor(array) for array in inputs]
         return lambda: kernel(*tensors).numpy()
 
     return Runner(f"PyTorch {torch.__version__}", bind)
+
+
+def _torch(files: Files, batch: int | None) -> Runner:
+    from bench.kernels_torch import KERNELS
+
+    return _on_tensors(KERNELS[files.workload])
+
+
+def _tegula_ops(files: Files, batch: int | None) -> Runner:
+    import tegula
+    from bench.kernels_ops import KERNELS
+
+    plain = _on_tensors(KERNELS[files.workload])
+    return Runner(f"Tegula {tegula.__version__}, {plain.version}", plain.bind)
 
 
 # Each takes the batch size, or None to leave it unknown.
@@ -181,4 +192,5 @@ RUNNERS: dict[str, Callable[[Files, int | None], Runner]] = {
     "pallas": _pallas,
     "tegula_jax": _tegula_jax,
     "torch": _torch,
+    "tegula_ops": _tegula_ops,
 }

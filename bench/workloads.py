@@ -1,6 +1,6 @@
 """What is measured, and where its files are kept. Imports no framework."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -46,6 +46,18 @@ class Kernel:
         arrays: list[Array] = [random.standard_normal(shape, np.float32) for shape in self.shapes]
         arrays[0] *= self.first_scale
         return [*arrays, np.array(self.group_sizes, np.int32)] if self.group_sizes else arrays
+
+
+@dataclass(frozen=True)
+class Paged(Kernel):
+    """Queries and pages, then the sequences' lengths and their shuffled pages."""
+
+    lengths: tuple[int, ...] = ()
+
+    def inputs(self) -> list[Array]:
+        pages = np.random.default_rng(0).permutation(self.shapes[1][1]).astype(np.int32)
+        tables = np.array(self.lengths, np.int32), pages.reshape(len(self.lengths), -1)
+        return [*super().inputs(), *tables]
 
 
 _Named = TypeVar("_Named", bound=Workload | Kernel)
@@ -126,7 +138,26 @@ PALLAS_STARTUP = _by_name(Kernel("small_add", ((8, 16),) * 2), PALLAS["causal"])
 
 KERNELS = PALLAS | PALLAS_STARTUP
 
-WORKLOADS: dict[str, Workload | Kernel] = {**NETWORKS, **OVERHEAD, **KERNELS}
+LOCAL_WINDOW = 256  # The tokens before its own that each sees.
+
+# Inputs are laid out as tegula.ops takes them. The last is not part of the mean.
+OPS = _by_name(
+    Kernel("op_matmul", ((1024, 1024),) * 2),
+    Kernel("op_softmax", ((4096, 1024),)),
+    Kernel("op_layer_norm", ((4096, 1024), (1024,), (1024,))),
+    Kernel("op_rms_norm", ((4096, 1024), (1024,))),
+    Kernel("op_attention", ((1, 8, 1024, 64),) * 3),
+    Kernel("op_causal", ((1, 8, 1024, 128),) * 3),
+    replace(PALLAS["gmm"], name="op_gmm"),
+    Paged(
+        "op_paged",
+        ((8, 16, 128), (4, 1024, 16, 128), (4, 1024, 16, 128)),
+        lengths=(2048, 33, 1500, 700, 1024, 257, 1999, 512),
+    ),
+    Kernel("op_local", ((1, 2, 8192, 64),) * 3),
+)
+
+WORKLOADS: dict[str, Workload | Kernel] = {**NETWORKS, **OVERHEAD, **KERNELS, **OPS}
 
 ROOT = Path(__file__).resolve().parent.parent
 DEFAULT_FOLDER = ROOT / "build" / "bench"
