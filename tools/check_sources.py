@@ -39,7 +39,7 @@ EXTERNAL_FUNCTION = re.compile(r"(?!static|typedef)[A-Za-z_].*?[ *](?!__)(\w*[a-
 EXTERNAL_PREFIXES = ("tg_", "TF_Init", "SE_Init", "PyInit_")
 
 PRIVATE_JAX = re.compile(r"\bjax\._src\b|\bfrom jax import .*\b_src\b")
-HOME_OF_PRIVATE_JAX = Path("tegula/jax/_private")
+HOME_OF_PRIVATE_JAX = Path("tegula/_pallas/_private")
 
 
 def check_line(layer: str, line: str) -> Iterator[str]:

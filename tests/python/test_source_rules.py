@@ -22,8 +22,8 @@ CHECKER = Path(__file__).parents[2] / "tools" / "check_sources.py"
         ("base/a.c", "int a;\n", "must start with a comment"),
         ("base/a.h", "// Job.\n", "guarded by TG_BASE_A_H"),
         ("other/a.c", "// Job.\n", "not a layer"),
-        ("tegula/jax/_private/__init__.py", "from jax._src import core\n", None),
-        ("tegula/jax/_refs.py", "from jax._src import core\n", "private names belong in"),
+        ("tegula/_pallas/_private/__init__.py", "from jax._src import core\n", None),
+        ("tegula/_pallas/_refs.py", "from jax._src import core\n", "private names belong in"),
     ],
 )
 def test_checker(tmp_path, path, text, fault):

@@ -7,13 +7,10 @@ from types import ModuleType
 
 import jax
 
-from tegula import _native, _xla
+from tegula import _native, _pallas, _xla
 from tegula.jax import _ffi
 
 __all__ = ["disable", "enable"]
-
-# Jaxprs are private, and another JAX may give one a meaning that the translation would miss.
-_KNOWN_JAXES = ((0, 10, 2), (0, 11, 2), (0, 12, 1))
 
 _is_enabled = False
 _switch_lock = threading.Lock()
@@ -36,10 +33,9 @@ def _attach() -> ModuleType | None:
         return None
     try:
         _xla.register()
-        if jax.__version_info__ not in _KNOWN_JAXES:
-            raise ImportError("`pip install 'tegula[jax]'` brings one that it does")
+        _pallas.check_version()
         # The call holds versioned IR, and tests run a stored program of every version.
-        importlib.import_module("tegula.jax._private").allow_in_exports(_xla.TARGET)
+        importlib.import_module("tegula._pallas._private").allow_in_exports(_xla.TARGET)
         return importlib.import_module("tegula.jax._lowering")
     except (ImportError, AttributeError) as error:
         message = f"Tegula does not know JAX {jax.__version__} ({error})"

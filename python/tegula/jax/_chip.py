@@ -7,7 +7,7 @@ from typing import Any
 import jax
 from jax.experimental.pallas import tpu
 
-from tegula.jax import _private
+from tegula._pallas import _private
 
 
 def install() -> None:

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 from jax.interpreters import mlir
 
-from tegula.jax import _chip, _ffi, _grid, _mesh, _packing, _private, _unused
-from tegula.jax._jaxpr import UnsupportedError
-from tegula.jax._plan import Kernel
+from tegula._pallas import _grid, _mesh, _private
+from tegula._pallas._jaxpr import UnsupportedError
+from tegula._pallas._plan import Kernel
+from tegula.jax import _chip, _ffi, _packing, _unused
 
 
 def install() -> None:

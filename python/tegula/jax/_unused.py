@@ -9,7 +9,7 @@ from typing import Any
 
 from jax.interpreters import partial_eval
 
-from tegula.jax import _private
+from tegula._pallas import _private
 
 _stock_rule = partial_eval.dce_rules[_private.pallas_call_p]
 

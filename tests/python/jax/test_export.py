@@ -10,7 +10,7 @@ import pytest
 from jax.experimental import pallas as pl
 from support import run
 
-from tegula.jax import _ir
+from tegula._pallas import _ir
 
 STORED = Path(__file__).with_name("exported")
 

@@ -69,7 +69,7 @@ def test_the_variable_keeps_it_off():
     ("change", "cause"),
     [
         ("jax.__version_info__ = (9, 0, 0)", "tegula[jax]"),
-        ("import sys; sys.modules['tegula.jax._private'] = None", "_private"),
+        ("import sys; sys.modules['tegula._pallas._private'] = None", "_private"),
         ("jax.ffi.include_dir = lambda: {folder!r}", "its FFI has version 1.0"),
     ],
     ids=["version", "private names", "FFI"],

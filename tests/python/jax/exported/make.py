@@ -15,7 +15,7 @@ from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from jax.experimental.pallas import triton as pltriton
 
-from tegula.jax import _ir
+from tegula._pallas import _ir
 
 WIDTH = 16
 BINS = 8
