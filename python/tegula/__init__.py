@@ -1,8 +1,9 @@
 """Tegula, a tile compiler that makes unchanged models run faster.
 
 Importing this package imports no framework and starts no thread. `import tegula.tensorflow` turns
-the back end on for TensorFlow, and `import tegula.jax` for JAX's Pallas kernels. `tegula.ops` has
-kernels as plain functions.
+the back end on for TensorFlow, `import tegula.jax` for JAX's Pallas kernels, and `import
+tegula.torch` for those that PyTorch's Inductor generates. `tegula.ops` has kernels as plain
+functions.
 """
 
 import dataclasses

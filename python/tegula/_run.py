@@ -18,6 +18,9 @@ from types import ModuleType, TracebackType
 
 from tegula import _native
 
+# Asking tegula.torch for this name would turn it on.
+_INDUCTOR_PALLAS = "torch._inductor.codegen.pallas"
+
 
 class _NotifyingLoader(importlib.abc.Loader):
     """Stands in for a module's loader, and does the hook's action once the module has run."""
@@ -69,11 +72,23 @@ def _serve_exported_programs() -> None:
             importlib.import_module("tegula._xla").register()
 
 
+def _serve_pallas() -> None:
+    importlib.import_module("tegula.jax")
+    _serve_inductor()
+
+
+def _serve_inductor() -> None:
+    """Inductor imports all of its back ends, and Pallas only for a kernel that is written in it."""
+    if _INDUCTOR_PALLAS in sys.modules and "jax.experimental.pallas" in sys.modules:
+        importlib.import_module("tegula.torch")
+
+
 _AFTER_IMPORT: dict[str, Callable[[], object]] = {
     "tensorflow": lambda: importlib.import_module("tegula.tensorflow"),
     "jax": _serve_exported_programs,
-    "jax.experimental.pallas": lambda: importlib.import_module("tegula.jax"),
-    "jax.pallas": lambda: importlib.import_module("tegula.jax"),
+    "jax.experimental.pallas": _serve_pallas,
+    "jax.pallas": _serve_pallas,
+    _INDUCTOR_PALLAS: _serve_inductor,
 }
 
 

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "graph/conformance.h"
 #include "python/errors.h"
+#include "python/kernel.h"
 #include "python/ops.h"
 #include "runtime/devices.h"
 #include "trace/counters.h"
@@ -145,7 +146,9 @@ static PyMethodDef functions[] = {
      "Runs the suite on a device, reports to standard output, and tells whether it passed."},
     {"devices", list_devices, METH_NOARGS, "The id, name, driver and memory of each device."},
     {"fall_back", fall_back, METH_O, "Counts a fallback, and warns of the first."},
+    {"launch", tg_python_launch, METH_VARARGS, "Runs a loaded kernel on memory of the host."},
     {"leave_to_framework", leave_to_framework, METH_O, "Keeps `gpu` off a driver's cards."},
+    {"load", tg_python_load, METH_O, "Loads the kernel of a custom call, for `launch`."},
     {"request", tg_python_request, METH_VARARGS, "Runs or checks a call of the kernel library."},
     {"settings", read_settings, METH_NOARGS, "The switches that the environment sets."},
     {"stats", read_counters, METH_NOARGS, "The process's counters, by name."},

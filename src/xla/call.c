@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/integer.h"
 #include "base/pages.h"
 #include "base/settings.h"
 #include "tile/text.h"
@@ -211,45 +212,16 @@ static tg_status read_argument(const XLA_FFI_Buffer *array, int number, int64_t 
     return NULL;
 }
 
+// The buffers of one launch.
 typedef struct binding {
     const tg_xla_call *call;
-    const XLA_FFI_Args *operands;
-    const XLA_FFI_Rets *results;
+    const tg_xla_memory *buffers;
+    int operand_count;
 } binding;
-
-static int64_t count_inputs(const binding *bound) {
-    return bound->operands->size - bound->call->argument_count;
-}
-
-static const XLA_FFI_Buffer *find_array(const binding *bound, int buffer) {
-    return buffer < count_inputs(bound)
-               ? bound->operands->args[bound->call->argument_count + buffer]
-               : bound->results->rets[buffer - count_inputs(bound)];
-}
-
-static tg_status check_counts(const binding *bound) {
-    const tg_xla_call *call = bound->call;
-    if (count_inputs(bound) < 0 ||
-        count_inputs(bound) + bound->results->size != call->buffer_count) {
-        return tg_status_make(TG_INVALID_ARGUMENT,
-                              "it takes %d arguments and %d buffers, but the call has %" PRId64
-                              " operands and %" PRId64 " results",
-                              call->argument_count, call->buffer_count, bound->operands->size,
-                              bound->results->size);
-    }
-    bool are_arrays = true;
-    for (int64_t i = 0; i < bound->operands->size; i++) {
-        are_arrays = are_arrays && bound->operands->types[i] == XLA_FFI_ArgType_BUFFER;
-    }
-    for (int64_t i = 0; i < bound->results->size; i++) {
-        are_arrays = are_arrays && bound->results->types[i] == XLA_FFI_RetType_BUFFER;
-    }
-    return are_arrays ? NULL : tg_status_make(TG_INVALID_ARGUMENT, "it takes only arrays");
-}
 
 static tg_status check_bytes(const binding *bound, const expectation *expected,
                              const int64_t *arguments) {
-    int64_t given = count_bytes(find_array(bound, expected->buffer));
+    int64_t given = bound->buffers[expected->buffer].bytes;
     int64_t wanted = count_expected_bytes(expected, arguments);
     if (given < 0 || wanted < 0) {
         return tg_status_make(TG_INVALID_ARGUMENT, "buffer %d has %s", expected->buffer,
@@ -263,12 +235,12 @@ static tg_status check_bytes(const binding *bound, const expectation *expected,
     return NULL;
 }
 
-// An operand is someone else's value, unless XLA has given its memory to a result.
+// An operand is someone else's value, unless its memory has been given to a result.
 static tg_status check_writable(const binding *bound, int buffer) {
-    const XLA_FFI_Buffer *array = find_array(bound, buffer);
-    bool is_ours = buffer >= count_inputs(bound) || count_bytes(array) == 0;
-    for (int64_t i = 0; !is_ours && i < bound->results->size; i++) {
-        is_ours = ((const XLA_FFI_Buffer *)bound->results->rets[i])->data == array->data;
+    const tg_xla_memory *memory = &bound->buffers[buffer];
+    bool is_ours = buffer >= bound->operand_count || memory->bytes == 0;
+    for (int i = bound->operand_count; !is_ours && i < bound->call->buffer_count; i++) {
+        is_ours = bound->buffers[i].data == memory->data;
     }
     return is_ours
                ? NULL
@@ -276,20 +248,12 @@ static tg_status check_writable(const binding *bound, int buffer) {
                                 "it writes buffer %d, an operand that no result aliases", buffer);
 }
 
-static tg_status bind(const binding *bound, int64_t *out_arguments, void **out_buffers) {
-    const tg_xla_call *call = bound->call;
-    TG_TRY(check_counts(bound));
-    for (int i = 0; i < call->argument_count; i++) {
-        TG_TRY(read_argument(bound->operands->args[i], i, &out_arguments[i]));
+static tg_status check_buffers(const binding *bound, const int64_t *arguments) {
+    TG_FOR_EACH (expected, &bound->call->expectations) {
+        TG_TRY(check_bytes(bound, expected, arguments));
     }
-    TG_FOR_EACH (expected, &call->expectations) {
-        TG_TRY(check_bytes(bound, expected, out_arguments));
-    }
-    TG_FOR_EACH (buffer, &call->written_buffers) {
+    TG_FOR_EACH (buffer, &bound->call->written_buffers) {
         TG_TRY(check_writable(bound, *buffer));
-    }
-    for (int i = 0; i < call->buffer_count; i++) {
-        out_buffers[i] = find_array(bound, i)->data;
     }
     return NULL;
 }
@@ -302,17 +266,16 @@ static tg_status run_on_device(const binding *bound, const int64_t *arguments) {
     }
     // The others stay empty: the kernel never refers to them.
     TG_FOR_EACH (expected, &call->expectations) {
-        const XLA_FFI_Buffer *array = find_array(bound, expected->buffer);
-        arrays[expected->buffer] =
-            (tg_host_array){.data = array->data, .bytes = count_bytes(array)};
+        const tg_xla_memory *memory = &bound->buffers[expected->buffer];
+        arrays[expected->buffer] = (tg_host_array){.data = memory->data, .bytes = memory->bytes};
     }
     TG_FOR_EACH (buffer, &call->written_buffers) {
         arrays[*buffer].is_written = true;
     }
     // A result has a value to start from only if it is in an operand's memory.
     for (int i = 0; i < call->buffer_count; i++) {
-        for (int input = 0; input < count_inputs(bound) && !arrays[i].is_read; input++) {
-            arrays[i].is_read = find_array(bound, input)->data == arrays[i].data;
+        for (int operand = 0; operand < bound->operand_count && !arrays[i].is_read; operand++) {
+            arrays[i].is_read = bound->buffers[operand].data == arrays[i].data;
         }
     }
     tg_status status =
@@ -321,23 +284,82 @@ static tg_status run_on_device(const binding *bound, const int64_t *arguments) {
     return status;
 }
 
-tg_status tg_xla_call_run(const tg_xla_call *call, const XLA_FFI_Args *operands,
-                          const XLA_FFI_Rets *results) {
-    // The parser's limits keep each of these within 32 KiB of stack. Neither may be empty.
-    int64_t arguments[call->argument_count + 1];
-    void *buffers[call->buffer_count + 1];
-    const binding bound = {call, operands, results};
-    tg_status status = bind(&bound, arguments, buffers);
-    if (status) {
-        return tg_status_annotate(status, "kernel %s", call->name);
-    }
-    // XLA allocates results anew for each call, and malloc often maps large ones afresh.
+// The parser's limits keep this array, and those of the callers, within 64 KiB of stack each.
+static tg_status launch(const binding *bound, const int64_t *arguments, int most_threads) {
+    const tg_xla_call *call = bound->call;
+    TG_TRY(tg_status_annotate(check_buffers(bound, arguments), "kernel %s", call->name));
+    // Results are allocated anew for each call, and malloc often maps large ones afresh.
     TG_FOR_EACH (buffer, &call->written_buffers) {
-        tg_pages_prefer_huge(buffers[*buffer], count_bytes(find_array(&bound, *buffer)));
+        tg_pages_prefer_huge(bound->buffers[*buffer].data, bound->buffers[*buffer].bytes);
     }
     if (call->stream) {
-        return run_on_device(&bound, arguments);
+        return run_on_device(bound, arguments);
     }
-    int threads = tg_runtime_threads(call->loaded, arguments, call->threads);
-    return tg_runtime_launch(call->loaded, buffers, arguments, threads);
+    void *addresses[call->buffer_count + 1];
+    for (int i = 0; i < call->buffer_count; i++) {
+        addresses[i] = bound->buffers[i].data;
+    }
+    int threads = tg_runtime_threads(call->loaded, arguments, most_threads);
+    return tg_runtime_launch(call->loaded, addresses, arguments, threads);
+}
+
+static tg_status check_counts(const tg_xla_call *call, int64_t operands, int64_t results) {
+    if (operands < call->argument_count || results < 0 ||
+        operands - call->argument_count + results != call->buffer_count) {
+        return tg_status_make(TG_INVALID_ARGUMENT,
+                              "it takes %d arguments and %d buffers, but the call has %" PRId64
+                              " operands and %" PRId64 " results",
+                              call->argument_count, call->buffer_count, operands, results);
+    }
+    return NULL;
+}
+
+static tg_status check_kinds(const XLA_FFI_Args *operands, const XLA_FFI_Rets *results) {
+    bool are_arrays = true;
+    for (int64_t i = 0; i < operands->size; i++) {
+        are_arrays = are_arrays && operands->types[i] == XLA_FFI_ArgType_BUFFER;
+    }
+    for (int64_t i = 0; i < results->size; i++) {
+        are_arrays = are_arrays && results->types[i] == XLA_FFI_RetType_BUFFER;
+    }
+    return are_arrays ? NULL : tg_status_make(TG_INVALID_ARGUMENT, "it takes only arrays");
+}
+
+static tg_status read_frame(const tg_xla_call *call, const XLA_FFI_Args *operands,
+                            const XLA_FFI_Rets *results, int64_t *out_arguments,
+                            tg_xla_memory *out_buffers) {
+    TG_TRY(check_counts(call, operands->size, results->size));
+    TG_TRY(check_kinds(operands, results));
+    for (int i = 0; i < call->argument_count; i++) {
+        TG_TRY(read_argument(operands->args[i], i, &out_arguments[i]));
+    }
+    for (int i = 0; i < call->buffer_count; i++) {
+        int64_t position = call->argument_count + i;
+        const XLA_FFI_Buffer *array = position < operands->size
+                                          ? operands->args[position]
+                                          : results->rets[position - operands->size];
+        out_buffers[i] = (tg_xla_memory){array->data, count_bytes(array)};
+    }
+    return NULL;
+}
+
+tg_status tg_xla_call_run(const tg_xla_call *call, const XLA_FFI_Args *operands,
+                          const XLA_FFI_Rets *results) {
+    int64_t arguments[call->argument_count + 1]; // Neither may be empty.
+    tg_xla_memory buffers[call->buffer_count + 1];
+    TG_TRY(tg_status_annotate(read_frame(call, operands, results, arguments, buffers), "kernel %s",
+                              call->name));
+    const binding bound = {call, buffers, (int)operands->size - call->argument_count};
+    return launch(&bound, arguments, call->threads);
+}
+
+tg_status tg_xla_call_run_on(const tg_xla_call *call, const tg_xla_memory *buffers,
+                             int operand_count, int result_count, int most_threads) {
+    tg_status status = call->argument_count > 0
+                           ? tg_status_make(TG_INVALID_ARGUMENT, "it takes arguments")
+                           : check_counts(call, operand_count, result_count);
+    TG_TRY(tg_status_annotate(status, "kernel %s", call->name));
+    const int64_t no_arguments[1] = {0};
+    const binding bound = {call, buffers, operand_count};
+    return launch(&bound, no_arguments, (int)tg_max(1, tg_min(call->threads, most_threads)));
 }

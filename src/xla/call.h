@@ -23,4 +23,14 @@ TG_MUST_USE tg_status tg_xla_call_prepare(const char *text, size_t size);
 TG_MUST_USE tg_status tg_xla_call_run(const tg_xla_call *call, const XLA_FFI_Args *operands,
                                       const XLA_FFI_Rets *results);
 
+typedef struct tg_xla_memory {
+    void *data;
+    int64_t bytes;
+} tg_xla_memory;
+
+// The same without XLA, for a kernel that has no arguments. `buffers` has the operands and then the
+// results. A result that aliases an operand must have its memory, and no other may overlap one.
+TG_MUST_USE tg_status tg_xla_call_run_on(const tg_xla_call *call, const tg_xla_memory *buffers,
+                                         int operand_count, int result_count, int most_threads);
+
 #endif
