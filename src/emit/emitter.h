@@ -88,21 +88,21 @@ typedef struct tg_emitter {
 } tg_emitter;
 
 // A small function of generated code that was asked for.
-typedef struct tg_request {
+typedef struct tg_helper_request {
     const char *name;
     const char *full_name;
     tg_dtype dtype;
     bool is_vector;
     bool is_local; // Its pointer is to local memory.
     int lane;      // Whose text is being written, or -1.
-} tg_request;
+} tg_helper_request;
 
 // All that the shared files leave to an emitter.
 typedef struct tg_backend {
     const char *(*type)(tg_emitter *emitter, tg_dtype dtype, bool is_vector);
     const char *(*pointer_type)(tg_emitter *emitter, const tg_memory *memory);
-    const char *(*helper_text)(tg_emitter *emitter, const tg_request *wanted);
-    const char *(*placeholder)(tg_emitter *emitter, const tg_request *wanted, char letter);
+    const char *(*helper_text)(tg_emitter *emitter, const tg_helper_request *wanted);
+    const char *(*placeholder)(tg_emitter *emitter, const tg_helper_request *wanted, char letter);
 
     // A positive NaN or infinity.
     const char *(*special)(tg_emitter *emitter, tg_dtype dtype, bool is_nan);
@@ -145,9 +145,9 @@ typedef struct tg_helper {
 
 // The text of the first row that fits. `machines` are those that the target counts as.
 const char *tg_emit_find_helper(tg_emitter *emitter, const tg_helper *rows, int count,
-                                const tg_request *wanted, int machines);
+                                const tg_helper_request *wanted, int machines);
 // Gives the function's name. Only `name`, `dtype`, `is_vector` and `is_local` need to be set.
-const char *tg_emit_request(tg_emitter *emitter, tg_request wanted);
+const char *tg_emit_request(tg_emitter *emitter, tg_helper_request wanted);
 const char *tg_emit_helper(tg_emitter *emitter, const char *name, tg_dtype dtype, bool is_vector);
 // Appends to the helpers, expanding lanes.
 void tg_emit_preamble(tg_emitter *emitter, const char *text);

@@ -7,7 +7,7 @@ tg_dtype tg_emit_held_as(tg_dtype dtype) {
     return dtype == TG_F16 || dtype == TG_BF16 ? TG_U16 : dtype;
 }
 
-static const char *placeholder(tg_emitter *emitter, const tg_request *wanted, char letter) {
+static const char *placeholder(tg_emitter *emitter, const tg_helper_request *wanted, char letter) {
     switch (letter) {
     case 'V':
         return emitter->backend->type(emitter, wanted->dtype, wanted->is_vector);
@@ -23,12 +23,13 @@ static const char *placeholder(tg_emitter *emitter, const tg_request *wanted, ch
 }
 
 // Expands `text` up to its end or the next backquote, and gives that place.
-static const char *expand(tg_emitter *emitter, tg_request wanted, const char *text, tg_text *out) {
+static const char *expand(tg_emitter *emitter, tg_helper_request wanted, const char *text,
+                          tg_text *out) {
     tg_arena *arena = emitter->arena;
     for (; *text && (*text != '`' || wanted.lane < 0); text++) {
         if (*text == '`') {
             const char *repeated = text + 1;
-            tg_request each = wanted;
+            tg_helper_request each = wanted;
             for (each.lane = 0; each.lane < emitter->lanes; each.lane++) {
                 tg_text_format(arena, out, "%s", each.lane ? ", " : "");
                 text = expand(emitter, each, repeated, out);
@@ -39,7 +40,7 @@ static const char *expand(tg_emitter *emitter, tg_request wanted, const char *te
             tg_text_append(arena, out, text, 1);
         } else if (*++text == '(' || *text == '[') {
             int length = (int)strcspn(text + 1, ")]");
-            tg_request other = wanted;
+            tg_helper_request other = wanted;
             other.name = length ? tg_arena_format(arena, "%.*s", length, text + 1) : wanted.name;
             other.is_vector &= *text == '(';
             tg_text_format(arena, out, "%s", tg_emit_request(emitter, other));
@@ -52,7 +53,7 @@ static const char *expand(tg_emitter *emitter, tg_request wanted, const char *te
 }
 
 const char *tg_emit_find_helper(tg_emitter *emitter, const tg_helper *rows, int count,
-                                const tg_request *wanted, int machines) {
+                                const tg_helper_request *wanted, int machines) {
     const char *spaced = tg_arena_format(emitter->arena, " %s ", wanted->name);
     for (const tg_helper *row = rows; row < rows + count; row++) {
         if (strstr(row->names, spaced) && tg_dtype_is(wanted->dtype, row->kinds) &&
@@ -72,7 +73,7 @@ bool tg_emit_claim(tg_emitter *emitter, const char *name) {
     return true;
 }
 
-const char *tg_emit_request(tg_emitter *emitter, tg_request wanted) {
+const char *tg_emit_request(tg_emitter *emitter, tg_helper_request wanted) {
     wanted.dtype = tg_emit_held_as(wanted.dtype);
     wanted.lane = -1;
     wanted.full_name =
@@ -87,10 +88,10 @@ const char *tg_emit_request(tg_emitter *emitter, tg_request wanted) {
 }
 
 const char *tg_emit_helper(tg_emitter *emitter, const char *name, tg_dtype dtype, bool is_vector) {
-    return tg_emit_request(emitter,
-                           (tg_request){.name = name, .dtype = dtype, .is_vector = is_vector});
+    return tg_emit_request(
+        emitter, (tg_helper_request){.name = name, .dtype = dtype, .is_vector = is_vector});
 }
 
 void tg_emit_preamble(tg_emitter *emitter, const char *text) {
-    expand(emitter, (tg_request){.lane = -1}, text, &emitter->helpers);
+    expand(emitter, (tg_helper_request){.lane = -1}, text, &emitter->helpers);
 }

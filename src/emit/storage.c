@@ -128,17 +128,24 @@ static bool is_tile(const tg_value *value) {
     return !value->is_ref && value->shape.rank > 0;
 }
 
-static bool is_elementwise(const tg_op *op) {
-    return op->code == TG_OP_MATH || op->code == TG_OP_CAST || op->code == TG_OP_BITCAST;
-}
-
 static bool only_moves(const tg_op *op) {
     int followed[TG_MAX_RANK];
     return tg_op_follow_axes(op, followed);
 }
 
 static bool can_compute_in_place(const tg_op *op) {
-    return is_elementwise(op) || only_moves(op) || op->code == TG_OP_IOTA || op->code == TG_OP_LOAD;
+    return tg_op_is_elementwise(op) || only_moves(op) || op->code == TG_OP_IOTA ||
+           op->code == TG_OP_LOAD;
+}
+
+// Without a constant operand, it takes several instructions to get NaN and zeros right.
+static bool is_careful_extreme(const tg_op *op) {
+    tg_math math = op->attributes.math;
+    tg_scalar constant;
+    return (math == TG_MIN || math == TG_MAX) &&
+           tg_dtype_is(op->results.items[0]->dtype, TG_KIND_FLOAT) &&
+           !tg_value_is_constant(op->operands.items[0], &constant) &&
+           !tg_value_is_constant(op->operands.items[1], &constant);
 }
 
 static int price(const analysis *pass, const tg_op *op) {
@@ -147,6 +154,8 @@ static int price(const analysis *pass, const tg_op *op) {
     }
     int64_t cost =
         op->code == TG_OP_MATH ? tg_math_describe(op->attributes.math)->cost : !only_moves(op);
+    cost +=
+        op->code == TG_OP_MATH && !pass->is_group && is_careful_extreme(op) ? RECOMPUTED_COST : 0;
     TG_FOR_EACH (operand, &op->operands) {
         // Index arithmetic mostly dissolves into addresses.
         if (is_tile(*operand) && (op->code != TG_OP_LOAD || (*operand)->dtype != TG_I64)) {
@@ -256,8 +265,12 @@ static bool is_overwritten(const analysis *pass, const tg_op *load) {
     return false;
 }
 
-static bool is_plain_load(const tg_op *op) {
+static bool is_plain_load(const tg_op *op, bool takes_vectors) {
     if (op->code != TG_OP_LOAD) {
+        return false;
+    }
+    int lane_axis = tg_storage_lane_axis(&op->results.items[0]->shape);
+    if (takes_vectors && contiguous_axis(op, lane_axis) != TG_NO_AXIS) {
         return false;
     }
     tg_access access = tg_op_access(op);
@@ -307,7 +320,7 @@ static bool needs_memory(analysis *pass, const tg_op *op) {
         return true;
     }
     if (used->is_dot_operand) {
-        return !is_read_through(pass, op) && !is_plain_load(op);
+        return !is_read_through(pass, op) && !is_plain_load(op, used->is_vector);
     }
     if (tg_storage_transposed_axis(op, pass->lanes) != TG_NO_AXIS) {
         return !used->is_packed || used->nest == MANY_NESTS;
@@ -339,7 +352,7 @@ static bool repays_unrolling(const analysis *pass, const tg_value *value) {
 static bool is_unrolled(const analysis *pass, const tg_op *op) {
     const tg_value *value = op->results.items[0];
     int64_t vectors = tg_storage_vectors(&value->shape, pass->lanes);
-    return !pass->is_group && is_elementwise(op) && !pass->uses[value->id].is_picked &&
+    return !pass->is_group && tg_op_is_elementwise(op) && !pass->uses[value->id].is_picked &&
            value->dtype != TG_I64 &&
            vectors <= (follows_sums(op) ? pass->registers : UNROLLED_VECTORS) &&
            tg_shape_elements(&value->shape) == vectors * pass->lanes;
@@ -356,7 +369,7 @@ static void visit_value_op(analysis *pass, const tg_op *op) {
         if (!storage->in_registers && !storage->in_memory) {
             passed = pass->uses[value->id];
             passed.depth++;
-            passed.is_looped |= !is_elementwise(op);
+            passed.is_looped |= !tg_op_is_elementwise(op);
             passed.is_dot_operand &= is_read_through(pass, op);
             passed.is_packed &= pass->is_group;
             passed.is_moved |= only_moves(op);

@@ -215,6 +215,10 @@ typedef struct tg_access {
     tg_value *mask;   // Or NULL.
 } tg_access;
 
+static inline bool tg_op_is_elementwise(const tg_op *op) {
+    return op->code == TG_OP_MATH || op->code == TG_OP_CAST || op->code == TG_OP_BITCAST;
+}
+
 static inline bool tg_op_is_access(const tg_op *op) {
     return op->code == TG_OP_LOAD || op->code == TG_OP_STORE || op->code == TG_OP_ATOMIC;
 }

@@ -134,7 +134,8 @@ void tg_cpu_store(tg_emitter *emitter, const tg_op *op) {
     tg_nest nest = {.shape = shape,
                     .lane_axis = tg_storage_lane_axis(shape),
                     .body = store_point,
-                    .context = &access};
+                    .context = &access,
+                    .computed = access.value};
     // What a window would drop past the end of the ref is not even computed.
     for (int i = 0; i < memory->rank; i++) {
         if (access.axes[i] != TG_NO_AXIS && access.indices[i]->shape.rank == 0 &&

@@ -10,8 +10,8 @@
 void tg_cpu_declare_types(tg_emitter *emitter);
 const char *tg_cpu_type(tg_dtype dtype, bool is_vector);
 const char *tg_cpu_pointer_type(tg_dtype dtype);
-const char *tg_cpu_helper_text(tg_emitter *emitter, const tg_request *wanted);
-const char *tg_cpu_placeholder(tg_emitter *emitter, const tg_request *wanted, char letter);
+const char *tg_cpu_helper_text(tg_emitter *emitter, const tg_helper_request *wanted);
+const char *tg_cpu_placeholder(tg_emitter *emitter, const tg_helper_request *wanted, char letter);
 
 // math.c: the backend's arithmetic.
 
@@ -35,6 +35,18 @@ void tg_cpu_prefetch(tg_emitter *emitter, const tg_op *op);
 // Fetches what a load with scalar indices has at `point`, which may be outside its tile.
 void tg_cpu_prefetch_load(tg_emitter *emitter, const tg_op *op, const tg_point *point);
 
+// together.c: one value at several points.
+
+enum {
+    TG_CPU_TOGETHER = 4
+};
+
+const tg_element *tg_cpu_compute_together(tg_emitter *emitter, const tg_value *value,
+                                          const tg_point *const *points);
+// Makes `tg_emit_value` give that element, until it is asked for another point.
+void tg_cpu_remember(tg_emitter *emitter, const tg_value *value, const tg_point *point,
+                     tg_element element);
+
 // nest.c: loops over the points of a tile.
 
 typedef struct tg_nest {
@@ -44,6 +56,7 @@ typedef struct tg_nest {
     const tg_sum *bounds[TG_MAX_RANK]; // Or NULL. Coordinates from these on are skipped.
     void (*body)(tg_emitter *emitter, const tg_point *point, void *context);
     void *context;
+    const tg_value *computed; // Or NULL. What the body asks for at its own point.
 } tg_nest;
 
 void tg_cpu_nest(tg_emitter *emitter, const tg_nest *nest);

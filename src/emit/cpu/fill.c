@@ -43,8 +43,11 @@ typedef struct filling {
 } filling;
 
 static const tg_point *from_origin(tg_emitter *emitter, const filling *job, const tg_point *point) {
+    if (!job->origin) {
+        return point;
+    }
     tg_point *moved = tg_emit_copy_point(emitter, point);
-    for (int axis = 0; job->origin && axis < job->value->shape.rank; axis++) {
+    for (int axis = 0; axis < job->value->shape.rank; axis++) {
         moved->at[axis] = tg_sum_add(emitter->code, point->at[axis], job->origin->at[axis]);
     }
     return moved;
@@ -104,7 +107,11 @@ void tg_cpu_fill_part(tg_emitter *emitter, const tg_memory *tile, const tg_value
     int lanes = emitter->lanes;
     filling job = {tile, value, origin, tg_storage_transposed_axis(value->op, lanes),
                    tg_storage_lane_axis(part)};
-    tg_nest nest = {.shape = part, .lane_axis = job.to_axis, .body = fill_point, .context = &job};
+    tg_nest nest = {.shape = part,
+                    .lane_axis = job.to_axis,
+                    .body = fill_point,
+                    .context = &job,
+                    .computed = origin ? NULL : value};
     tg_shape squares = *part;
     if (job.from_axis != TG_NO_AXIS && !emitter->bindings[value->id].memory &&
         job.from_axis != job.to_axis && part->extents[job.from_axis] % lanes == 0 &&

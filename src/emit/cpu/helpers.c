@@ -270,7 +270,7 @@ static int lane_bytes(const tg_emitter *emitter, tg_dtype dtype, bool is_vector)
                                          : tg_dtype_bytes(dtype);
 }
 
-const char *tg_cpu_placeholder(tg_emitter *emitter, const tg_request *wanted, char letter) {
+const char *tg_cpu_placeholder(tg_emitter *emitter, const tg_helper_request *wanted, char letter) {
     int bits = 8 * lane_bytes(emitter, wanted->dtype, wanted->is_vector);
     const char *prefix = wanted->is_vector ? "v" : "";
     switch (letter) {
@@ -295,7 +295,7 @@ const char *tg_cpu_placeholder(tg_emitter *emitter, const tg_request *wanted, ch
     }
 }
 
-const char *tg_cpu_helper_text(tg_emitter *emitter, const tg_request *wanted) {
+const char *tg_cpu_helper_text(tg_emitter *emitter, const tg_helper_request *wanted) {
     const tg_target *target = emitter->target;
     bool fills_register =
         !wanted->is_vector ||

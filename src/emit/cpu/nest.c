@@ -75,6 +75,43 @@ static void visit_edge(tg_emitter *emitter, const tg_nest *nest, const tg_point 
     tg_code_close(code);
 }
 
+// A very long chain has enough within it to overlap, and would take long to compile four times.
+static bool computes_together(const tg_emitter *emitter, const tg_nest *nest, int axis) {
+    enum {
+        LEAST_COST = 12,
+        MOST_COST = 64,
+    };
+
+    const tg_value *value = nest->computed;
+    if (!value || axis != nest->lane_axis || axis != nest->shape->rank - 1 || nest->bounds[axis] ||
+        nest->shape->extents[axis] % ((int64_t)TG_CPU_TOGETHER * emitter->lanes) != 0) {
+        return false;
+    }
+    int cost = emitter->storage[value->id].cost;
+    return !emitter->bindings[value->id].memory && cost >= LEAST_COST && cost <= MOST_COST;
+}
+
+static void loop_together(tg_emitter *emitter, const tg_nest *nest, const tg_point *outer,
+                          int axis) {
+    int64_t width = (int64_t)TG_CPU_TOGETHER * emitter->lanes;
+    int64_t count = nest->shape->extents[axis] / width;
+    const tg_sum *first = tg_cpu_open_range(emitter, count, width);
+    const tg_point *points[TG_CPU_TOGETHER];
+    for (int i = 0; i < TG_CPU_TOGETHER; i++) {
+        tg_point *point = tg_emit_copy_point(emitter, outer);
+        point->at[axis] = tg_sum_plus(emitter->code, first, (int64_t)i * emitter->lanes);
+        point->lane_axis = axis;
+        point->valid = tg_sum_constant(emitter->code, emitter->lanes);
+        points[i] = point;
+    }
+    const tg_element *elements = tg_cpu_compute_together(emitter, nest->computed, points);
+    for (int i = 0; i < TG_CPU_TOGETHER; i++) {
+        tg_cpu_remember(emitter, nest->computed, points[i], elements[i]);
+        nest->body(emitter, points[i], nest->context);
+    }
+    tg_cpu_close_range(emitter, count);
+}
+
 static void loop_from(tg_emitter *emitter, const tg_nest *nest, const tg_point *outer, int axis) {
     tg_code_writer *code = emitter->code;
     while (axis < nest->shape->rank && outer->at[axis]) {
@@ -82,6 +119,10 @@ static void loop_from(tg_emitter *emitter, const tg_nest *nest, const tg_point *
     }
     if (axis == nest->shape->rank) {
         nest->body(emitter, outer, nest->context);
+        return;
+    }
+    if (computes_together(emitter, nest, axis)) {
+        loop_together(emitter, nest, outer, axis);
         return;
     }
     const tg_sum *limit = tg_sum_constant(code, nest->shape->extents[axis]);

@@ -13,6 +13,7 @@ typedef struct reduction {
     int lane_axis;
     bool reduces_lanes;
     int chains;
+    int chained_axis;        // A reduced one, along which they take turns.
     const tg_memory *result; // NULL for a scalar.
     const tg_term *totals[CHAINS];
 } reduction;
@@ -39,10 +40,12 @@ static void accumulate(tg_emitter *emitter, const tg_point *first, void *context
     const reduction *reduce = context;
     tg_code_writer *code = emitter->code;
     // The chains take vectors in turn, so that memory is read in order.
-    const tg_sum *start = tg_sum_times(code, first->at[reduce->lane_axis], reduce->chains);
+    int axis = reduce->chained_axis;
+    int64_t step = reduce->reduces_lanes ? emitter->lanes : 1;
+    const tg_sum *start = tg_sum_times(code, first->at[axis], reduce->chains);
     for (int chain = 0; chain < reduce->chains; chain++) {
         tg_point *point = tg_emit_copy_point(emitter, first);
-        point->at[reduce->lane_axis] = tg_sum_plus(code, start, (int64_t)chain * emitter->lanes);
+        point->at[axis] = tg_sum_plus(code, start, chain * step);
         tg_element x = tg_emit_value(emitter, reduce->operand, point);
         if (reduce->reduces_lanes && !tg_sum_is(point->valid, emitter->lanes)) {
             tg_element inside = {.form = TG_FORM_PREFIX, .dtype = TG_BOOL, .base = point->valid};
@@ -85,7 +88,7 @@ static void reduce_at(tg_emitter *emitter, const tg_point *point, void *context)
         reduce->totals[chain] =
             tg_code_variable(emitter->code, tg_cpu_type(reduce->operand->dtype, true), "$", start);
     }
-    shape.extents[reduce->lane_axis] /= reduce->chains;
+    shape.extents[reduce->chained_axis] /= reduce->chains;
     tg_cpu_nest(emitter, &(tg_nest){.shape = &shape,
                                     .lane_axis = reduce->lane_axis,
                                     .outer = kept,
@@ -117,8 +120,11 @@ void tg_cpu_reduce(tg_emitter *emitter, const tg_op *op) {
     reduce.reduces_lanes = op->attributes.axis_set & 1U << reduce.lane_axis;
     bool is_cheap = emitter->storage[reduce.operand->id].cost <= CHAINED_COST ||
                     emitter->storage[reduce.operand->id].in_memory;
-    if (reduce.reduces_lanes && is_cheap &&
-        reduce.operand->shape.extents[reduce.lane_axis] % ((int64_t)CHAINS * emitter->lanes) == 0) {
+    uint32_t axis_set = op->attributes.axis_set;
+    reduce.chained_axis =
+        reduce.reduces_lanes || !axis_set ? reduce.lane_axis : __builtin_ctz(axis_set);
+    int64_t round = (int64_t)CHAINS * (reduce.reduces_lanes ? emitter->lanes : 1);
+    if (axis_set && is_cheap && reduce.operand->shape.extents[reduce.chained_axis] % round == 0) {
         reduce.chains = CHAINS;
     }
     if (result->shape.rank > 0) {

@@ -7,10 +7,10 @@ static tg_dtype dtype_in_memory(const tg_lane_place *where) {
 }
 
 static const char *mover(tg_emitter *emitter, const tg_lane_place *where, const char *name) {
-    return tg_emit_request(emitter, (tg_request){.name = name,
-                                                 .dtype = dtype_in_memory(where),
-                                                 .is_vector = true,
-                                                 .is_local = where->memory->block.is_local});
+    return tg_emit_request(emitter, (tg_helper_request){.name = name,
+                                                        .dtype = dtype_in_memory(where),
+                                                        .is_vector = true,
+                                                        .is_local = where->memory->block.is_local});
 }
 
 static bool has_all_lanes(const tg_emitter *emitter, const tg_lane_place *where) {

@@ -4,7 +4,8 @@
 static const char *atomic_helper(tg_emitter *emitter, const char *name, tg_dtype dtype,
                                  const tg_memory *memory) {
     return tg_emit_request(
-        emitter, (tg_request){.name = name, .dtype = dtype, .is_local = memory->block.is_local});
+        emitter,
+        (tg_helper_request){.name = name, .dtype = dtype, .is_local = memory->block.is_local});
 }
 
 static void require_wide_atomics(tg_emitter *emitter) {

@@ -99,8 +99,8 @@ const char *tg_gpu_address_space(const tg_emitter *emitter, bool is_local);
 
 // helpers.c: small functions.
 
-const char *tg_gpu_helper_text(tg_emitter *emitter, const tg_request *wanted);
-const char *tg_gpu_placeholder(tg_emitter *emitter, const tg_request *wanted, char letter);
+const char *tg_gpu_helper_text(tg_emitter *emitter, const tg_helper_request *wanted);
+const char *tg_gpu_placeholder(tg_emitter *emitter, const tg_helper_request *wanted, char letter);
 
 // math.c: arithmetic on elements.
 

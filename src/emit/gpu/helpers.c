@@ -230,7 +230,7 @@ static const tg_helper helpers[] = {
     {" fetch_add ", TG_KIND_NUMBER, SCALAR, ANY, UPDATE "{ return atomicAdd(p, a); }"},
 };
 
-const char *tg_gpu_helper_text(tg_emitter *emitter, const tg_request *wanted) {
+const char *tg_gpu_helper_text(tg_emitter *emitter, const tg_helper_request *wanted) {
     bool has_vectors = emitter->group->dialect->has_vectors;
     int bytes = tg_dtype_bytes(wanted->dtype);
     int machines = 1 << emitter->target->group.dialect;
@@ -242,7 +242,7 @@ const char *tg_gpu_helper_text(tg_emitter *emitter, const tg_request *wanted) {
     return tg_emit_find_helper(emitter, helpers, TG_COUNT_OF(helpers), wanted, machines);
 }
 
-static const char *operator_named(const tg_request *wanted) {
+static const char *operator_named(const tg_helper_request *wanted) {
     int math = 0;
     while (strcmp(tg_math_describe(math)->name, wanted->name) != 0) {
         math++;
@@ -250,7 +250,7 @@ static const char *operator_named(const tg_request *wanted) {
     return tg_emit_operator(math, wanted->dtype);
 }
 
-const char *tg_gpu_placeholder(tg_emitter *emitter, const tg_request *wanted, char letter) {
+const char *tg_gpu_placeholder(tg_emitter *emitter, const tg_helper_request *wanted, char letter) {
     tg_arena *arena = emitter->arena;
     tg_dialect dialect = emitter->target->group.dialect;
     tg_dtype dtype = wanted->dtype;
@@ -289,7 +289,8 @@ const char *tg_gpu_placeholder(tg_emitter *emitter, const tg_request *wanted, ch
         return dtype == TG_F32 && dialect != TG_DIALECT_OPENCL ? "f" : "";
     case 'w':
         return tg_emit_request(
-            emitter, (tg_request){.name = "swap", .dtype = TG_U32, .is_local = wanted->is_local});
+            emitter,
+            (tg_helper_request){.name = "swap", .dtype = TG_U32, .is_local = wanted->is_local});
     default:
         return operator_named(wanted);
     }

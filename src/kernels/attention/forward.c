@@ -132,11 +132,10 @@ static void attend(const attention *kernel, const tg_score_tile *tile, tg_value 
     tg_value *maximum = tg_generate_max(generator, state[MAXIMUM],
                                         tg_tile_reduce(builder, TG_MAX, logits, over_keys));
     tg_value *shrink =
-        tg_tile_unary(builder, TG_EXP, tg_generate_sub(generator, state[MAXIMUM], maximum));
-    tg_value *weights =
-        tg_tile_unary(builder, TG_EXP,
-                      tg_generate_sub(generator, logits,
-                                      repeat(builder, maximum, site->shape, tile->query_axis)));
+        tg_attention_exp(generator, tg_generate_sub(generator, state[MAXIMUM], maximum));
+    tg_value *weights = tg_attention_exp(
+        generator, tg_generate_sub(generator, logits,
+                                   repeat(builder, maximum, site->shape, tile->query_axis)));
     state[MAXIMUM] = maximum;
     state[TOTAL] = tg_tile_ternary(builder, TG_FMA, state[TOTAL], shrink,
                                    tg_tile_reduce(builder, TG_ADD, weights, over_keys));

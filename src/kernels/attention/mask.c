@@ -242,24 +242,32 @@ static tg_value *test(const tg_score_tile *tile, const tg_key_mask *mask, tg_sit
         tg_tile_binary(builder, TG_LT, keys, within_tile(tile, seen.end, site->shape)));
 }
 
+static tg_value *is_plain(const tg_score_tile *tile, const tg_key_mask *mask) {
+    tg_generator *generator = tile->batch->generator;
+    tg_value *end = tg_generate_plus(generator, tile->keys.start, tile->keys.length);
+    tg_value *is_whole =
+        tg_tile_binary(generator->builder, TG_LE, end, tg_site_end(tile->batch, tile->keys.axes));
+    return mask ? tg_tile_binary(generator->builder, TG_AND, is_whole, cover_of(tile, mask).has_all)
+                : is_whole;
+}
+
 tg_value *tg_mask_evaluate(const tg_score_tile *tile, const tg_key_mask *mask, const tg_site *site,
                            const tg_expression *expression, double hidden) {
     tg_generator *generator = site->generator;
     tg_builder *builder = generator->builder;
     tg_scalar outside = {.real = hidden};
     tg_site *own = tg_site_inside(site, site->shape);
-    if (!mask) {
+    if (!mask && (tile->keys.edge == TG_EDGE_NONE || tg_target_has_groups(generator->target))) {
         return tg_site_mask(own, tg_site_evaluate(own, expression), outside);
     }
-    tg_value *end = tg_generate_plus(generator, tile->keys.start, tile->keys.length);
-    tg_value *is_whole = tg_tile_binary(builder, TG_LE, end, tg_site_end(site, tile->keys.axes));
-    tg_op *branch = tg_tile_begin_if(
-        builder, tg_tile_binary(builder, TG_AND, is_whole, cover_of(tile, mask).has_all));
+    tg_op *branch = tg_tile_begin_if(builder, is_plain(tile, mask));
     tg_value *plain = tg_site_evaluate(tg_site_inside(site, site->shape), expression);
     tg_tile_next(builder, branch, &plain, 1);
-    tg_value *is_seen = test(tile, mask, own);
-    tg_value *masked = tg_generate_select(generator, is_seen, tg_site_evaluate(own, expression),
-                                          tg_tile_constant(builder, plain->dtype, outside));
+    tg_value *masked = tg_site_evaluate(own, expression);
+    if (mask) {
+        masked = tg_generate_select(generator, test(tile, mask, own), masked,
+                                    tg_tile_constant(builder, plain->dtype, outside));
+    }
     masked = tg_site_mask(own, masked, outside);
     return tg_tile_end(builder, branch, &masked, 1)[0];
 }

@@ -1,7 +1,10 @@
 #include "kernels/attention/tiles.h"
 
+#include <math.h>
+
 #include "base/integer.h"
 #include "kernels/group_blocking.h"
+#include "tile/passes/formula.h"
 
 bool tg_kernels_fit_head(tg_size width) {
     int64_t value = 0;
@@ -55,6 +58,28 @@ tg_value *tg_side_read(const tg_site *outer, const tg_expression *factor, tg_sid
     return tg_target_has_groups(generator->target)
                ? tile
                : tg_tile_cast(generator->builder, tile, generator->formula->scores.result->dtype);
+}
+
+// 2^x for |x| <= 1/2, from the constant term up.
+static const float power_terms[] = {
+    1, 0.693147004F, 0.240222424F, 0.055507336F, 0.00967151299F, 0.00132647273F};
+
+// Half the instructions of TG_EXP. The relative error is within 2e-7 + |x| * 2e-8.
+tg_value *tg_attention_exp(tg_generator *generator, tg_value *x) {
+    tg_builder *b = generator->builder;
+    if (x->dtype != TG_F32 || generator->target->has_exponentials) {
+        return tg_tile_unary(b, TG_EXP, x);
+    }
+    // Adding this rounds to a whole number, and leaves its biased exponent in the low bits.
+    tg_value *rounder = like(b, x, 0x1.8p23 + 127);
+    x = with(b, TG_MAX, x, -127 * M_LN2);
+    tg_value *shifted = multiply_add(b, x, like(b, x, M_LOG2E), rounder);
+    tg_value *rest = multiply_add(b, x, like(b, x, M_LOG2E), subtract(b, rounder, shifted));
+    tg_value *sum = like(b, x, power_terms[TG_COUNT_OF(power_terms) - 1]);
+    for (int i = TG_COUNT_OF(power_terms) - 2; i >= 0; i--) {
+        sum = multiply_add(b, sum, rest, like(b, x, power_terms[i]));
+    }
+    return multiply(b, sum, from_bits(b, with(b, TG_SHL, bits_of(b, shifted), 23)));
 }
 
 tg_value *tg_attention_round(tg_generator *generator, tg_value *x, const tg_value *other) {

@@ -27,6 +27,9 @@ tg_site *tg_side_cross(const tg_site *outer, tg_side down, tg_side across);
 tg_value *tg_side_read(const tg_site *outer, const tg_expression *factor, tg_side down,
                        tg_side across);
 
+// exp(x) for a softmax, in which x is at most about 0. What would be subnormal may be 0.
+tg_value *tg_attention_exp(tg_generator *generator, tg_value *x);
+
 // The first operand of a dot with `other`, rounded if that lets it take matrix instructions.
 tg_value *tg_attention_round(tg_generator *generator, tg_value *x, const tg_value *other);
 
