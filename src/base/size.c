@@ -576,6 +576,10 @@ bool tg_size_is_nonnegative(tg_size size) {
     return size->bounds.low >= 0;
 }
 
+bool tg_size_is_at_most(tg_size size, int64_t limit) {
+    return size->bounds.high <= limit;
+}
+
 int64_t tg_size_estimate(tg_size size) {
     return size->estimate;
 }

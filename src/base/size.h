@@ -54,6 +54,7 @@ bool tg_size_is(tg_size size, int64_t value);
 
 // False when it cannot be proved.
 bool tg_size_is_nonnegative(tg_size size);
+bool tg_size_is_at_most(tg_size size, int64_t limit);
 
 // The value when every symbol is 1: a guide for tuning, never for correctness.
 int64_t tg_size_estimate(tg_size size);

@@ -49,7 +49,7 @@ typedef struct staged {
 } staged;
 
 bool tg_kernels_prefer_staged(tg_size rows, bool is_transposed) {
-    return is_transposed || (tg_size_is_constant(rows, NULL) && tg_size_estimate(rows) <= FEW_ROWS);
+    return is_transposed || tg_size_is_at_most(rows, FEW_ROWS);
 }
 
 tg_size tg_kernels_staged_parts(tg_size batches, tg_size rows, tg_size columns, tg_size depth) {

@@ -9,6 +9,8 @@ enum {
     PROGRAM_POINTS = 2048,
     MAX_ROWS = 8,
     LONG_SUM = 64,
+    FAR_TERMS = 1024, // Elements from one to the next.
+    TERMS_AHEAD = 8,
     STRAND_COLUMNS = 32,
     RUN_LENGTH = 256, // Longer sums are made of partial ones, which bounds their rounding error.
 };
@@ -51,6 +53,7 @@ static tg_value **end_loop(tg_generator *generator, tg_op *loop, tg_value *const
 typedef struct terms {
     tg_axes run;
     int64_t strands;
+    const tg_axes *fetched; // Or NULL. The columns, if later terms are prefetched.
 } terms;
 
 static tg_value *add_term(tg_site *site, const terms *taken, const tg_expression *reduction,
@@ -70,10 +73,22 @@ static tg_value *add_term(tg_site *site, const terms *taken, const tg_expression
     return tg_tile_ternary(builder, TG_FMA, left, right, total);
 }
 
+static void fetch_ahead(const tg_site *tile, const terms *taken, tg_value *position) {
+    tg_site *corner = tg_site_begin(tile->generator);
+    TG_FOR_EACH (coordinate, &tile->coordinates) {
+        tg_site_fix(corner, &coordinate->axes, coordinate->start);
+    }
+    tg_site_fix(corner, &taken->run, tg_generate_plus(tile->generator, position, TERMS_AHEAD));
+    tg_site_prefetch(corner, &taken->run, taken->fetched, tile->shape.extents[1]);
+}
+
 static tg_value **accumulate(const tg_site *outer, const terms *taken, tg_value *lower,
                              tg_value *upper, tg_value **totals) {
     tg_generator *generator = outer->generator;
     tg_op *loop = begin_loop(generator, lower, upper, taken->strands, totals);
+    if (taken->fetched) {
+        fetch_ahead(outer, taken, tg_tile_loop_index(loop));
+    }
     tg_site *site = tg_site_inside(outer, outer->shape);
     tg_site_span(site, &taken->run, tg_tile_loop_index(loop), taken->strands > 1 ? 0 : TG_NO_AXIS,
                  tg_site_edge(generator, &taken->run, taken->strands, TG_EDGE_ZERO));
@@ -107,11 +122,11 @@ static tg_value *join_strands(const tg_site *tile, tg_math math, tg_value *total
 }
 
 // With several strands, the tile has one row.
-static void reduce(tg_site *tile, bool is_long, int64_t strands) {
+static void reduce(tg_site *tile, const tg_axes *fetched, bool is_long, int64_t strands) {
     tg_generator *generator = tile->generator;
     const tg_formula *formula = generator->formula;
     tg_axes outer = formula->reduced;
-    terms taken = {tg_formula_take_run(formula, &outer), strands};
+    terms taken = {tg_formula_take_run(formula, &outer), strands, fetched};
     tg_shape shape = tile->shape;
     if (strands > 1) {
         shape.extents[0] = strands;
@@ -145,6 +160,15 @@ static int64_t choose_rows(int64_t extent, int64_t most) {
     return best;
 }
 
+// As in a row times a wide matrix. Each term then lies on another page, which a processor does not
+// foresee. So it takes more of each at a time, and prefetches.
+static bool has_far_terms(tg_generator *generator, const tg_sweep *sweep) {
+    const tg_formula *formula = generator->formula;
+    return !tg_target_has_groups(generator->target) && formula->reductions.count == 1 &&
+           formula->reduced.count > 0 && !tg_generate_is_heavy(generator) &&
+           !tg_size_is_at_most(tg_generate_elements(generator, &sweep->inner), FAR_TERMS - 1);
+}
+
 static tg_sweep_tile fill_registers(tg_generator *generator, const tg_sweep *sweep, tg_size taps,
                                     bool is_long) {
     tg_size height = tg_generate_elements(generator, &sweep->middle);
@@ -157,9 +181,10 @@ static tg_sweep_tile fill_registers(tg_generator *generator, const tg_sweep *swe
             ? 1
             : choose_rows(tg_size_is_constant(height, NULL) ? tg_size_estimate(height) : 4,
                           MAX_ROWS);
-    int64_t vectors = 4;
+    bool is_far = is_long && has_far_terms(generator, sweep);
+    int64_t vectors = is_far ? 8 : 4;
     bool is_known = tg_size_is_constant(width, NULL);
-    while (vectors > 1 && ((rows + 1) * vectors > registers * 2 / 3 ||
+    while (vectors > 1 && ((rows + !is_far) * vectors > registers * 2 / 3 ||
                            (is_known && !tg_generate_divides(vectors * lanes, width)))) {
         vectors /= 2;
     }
@@ -196,7 +221,8 @@ void tg_generate_windows(tg_generator *generator) {
         tile = tg_sweep_spread(generator, &sweep, INT64_MAX);
     }
     tg_site *site = tg_sweep_begin(generator, &sweep, tile);
-    reduce(site, is_long, strands);
+    reduce(site, is_long && has_far_terms(generator, &sweep) ? &sweep.inner : NULL, is_long,
+           strands);
     tg_site_finish(site);
     tg_sweep_end(generator, &sweep);
 

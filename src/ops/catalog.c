@@ -6,7 +6,7 @@
 #include "base/lock.h"
 
 enum {
-    MOST_VARIANTS = 3,
+    MOST_VARIANTS = 4,
     HOST_PROGRAMS =
         16, // For any processor, since the order of sums must not depend on the threads.
     PROGRAMS_PER_UNIT = 2,
@@ -29,27 +29,45 @@ typedef struct variant {
     const tg_library_function *function;
     const tg_job *job;
     tg_device *device;
-    char one; // The letter whose extent is 1, if any.
+    tg_special_case special; // Has no letter in the general variant.
 } variant;
 
+static char letter_of(const tg_job_input *input, int axis) {
+    int from_end = input->argument.shape.rank - axis;
+    from_end = input->is_turned && from_end <= 2 ? 3 - from_end : from_end;
+    int position = (int)strlen(input->pattern) - from_end;
+    return position < 0 ? '*' : input->pattern[position];
+}
+
 // As `tg_build_input` takes them.
-static tg_shape describe_extents(const tg_job_input *input, char one) {
+static tg_shape describe_extents(const tg_job_input *input, tg_special_case special) {
     tg_shape shape = input->argument.shape;
-    const char *pattern = input->pattern;
     for (int axis = 0; axis < shape.rank; axis++) {
-        int from_end = shape.rank - axis;
-        from_end = input->is_turned && from_end <= 2 ? 3 - from_end : from_end;
-        int position = (int)strlen(pattern) - from_end;
-        char letter = position < 0 ? '*' : pattern[position];
+        char letter = letter_of(input, axis);
+        int position = (int)strlen(input->pattern) - shape.rank + axis;
         if (letter == '?') {
             shape.extents[axis] = TG_DYNAMIC;
-        } else if (letter == one) {
+        } else if (letter == special.letter && special.most == 1) {
             shape.extents[axis] = 1;
         } else if (letter == '*' || islower((unsigned char)letter)) {
             shape.extents[axis] = TG_DYNAMIC - 1 - (letter == '*' ? -position : letter);
         }
     }
     return shape;
+}
+
+static tg_node *build_input(tg_graph *graph, const tg_job_input *input, tg_special_case special) {
+    tg_shape shape = describe_extents(input, special);
+    tg_node *x = tg_build_strided_input(graph, input->argument.dtype, shape.rank, shape.extents,
+                                        input->has_dense_rows);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (letter_of(input, axis) == special.letter) {
+            tg_size all =
+                tg_size_min(x->shape.at[axis], tg_size_constant(graph->sizes, special.most));
+            x = tg_build_slice(graph, x, axis, tg_size_constant(graph->sizes, 0), all, 1);
+        }
+    }
+    return input->is_turned ? tg_build_move_axis(graph, x, shape.rank - 1, shape.rank - 2) : x;
 }
 
 static void build(tg_graph *graph, void *context) {
@@ -62,18 +80,17 @@ static void build(tg_graph *graph, void *context) {
         assembly.programs = PROGRAMS_PER_UNIT * wanted->device->target.group.compute_units;
     }
     for (int i = 0; i < job->inputs.count; i++) {
-        const tg_job_input *input = &job->inputs.items[i];
-        tg_shape shape = describe_extents(input, wanted->one);
-        tg_node *x = tg_build_strided_input(graph, input->argument.dtype, shape.rank, shape.extents,
-                                            input->has_dense_rows);
-        assembly.inputs[i] =
-            input->is_turned ? tg_build_move_axis(graph, x, shape.rank - 1, shape.rank - 2) : x;
+        assembly.inputs[i] = build_input(graph, &job->inputs.items[i], wanted->special);
     }
     wanted->function->build(&assembly);
 }
 
 static int count_variants(const tg_library_function *function) {
-    return 1 + (function->special_ones ? (int)strlen(function->special_ones) : 0);
+    int count = 1;
+    while (function->special_cases && function->special_cases[count - 1].letter) {
+        count++;
+    }
+    return count;
 }
 
 // All variants are compiled at once, so that no later length has to wait for a compiler.
@@ -84,7 +101,7 @@ static tg_status create(variant general, entry *out_entry) {
     for (int i = 0; i < count; i++) {
         variants[i] = general;
         if (i > 0) {
-            variants[i].one = general.function->special_ones[i - 1];
+            variants[i].special = general.function->special_cases[i - 1];
         }
         contexts[i] = &variants[i];
     }
@@ -101,7 +118,7 @@ static tg_digest key_of(const variant *wanted) {
     tg_hash_bytes(&key, owners, sizeof owners);
     tg_hash_string(&key, job->request->form);
     TG_FOR_EACH (input, &job->inputs) {
-        tg_shape shape = describe_extents(input, 0);
+        tg_shape shape = describe_extents(input, wanted->special);
         int traits[] = {input->argument.dtype, input->has_dense_rows, input->is_turned};
         tg_hash_bytes(&key, traits, sizeof traits);
         tg_hash_bytes(&key, shape.extents, (size_t)shape.rank * sizeof *shape.extents);
@@ -140,7 +157,7 @@ static tg_status add(variant general, tg_digest key) {
 
 tg_executable *tg_catalog_find(const tg_library_function *function, const tg_job *job,
                                tg_device *device) {
-    variant general = {function, job, device, 0};
+    variant general = {function, job, device, {0}};
     tg_digest key = key_of(&general);
     const entry *found = look_up(key);
     if (!found) {
@@ -148,7 +165,9 @@ tg_executable *tg_catalog_find(const tg_library_function *function, const tg_job
         found = look_up(key);
     }
     for (int i = 1; i < count_variants(function); i++) {
-        if (tg_job_extent(job, function->special_ones[i - 1]) == 1) {
+        const tg_special_case *special = &function->special_cases[i - 1];
+        int64_t extent = tg_job_extent(job, special->letter);
+        if (extent > 0 && extent <= special->most) {
             return found->variants[i];
         }
     }

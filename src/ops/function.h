@@ -21,13 +21,20 @@ static inline tg_node *tg_assembly_take(tg_assembly *assembly) {
     return *assembly->inputs++;
 }
 
+// An extent that is so small as to call for another graph, whose sizes then say so. A list of them
+// ends with one that has no letter.
+typedef struct tg_special_case {
+    char letter;
+    int64_t most; // If this is 1, the extent is exactly that.
+} tg_special_case;
+
 typedef struct tg_library_function {
     const char *name;
     void (*take)(tg_job *job);
     // The outputs need only have the results' elements in the same order.
     void (*build)(tg_assembly *assembly);
-    // For each of these letters there is another graph, for when its extent is 1. May be NULL.
-    const char *special_ones;
+    // Or NULL. A job gets the graph of the first of these that it is, or else the general one.
+    const tg_special_case *special_cases;
 } tg_library_function;
 
 // Each list ends with a function that has no name.

@@ -71,6 +71,9 @@ static void build_matmul(tg_assembly *assembly) {
                                                      is_row ? a : b, is_row, is_row));
 }
 
+// With few rows, packing b would take longer than multiplying it.
+static const tg_special_case matmul_cases[] = {{'i', 1}, {'j', 1}, {'i', 192}, {0}};
+
 // Groups.
 
 static void take_sizes(tg_job *job) {
@@ -119,7 +122,7 @@ static void build_grouped_gradient(tg_assembly *assembly) {
 }
 
 const tg_library_function tg_product_functions[] = {
-    {"matmul", take_matmul, build_matmul, "ij"},
+    {"matmul", take_matmul, build_matmul, matmul_cases},
     {"grouped_matmul", take_grouped, build_grouped, NULL},
     {"grouped_matmul_gradient", take_grouped_gradient, build_grouped_gradient, NULL},
     {0},
