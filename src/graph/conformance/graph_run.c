@@ -39,20 +39,31 @@ tg_node *tg_sample_add(tg_sample *sample, tg_sample_input input) {
                           input.is_weight);
 }
 
-static tg_sample build_sample(tg_graph *graph, const tg_conformance_case *item) {
+tg_node *tg_sample_reals(tg_sample *sample, tg_shape shape) {
+    return tg_sample_add(
+        sample, (tg_sample_input){sample->item->dtype, shape, {TG_DRAW_REAL, -1, 1}, false});
+}
+
+tg_node *tg_sample_wholes(tg_sample *sample, tg_dtype dtype, tg_shape shape, double lowest,
+                          double highest) {
+    return tg_sample_add(sample,
+                         (tg_sample_input){dtype, shape, {TG_DRAW_WHOLE, lowest, highest}, false});
+}
+
+static tg_sample build_sample(tg_graph *graph, const tg_conformance_case *item, bool is_reference) {
     const tg_graph_row *row = item->row;
-    tg_sample sample = {.item = item, .graph = graph};
+    tg_sample sample = {.item = item, .graph = graph, .is_reference = is_reference};
     graph->options.allows_tf32 = item->target.group.allows_tf32;
     tg_build_output(graph, row->build(&sample));
     return sample;
 }
 
 static void build_for_executable(tg_graph *graph, void *item) {
-    build_sample(graph, item);
+    build_sample(graph, item, false);
 }
 
 static tg_conformance_kernel_list generate(tg_arena *arena, const tg_conformance_case *item) {
-    tg_graph *graph = build_sample(tg_graph_create(arena), item).graph;
+    tg_graph *graph = build_sample(tg_graph_create(arena), item, false).graph;
     tg_program program = tg_program_compile(graph, &item->target, arena);
     tg_conformance_kernel_list kernels = {0};
     TG_FOR_EACH (step, &program.steps) {
@@ -276,7 +287,7 @@ static void run(tg_attempt *attempt) {
                                                    (void *)item, &executable));
     *owned = executable;
 
-    tg_sample sample = build_sample(tg_graph_create(attempt->arena), item);
+    tg_sample sample = build_sample(tg_graph_create(attempt->arena), item, true);
     int count = item->knows_extents ? 1 : attempt->is_quick ? TG_QUICK_SIZES : row->size_count;
     for (int i = 0; i < count; i++) {
         tg_launch_counts before = tg_launches_count();
@@ -286,8 +297,8 @@ static void run(tg_attempt *attempt) {
     }
 }
 
-static void list(tg_listing *listing) {
-    for (const tg_graph_row *row = tg_graph_rows; row < tg_graph_rows + tg_graph_row_count; row++) {
+static void list_rows(tg_listing *listing, const tg_graph_row *rows) {
+    for (const tg_graph_row *row = rows; row->name; row++) {
         bool is_used = tg_conformance_uses_family(listing->target, row->family);
         tg_conformance_case item = {
             .name = tg_arena_format(listing->arena, "graph/%s", row->name),
@@ -297,6 +308,11 @@ static void list(tg_listing *listing) {
             .row = row};
         tg_listing_add(listing, item, row->variants);
     }
+}
+
+static void list(tg_listing *listing) {
+    list_rows(listing, tg_graph_rows);
+    list_rows(listing, tg_outline_rows);
 }
 
 const tg_conformance_part tg_conformance_graphs = {list, run, generate};

@@ -13,23 +13,13 @@ enum {
 
 // Inputs.
 
-static tg_node *reals(tg_sample *s, tg_shape shape) {
-    return tg_sample_add(s, (tg_sample_input){s->item->dtype, shape, {TG_DRAW_REAL, -1, 1}, false});
-}
-
 static tg_node *weights(tg_sample *s, tg_shape shape) {
     return tg_sample_add(s, (tg_sample_input){s->item->dtype, shape, {TG_DRAW_REAL, -1, 1}, true});
 }
 
-static tg_node *wholes(tg_sample *s, tg_dtype dtype, tg_shape shape, double lowest,
-                       double highest) {
-    return tg_sample_add(s,
-                         (tg_sample_input){dtype, shape, {TG_DRAW_WHOLE, lowest, highest}, false});
-}
-
 // However many of these are summed, one that is dropped shows.
 static tg_node *terms(tg_sample *s, tg_shape shape) {
-    return wholes(s, s->item->dtype, shape, -3, 3);
+    return tg_sample_wholes(s, s->item->dtype, shape, -3, 3);
 }
 
 static tg_size size(const tg_sample *s, int64_t value) {
@@ -47,27 +37,27 @@ static tg_window window_over(tg_sample *s, const tg_node *image, int64_t stride)
 }
 
 static tg_node *add_bias_and_clip(tg_sample *s, tg_node *x, int64_t columns) {
-    x = tg_build_binary(s->graph, TG_ADD, x, reals(s, TG_SHAPE(columns)));
+    x = tg_build_binary(s->graph, TG_ADD, x, tg_sample_reals(s, TG_SHAPE(columns)));
     return tg_build_with_number(s->graph, TG_MAX, x, 0);
 }
 
 // Maps.
 
 static tg_node *elementwise(tg_sample *s) {
-    tg_node *x = add_bias_and_clip(s, reals(s, TG_SHAPE(A, B)), B);
+    tg_node *x = add_bias_and_clip(s, tg_sample_reals(s, TG_SHAPE(A, B)), B);
     tg_build_output(s->graph, tg_build_with_number(s->graph, TG_LE, x, 0));
     return tg_build_unary(s->graph, TG_TANH, x);
 }
 
 static tg_node *transpose(tg_sample *s) {
-    return tg_build_move_axis(s->graph, wholes(s, s->item->dtype, TG_SHAPE(A, B, C), -99, 99), 1,
-                              2);
+    return tg_build_move_axis(
+        s->graph, tg_sample_wholes(s, s->item->dtype, TG_SHAPE(A, B, C), -99, 99), 1, 2);
 }
 
 // A table of fewer than 20 rows makes the call fail.
 static tg_node *gather(tg_sample *s) {
-    tg_node *table = reals(s, TG_SHAPE(A, B));
-    return tg_build_gather(s->graph, table, wholes(s, TG_I32, TG_SHAPE(C), 0, 19), 0, 0);
+    tg_node *table = tg_sample_reals(s, TG_SHAPE(A, B));
+    return tg_build_gather(s->graph, table, tg_sample_wholes(s, TG_I32, TG_SHAPE(C), 0, 19), 0, 0);
 }
 
 static tg_node *concatenate(tg_sample *s) {
@@ -79,12 +69,12 @@ static tg_node *concatenate(tg_sample *s) {
 // Reductions.
 
 static tg_node *softmax(tg_sample *s) {
-    return tg_build_softmax(s->graph, reals(s, TG_SHAPE(A, B)));
+    return tg_build_softmax(s->graph, tg_sample_reals(s, TG_SHAPE(A, B)));
 }
 
 static tg_node *layer_norm(tg_sample *s) {
     tg_graph *graph = s->graph;
-    tg_node *x = reals(s, TG_SHAPE(A, 200));
+    tg_node *x = tg_sample_reals(s, TG_SHAPE(A, 200));
     x = tg_build_binary(graph, TG_SUB, x, tg_build_mean(graph, x, 1 << 1, true));
     tg_node *variance = tg_build_mean(graph, tg_build_binary(graph, TG_MUL, x, x), 1 << 1, true);
     x = tg_build_binary(graph, TG_MUL, x, tg_build_unary(graph, TG_RSQRT, variance));
@@ -104,13 +94,13 @@ static tg_node *column_sums(tg_sample *s) {
 }
 
 static tg_node *max_pool(tg_sample *s) {
-    tg_node *image = reals(s, TG_SHAPE(A, B, C, 20));
+    tg_node *image = tg_sample_reals(s, TG_SHAPE(A, B, C, 20));
     tg_window window = window_over(s, image, 2);
     return tg_build_max_pool(s->graph, image, &window);
 }
 
 static tg_node *depthwise(tg_sample *s) {
-    tg_node *image = reals(s, TG_SHAPE(A, B, C, 20));
+    tg_node *image = tg_sample_reals(s, TG_SHAPE(A, B, C, 20));
     tg_window window = window_over(s, image, 1);
     return tg_build_depthwise_convolution(s->graph, image, weights(s, TG_SHAPE(3, 3, 20, 1)),
                                           &window);
@@ -119,45 +109,46 @@ static tg_node *depthwise(tg_sample *s) {
 // Products.
 
 static tg_node *matmul(tg_sample *s) {
-    tg_node *a = reals(s, TG_SHAPE(A, B));
-    return tg_build_matmul(s->graph, a, reals(s, TG_SHAPE(B, C)), false, false);
+    tg_node *a = tg_sample_reals(s, TG_SHAPE(A, B));
+    return tg_build_matmul(s->graph, a, tg_sample_reals(s, TG_SHAPE(B, C)), false, false);
 }
 
 static tg_node *dense(tg_sample *s) {
-    tg_node *x = reals(s, TG_SHAPE(A, 40));
+    tg_node *x = tg_sample_reals(s, TG_SHAPE(A, 40));
     x = tg_build_matmul(s->graph, x, weights(s, TG_SHAPE(40, 72)), false, false);
     return add_bias_and_clip(s, x, 72);
 }
 
 static tg_node *batched_matmul(tg_sample *s) {
-    tg_node *a = reals(s, TG_SHAPE(A, B, 24));
-    return tg_build_matmul(s->graph, a, reals(s, TG_SHAPE(A, C, 24)), false, true);
+    tg_node *a = tg_sample_reals(s, TG_SHAPE(A, B, 24));
+    return tg_build_matmul(s->graph, a, tg_sample_reals(s, TG_SHAPE(A, C, 24)), false, true);
 }
 
 static tg_node *convolution(tg_sample *s) {
-    tg_node *x = reals(s, TG_SHAPE(A, B, C, 5));
+    tg_node *x = tg_sample_reals(s, TG_SHAPE(A, B, C, 5));
     tg_window window = window_over(s, x, 2);
     x = tg_build_convolution(s->graph, x, weights(s, TG_SHAPE(3, 3, 5, 24)), &window);
     return add_bias_and_clip(s, x, 24);
 }
 
 static tg_node *weight_gradient(tg_sample *s) {
-    tg_node *x = reals(s, TG_SHAPE(A, B));
-    return tg_build_matmul(s->graph, x, reals(s, TG_SHAPE(A, C)), true, false);
+    tg_node *x = tg_sample_reals(s, TG_SHAPE(A, B));
+    return tg_build_matmul(s->graph, x, tg_sample_reals(s, TG_SHAPE(A, C)), true, false);
 }
 
 static tg_node *filter_gradient(tg_sample *s) {
-    tg_node *x = reals(s, TG_SHAPE(A, 7, 5, 6));
+    tg_node *x = tg_sample_reals(s, TG_SHAPE(A, 7, 5, 6));
     tg_window window = window_over(s, x, 1);
-    return tg_build_filter_gradient(s->graph, x, reals(s, TG_SHAPE(A, 7, 5, 20)), &window,
+    return tg_build_filter_gradient(s->graph, x, tg_sample_reals(s, TG_SHAPE(A, 7, 5, 20)), &window,
                                     size(s, 6));
 }
 
 // A convolution in a graph that trains.
 static tg_node *trained_convolution(tg_sample *s) {
-    tg_node *x = reals(s, TG_SHAPE(A, 8, 4, 16));
+    tg_node *x = tg_sample_reals(s, TG_SHAPE(A, 8, 4, 16));
     tg_window window = window_over(s, x, 1);
-    tg_node *y = tg_build_convolution(s->graph, x, reals(s, TG_SHAPE(3, 3, 16, 16)), &window);
+    tg_node *y =
+        tg_build_convolution(s->graph, x, tg_sample_reals(s, TG_SHAPE(3, 3, 16, 16)), &window);
     tg_build_output(s->graph, y);
     return tg_build_filter_gradient(s->graph, x, y, &window, size(s, 16));
 }
@@ -165,9 +156,9 @@ static tg_node *trained_convolution(tg_sample *s) {
 // Its operands are laid out as batch, position, head and width.
 static tg_node *attend(tg_sample *s, int64_t width, bool is_causal) {
     tg_graph *graph = s->graph;
-    tg_node *queries = reals(s, TG_SHAPE(A, B, 2, width));
-    tg_node *keys = reals(s, TG_SHAPE(A, C, 2, width));
-    tg_node *values = reals(s, TG_SHAPE(A, C, 2, width));
+    tg_node *queries = tg_sample_reals(s, TG_SHAPE(A, B, 2, width));
+    tg_node *keys = tg_sample_reals(s, TG_SHAPE(A, C, 2, width));
+    tg_node *values = tg_sample_reals(s, TG_SHAPE(A, C, 2, width));
     tg_node *logits = tg_build_einsum(graph, "bqhd,bkhd->bhqk", queries, keys);
     logits = tg_build_with_number(graph, TG_MUL, logits, 0.25);
     if (is_causal) {
@@ -196,7 +187,7 @@ static tg_node *wide_attention(tg_sample *s) {
 // Some rows get several updates, and some indices name none.
 static tg_node *scatter(tg_sample *s, tg_math math) {
     tg_node *x = terms(s, TG_SHAPE(A, B));
-    tg_node *indices = wholes(s, TG_I64, TG_SHAPE(C), -2, 40);
+    tg_node *indices = tg_sample_wholes(s, TG_I64, TG_SHAPE(C), -2, 40);
     return tg_build_scatter(s->graph, math, x, 1, indices, terms(s, TG_SHAPE(C, B)));
 }
 
@@ -218,28 +209,19 @@ static tg_node *scan_columns(tg_sample *s) {
 
 // The last input only says how many to take.
 static tg_node *top(tg_sample *s) {
-    tg_node *x = wholes(s, s->item->dtype, TG_SHAPE(A, B), -50, 50);
+    tg_node *x = tg_sample_wholes(s, s->item->dtype, TG_SHAPE(A, B), -50, 50);
     return tg_build_sort(s->graph, x, terms(s, TG_SHAPE(C))->shape.at[0]);
 }
 
 // The counter carries from its lower half into its upper one.
 static tg_node *random_words(tg_sample *s) {
-    tg_node *key = wholes(s, TG_U64, TG_SCALAR, -1e15, 1e15);
-    tg_node *low = wholes(s, TG_U64, TG_SCALAR, -40, -1);
-    tg_node *high = wholes(s, TG_U64, TG_SCALAR, -1, 1);
+    tg_node *key = tg_sample_wholes(s, TG_U64, TG_SCALAR, -1e15, 1e15);
+    tg_node *low = tg_sample_wholes(s, TG_U64, TG_SCALAR, -40, -1);
+    tg_node *high = tg_sample_wholes(s, TG_U64, TG_SCALAR, -1, 1);
     return tg_build_random_words(s->graph, key, low, high, terms(s, TG_SHAPE(A))->shape.at[0]);
 }
 
-// The table. Each row has ragged sizes first, then empty ones, then some on both sides of the
-// powers of two that tiles and groups have.
-
-#define AT(...)                                                                                    \
-    {                                                                                              \
-        {                                                                                          \
-            __VA_ARGS__                                                                            \
-        }                                                                                          \
-    }
-#define SIZES(...) TG_COUNT_OF(((tg_unknowns[]){__VA_ARGS__})), ((const tg_unknowns[]){__VA_ARGS__})
+// The table.
 
 enum {
     PLAIN = TG_IN_F32 | TG_IN_KNOWN,
@@ -259,7 +241,8 @@ const tg_graph_row tg_graph_rows[] = {
      SIZES(AT(5, 37, 70), AT(3, 0, 2), AT(0, 3, 2), AT(2, 256, 257))},
 
     {"softmax", softmax, TG_FAMILY_ROWS, FLOATS | TG_IN_F64,
-     SIZES(AT(5, 149), AT(0, 7), AT(2, 0), AT(3, 1), AT(130, 31), AT(9, 256), AT(2, 5003))},
+     SIZES(AT(5, 149), AT(0, 7), AT(2, 0), AT(3, 1), AT(130, 31), AT(9, 256), AT(2, 5003),
+           AT(1, 33001))},
     {"layer_norm", layer_norm, TG_FAMILY_ROWS, FLOATS,
      SIZES(AT(5), AT(0), AT(1), AT(64), AT(259))},
     {"row_sums", row_sums, TG_FAMILY_ROWS, FLOATS | TG_IN_I32,
@@ -313,7 +296,6 @@ const tg_graph_row tg_graph_rows[] = {
      SIZES(AT(3, 70, 5), AT(0, 4, 2), AT(2, 4, 0), AT(1, 1, 1), AT(65, 16, 16), AT(2, 1025, 33))},
     {"random_words", random_words, TG_FAMILY_PHILOX, PLAIN,
      SIZES(AT(301), AT(0), AT(1), AT(1024), AT(9001))},
+    {0},
 };
 // clang-format on
-
-const int tg_graph_row_count = TG_COUNT_OF(tg_graph_rows);

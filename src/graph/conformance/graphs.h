@@ -28,10 +28,16 @@ typedef struct tg_sample_input {
 typedef struct tg_sample {
     const tg_conformance_case *item;
     tg_graph *graph;
+    bool is_reference; // Then it is for the reference evaluator.
     TG_LIST(tg_sample_input) inputs;
 } tg_sample;
 
 tg_node *tg_sample_add(tg_sample *sample, tg_sample_input input);
+
+// Of the case's dtype, from -1 to 1.
+tg_node *tg_sample_reals(tg_sample *sample, tg_shape shape);
+tg_node *tg_sample_wholes(tg_sample *sample, tg_dtype dtype, tg_shape shape, double lowest,
+                          double highest);
 
 typedef struct tg_graph_row {
     const char *name;
@@ -43,7 +49,15 @@ typedef struct tg_graph_row {
     const tg_unknowns *sizes;
 } tg_graph_row;
 
+// For the last two fields. A row has ragged sizes first, then empty ones, then some on both sides
+// of the powers of two that tiles and groups have.
+// clang-format off
+#define AT(...) {{__VA_ARGS__}}
+// clang-format on
+#define SIZES(...) TG_COUNT_OF(((tg_unknowns[]){__VA_ARGS__})), ((const tg_unknowns[]){__VA_ARGS__})
+
+// Each ends with a row that has no name.
 extern const tg_graph_row tg_graph_rows[];
-extern const int tg_graph_row_count;
+extern const tg_graph_row tg_outline_rows[];
 
 #endif

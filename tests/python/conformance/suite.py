@@ -7,6 +7,7 @@ import sys
 
 FAMILIES_WITH_GROUPS = {
     "attention",
+    "attention_gradient",
     "map",
     "philox",
     "rows",
