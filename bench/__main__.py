@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench import report
 from bench.contest import LEAST_ROUNDS
-from bench.contestants import CONTESTANTS, KERNEL_CONTESTANTS, contestants_of
+from bench.contestants import NAMES, contestants_of
 from bench.environments import progress
 from bench.report import Record
 from bench.suites import SUITES, Job, Suite
@@ -30,7 +30,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
     names("--suites", [*SUITES], DEFAULT_SUITES, f"by default {', '.join(DEFAULT_SUITES)}")
     names("--workloads", [*WORKLOADS], None, "only these of the suites' workloads")
-    everyone = [*(CONTESTANTS | KERNEL_CONTESTANTS), "stock"]
+    everyone = [*NAMES, "stock"]
     names("--contestants", everyone, None, "instead of the suites' own")
     parser.add_argument("--rounds", type=int, default=LEAST_ROUNDS, help="at least %(default)s")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every measurement")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from bench.workloads import KERNELS, OPS, OVERHEAD, TRAINING
+from bench.workloads import INDUCTOR, KERNELS, OPS, OVERHEAD, TRAINING
 
 # The packages of each environment that the benchmark sets up itself.
 ENVIRONMENTS = {
@@ -58,8 +58,18 @@ OPS_CONTESTANTS = {
     "tegula": Contestant("tegula_ops", "torch", _TEGULA_ON, borrows_tegula=True),
 }
 
+INDUCTOR_CONTESTANTS = {
+    "eager": Contestant("eager", "torch_jax"),
+    "cpp": Contestant("inductor_cpp", "torch_jax"),
+    "pallas": Contestant("inductor_pallas", "torch_jax", stock=True),
+    "tegula": Contestant("tegula_inductor", "torch_jax", _TEGULA_ON, borrows_tegula=True),
+}
+
 TRAINING_CONTESTANTS = {n: c for n, c in CONTESTANTS.items() if c.stock or n == "tegula"}
 OVERHEAD_CONTESTANTS = {name: CONTESTANTS[name] for name in ("default", "tegula")}
+
+
+NAMES = [*(CONTESTANTS | KERNEL_CONTESTANTS | INDUCTOR_CONTESTANTS)]
 
 
 def contestants_of(workload: str) -> dict[str, Contestant]:
@@ -69,4 +79,6 @@ def contestants_of(workload: str) -> dict[str, Contestant]:
         return OVERHEAD_CONTESTANTS
     if workload in OPS:
         return OPS_CONTESTANTS
+    if workload in INDUCTOR:
+        return INDUCTOR_CONTESTANTS
     return KERNEL_CONTESTANTS if workload in KERNELS else CONTESTANTS

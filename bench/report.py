@@ -5,7 +5,7 @@ from statistics import geometric_mean, median
 from typing import Any
 
 from bench.contest import Entry, ratio
-from bench.contestants import CONTESTANTS, KERNEL_CONTESTANTS
+from bench.contestants import CONTESTANTS, NAMES
 from bench.workloads import MATMUL
 
 Record = dict[str, Any]
@@ -16,6 +16,7 @@ MIB = 2**20
 TRAINING_TARGET = 1.5  # Times the speed of the best stock setting.
 OP_TARGET = 0.95  # These two, times that of the faster of JAX and PyTorch.
 OPS_MEAN_TARGET = 1.4
+INDUCTOR_TARGETS = {"small": ("pallas", 10), "large": ("cpp", 1 / 1.5)}
 LOCAL_TARGET = 20  # Times that of PyTorch with the same mask.
 
 
@@ -50,7 +51,7 @@ def failures(records: dict[str, Record]) -> list[str]:
 
 def has_tegula_failed(records: dict[str, Record]) -> bool:
     """Whatever is not named after a peer, such as `static`, is Tegula in some setting."""
-    peers = {*CONTESTANTS, *KERNEL_CONTESTANTS} - {"tegula"}
+    peers = set(NAMES) - {"tegula"}
     return any("failure" in e and path.split()[-1] not in peers for path, e in _entries(records))
 
 
@@ -126,7 +127,7 @@ def _verdict(value: float | None, is_met: Callable[[float], bool]) -> str:
 
 
 def _against_target(speed: float | None, least: float) -> str:
-    return f"{_cell(speed, '.2f')} (at least {least}: {_verdict(speed, lambda x: x >= least)})"
+    return f"{_cell(speed, '.2f')} (at least {least:.3g}: {_verdict(speed, lambda x: x >= least)})"
 
 
 def _memory_over_allowance(record: Record) -> float | None:
@@ -319,6 +320,25 @@ def ops(records: dict[str, Record]) -> str:
     title = "Tegula's speed is over the faster peer's, but for op_local over PyTorch's:"
     mean = _against_target(_mean(speeds) if speeds else None, OPS_MEAN_TARGET)
     return _table(title, header, rows) + f"Geometric mean without op_local: {mean}.\n\n"
+
+
+def inductor(records: dict[str, Record]) -> str:
+    names = ["eager", "cpp", "pallas", "tegula"]
+    rows = []
+    for workload, record in records.items():
+        entries = record["entries"]
+        peer, least = INDUCTOR_TARGETS[workload.partition("_")[0]]
+        rows.append(
+            [
+                workload,
+                *(_milliseconds(entries, name) for name in names),
+                _against_target(time_ratio(entries, peer, "tegula"), least),
+                _field(entries, "tegula", "error", ".0e"),
+            ]
+        )
+    header = ["Workload", *(f"{name} ms" for name in names), "Speed", "Error"]
+    title = "Tegula's speed is over that of pallas for small tensors, and of cpp for large ones:"
+    return _table(title, header, rows)
 
 
 def _first_call_seconds(starts: list[Entries], name: str) -> str:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from bench.peak import core_count
@@ -179,6 +180,25 @@ def _tegula_ops(files: Files, batch: int | None) -> Runner:
     return Runner(f"Tegula {tegula.__version__}, {plain.version}", plain.bind)
 
 
+def _graph(backend: str | None, files: Files, batch: int | None) -> Runner:
+    """With that back end of Inductor, or eagerly."""
+    import torch
+
+    from bench.kernels_inductor import GRAPHS
+
+    graph = GRAPHS[files.workload.partition("_")[2].removesuffix("_graph")]
+    if backend:
+        graph = torch.compile(graph, dynamic=False, options={"cpu_backend": backend})
+    return _on_tensors(graph)
+
+
+def _tegula_inductor(files: Files, batch: int | None) -> Runner:
+    import tegula.torch
+
+    stock = _graph("pallas", files, batch)
+    return Runner(f"Tegula {tegula.__version__}, {stock.version}", stock.bind)
+
+
 # Each takes the batch size, or None to leave it unknown.
 RUNNERS: dict[str, Callable[[Files, int | None], Runner]] = {
     "tensorflow": _tensorflow,
@@ -193,4 +213,8 @@ RUNNERS: dict[str, Callable[[Files, int | None], Runner]] = {
     "tegula_jax": _tegula_jax,
     "torch": _torch,
     "tegula_ops": _tegula_ops,
+    "eager": partial(_graph, None),
+    "inductor_cpp": partial(_graph, "cpp"),
+    "inductor_pallas": partial(_graph, "pallas"),
+    "tegula_inductor": _tegula_inductor,
 }

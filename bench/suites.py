@@ -9,7 +9,13 @@ from pathlib import Path
 
 from bench import environments, report, workloads
 from bench.contest import Contest, Entry, check_step
-from bench.contestants import CONTESTANTS, KERNEL_CONTESTANTS, OPS_CONTESTANTS, TRAINING_CONTESTANTS
+from bench.contestants import (
+    CONTESTANTS,
+    INDUCTOR_CONTESTANTS,
+    KERNEL_CONTESTANTS,
+    OPS_CONTESTANTS,
+    TRAINING_CONTESTANTS,
+)
 from bench.environments import ContestantError
 from bench.peak import Peak
 from bench.process import Process
@@ -145,6 +151,7 @@ SUITES = {
     "startup": Suite(workloads.STARTUP, ["default", "tegula"], _startup, report.startup),
     "pallas": Suite(workloads.PALLAS, [*KERNEL_CONTESTANTS], _kernel_speed, report.pallas),
     "ops": Suite(workloads.OPS, [*OPS_CONTESTANTS], _kernel_speed, report.ops),
+    "inductor": Suite(workloads.INDUCTOR, [*INDUCTOR_CONTESTANTS], _kernel_speed, report.inductor),
     "pallas_startup": Suite(
         workloads.PALLAS_STARTUP, ["jax", "tegula"], _kernel_startup, report.pallas_startup
     ),

@@ -157,7 +157,15 @@ OPS = _by_name(
     Kernel("op_local", ((1, 2, 8192, 64),) * 3),
 )
 
-WORKLOADS: dict[str, Workload | Kernel] = {**NETWORKS, **OVERHEAD, **KERNELS, **OPS}
+INDUCTOR = _by_name(
+    *(
+        Kernel(f"{size}_{graph}_graph", (shape, shape[1:], shape[1:]))
+        for size, shape in (("small", (32, 64)), ("large", (4096, 1024)))
+        for graph in ("pointwise", "reduction", "softmax", "layer_norm")
+    )
+)
+
+WORKLOADS: dict[str, Workload | Kernel] = {**NETWORKS, **OVERHEAD, **KERNELS, **OPS, **INDUCTOR}
 
 ROOT = Path(__file__).resolve().parent.parent
 DEFAULT_FOLDER = ROOT / "build" / "bench"

@@ -165,6 +165,29 @@ def test_kernels_are_compared_with_the_faster_peer(torch_times, mean):
     assert row.split("|")[-2].strip() == mean
 
 
+def timed(**seconds):
+    return {"entries": hold(1, **{name: Scripted([1.0], [t]) for name, t in seconds.items()})}
+
+
+def test_local_attention_has_its_own_target_and_stays_out_of_the_mean():
+    records = {
+        "op_matmul": timed(jax=1.8, torch=3, tegula=2),
+        "op_gmm": timed(jax=9, torch=2.5, tegula=1),
+        "op_local": timed(jax=5, torch=30, tegula=1),
+    }
+    text = report.ops(records)
+    assert "0.90 (at least 0.95: missed)" in text
+    assert "30.00 (at least 20: met)" in text
+    assert "without op_local: 1.50 (at least 1.4: met)" in text
+
+
+def test_inductor_has_one_peer_for_each_size():
+    record = timed(eager=1, cpp=1, pallas=24, tegula=2)
+    text = report.inductor({"small_softmax_graph": record, "large_softmax_graph": record})
+    assert "12.00 (at least 10: met)" in text
+    assert "0.50 (at least 0.667: missed)" in text
+
+
 @pytest.mark.parametrize(
     ("name", "status"), [("tegula", 1), ("tegula, empty cache", 1), ("static", 1), ("torch", 0)]
 )

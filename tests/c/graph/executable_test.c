@@ -111,7 +111,7 @@ static void write_shared_unknown(handmade *made) {
     tg_node twin = *made->graph->inputs.items[0].node;
     twin.attributes.number = 1;
     TG_PUSH(made->graph->arena, &made->graph->inputs,
-            (tg_graph_input){tg_graph_intern(made->graph, &twin), false});
+            (tg_graph_input){tg_graph_intern(made->graph, &twin), false, NULL});
     handmade_input(made, 4, false);
 }
 

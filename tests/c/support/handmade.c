@@ -61,7 +61,7 @@ int handmade_input(handmade *made, int64_t length, bool is_weight) {
         TG_PUSH(graph->arena, &graph->symbols, (tg_symbol_source){.input = number});
     }
     TG_PUSH(graph->arena, &graph->inputs,
-            (tg_graph_input){add_node(made, TG_NODE_INPUT, number, size), is_weight});
+            (tg_graph_input){add_node(made, TG_NODE_INPUT, number, size), is_weight, NULL});
     return add_buffer(made, (tg_program_buffer){.kind = TG_BUFFER_INPUT, .number = number}, size);
 }
 
