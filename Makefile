@@ -1,6 +1,6 @@
 # Each target does all of its own set-up: it needs only Python 3.11 or later and a C compiler.
-# Tools and TensorFlow go into .venv, and everything else under build/. JAX has an environment of
-# its own, because TensorFlow and Keras import it wherever they find it.
+# Tools and TensorFlow go into .venv, and everything else under build/. JAX and PyTorch have
+# environments of their own, because TensorFlow and Keras import them wherever they find them.
 
 PYTHON ?= python3
 WERROR ?= OFF
@@ -18,13 +18,13 @@ PYTEST := pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 
 LIST_C_FILES := find bench examples include src tests tools -name '*.[ch]'
 # CMake does not build these, so clang-tidy is told their flags.
-LOOSE_C_FILES := $(wildcard bench/*.c examples/*/*.c tests/python/*/*.c tests/stand_in/*.c)
+LOOSE_C_FILES := $(wildcard bench/*.c examples/*.c examples/*/*.c tests/python/*/*.c tests/stand_in/*.c)
 LOOSE_C_FLAGS := -std=gnu11 -Iinclude -D_GNU_SOURCE -DIS_MUSA=0 -DSOURCES=\"\" -DVERSION=1
 COMPAT_TARGETS := $(OLDER_TENSORFLOWS:%=test-tensorflow-%)
 # The newest JAX needs Python 3.12.
 NEWEST_JAX_TARGET := $(shell $(PYTHON) -c 'import sys; print("test-jax-newest" * (sys.hexversion >= 0x30C0000))')
 
-.PHONY: help install demo demo-training bench gpu-check test test-quick test-full test-c test-python test-jax lint format wheel
+.PHONY: help install demo demo-training bench gpu-check test test-quick test-full test-c test-python test-jax test-torch lint format wheel
 .PHONY: environments test-jax-newest $(COMPAT_TARGETS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
@@ -49,7 +49,7 @@ gpu-check: build/gpu_bench ## Test and measure each GPU, or DEVICE, with only a 
 	build/gpu_bench --conformance $(DEVICE:%=--device %) $(ARGS)
 
 test: OLDER_TESTS := -m compat --ignore tests/python/jax
-test: test-c test-python test-jax $(COMPAT_TARGETS) ## Test C, Python, JAX, and the basics on older TensorFlows.
+test: test-c test-python test-jax test-torch $(COMPAT_TARGETS) ## Test C, Python, JAX, PyTorch, and the basics on older TensorFlows.
 
 test-quick: JAX_TESTS := -m compat
 test-quick: test-c install test-jax ## Test C, and the basics on the default TensorFlow and JAX.
@@ -58,7 +58,7 @@ test-quick: test-c install test-jax ## Test C, and the basics on the default Ten
 test-full: export TEGULA_TEST_FULL := 1
 test-full: FULL := --full
 test-full: OLDER_TESTS := tests/python/tensorflow
-test-full: test-c test-python test-jax $(NEWEST_JAX_TARGET) $(COMPAT_TARGETS) ## Add the long sweeps, and test every TensorFlow.
+test-full: test-c test-python test-jax test-torch $(NEWEST_JAX_TARGET) $(COMPAT_TARGETS) ## Add the long sweeps, and test every TensorFlow.
 
 test-c: .venv/has/requirements/build.txt ## Test C under ASan and UBSan.
 	cmake -S . -B build/sanitize -G Ninja -DTEGULA_SANITIZE=ON -DTEGULA_PYTHON=OFF \
@@ -72,6 +72,10 @@ test-python: install .venv/has/requirements/demo.txt ## Test Python on the defau
 test-jax: wheel build/jax/has-jax ## Test the Pallas back end. Takes ARGS for pytest.
 	$(PIP) --python build/jax install --no-deps --force-reinstall build/wheel/*.whl
 	build/jax/bin/python -m $(PYTEST) tests/python/jax $(JAX_TESTS) $(FULL) $(ARGS)
+
+test-torch: wheel build/torch/has-torch ## Test the kernel library and Inductor. Takes ARGS for pytest.
+	$(PIP) --python build/torch install --no-deps --force-reinstall build/wheel/*.whl
+	build/torch/bin/python -m $(PYTEST) tests/python/ops tests/python/torch $(FULL) $(ARGS)
 
 test-jax-newest: wheel build/jax-$(NEWEST_JAX)/has-jax ## The same on the newest JAX. Needs a PYTHON of 3.12 or later.
 	$(PIP) --python build/jax-$(NEWEST_JAX) install --no-deps --force-reinstall build/wheel/*.whl
@@ -110,7 +114,7 @@ build/gpu_bench: $(GPU_BENCH_FILES)
 	    -DBENCH_SOURCE_DIR='"$(CURDIR)/bench/gpu"' $(filter %.c,$^) -o $@ -pthread -ldl -lm
 
 # What `test` installs, for those who want it done early.
-environments: .venv/has-tensorflow .venv/has/requirements/demo.txt build/jax/has-jax \
+environments: .venv/has-tensorflow .venv/has/requirements/demo.txt build/jax/has-jax build/torch/has-torch \
     $(OLDER_TENSORFLOWS:%=build/tensorflow-%/has-tensorflow)
 
 # Each file below records that something has been installed.
@@ -129,6 +133,11 @@ environments: .venv/has-tensorflow .venv/has/requirements/demo.txt build/jax/has
 	touch $@
 
 build/jax/has-jax: requirements/test.txt requirements/jax.txt | .venv/has-pip
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(PIP) --python $(@D) install $(^:%=--requirement %)
+	touch $@
+
+build/torch/has-torch: requirements/test.txt requirements/jax.txt requirements/torch.txt | .venv/has-pip
 	$(PYTHON) -m venv --without-pip $(@D)
 	$(PIP) --python $(@D) install $(^:%=--requirement %)
 	touch $@

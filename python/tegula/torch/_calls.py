@@ -1,6 +1,8 @@
 """Chooses what runs for a call of one kernel, by its sizes and by how its tensors lie in memory."""
 
 import functools
+import re
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +13,17 @@ from tegula.torch._private import Source
 
 # A kernel of dynamic shapes may meet any number of them. One that is dropped is traced again.
 _MOST_PLANS = 1024
+
+
+def _warn_of_reductions(jaxpr: Any) -> None:
+    """Where a size is unknown, Inductor reduces along the first axis, whichever was asked for."""
+    if re.search(r"= (reduce_|argmax|argmin)", str(jaxpr)):
+        warnings.warn(
+            "Inductor's Pallas code for a reduction of dynamic shapes is often wrong, with or"
+            " without Tegula: pass dynamic=False to torch.compile",
+            RuntimeWarning,
+            stacklevel=1,
+        )
 
 
 class Dispatcher:
@@ -57,6 +70,8 @@ class Dispatcher:
         layouts = self._layouts(forms)
         # What cannot be traced fails without Tegula too, and in the same way.
         jaxpr = _through_jax.trace(self._source, layouts, sizes)
+        if sizes:
+            _warn_of_reductions(jaxpr)
         try:
             with _through_jax.options():
                 return _planning.plan(jaxpr, self._source, layouts, overlaps).run

@@ -107,13 +107,19 @@ def test_graphs(name):
     assert again["compiles"] == again["cache_hits"] == 0
 
 
+@pytest.mark.filterwarnings("error:Inductor")
 def test_dynamic_shapes():
     def function(x):
-        return (x + 1).softmax(-1)
+        return (x + 1).exp()
 
     ours = compiled(function, dynamic=True)
     for shape in ((5, 7), (9, 33), (5, 7)):
         check(function, ours, [torch.randn(shape)])
+
+
+def test_reductions_of_dynamic_shapes_are_warned_of():
+    with pytest.warns(RuntimeWarning, match="dynamic=False"):
+        compiled(lambda x: x.softmax(-1), dynamic=True)(torch.randn(5, 7))
 
 
 def test_operands_with_other_strides():
