@@ -138,7 +138,7 @@ TEST(wrong_arguments_are_named_and_nothing_runs) {
     CHECK_FAILS(tg_ops_matmul(NULL, square, FLOATS(x, 4, 2), result), code, "matmul: b ");
     CHECK_FAILS(tg_ops_softmax(NULL, ARRAY(TG_I32, x, 2, 2), result), code, "softmax: x ");
     CHECK_FAILS(tg_ops_softmax(NULL, ARRAY((tg_dtype)99, x, 2, 2), result), code, "softmax: x ");
-    CHECK_FAILS(tg_ops_softmax(NULL, FLOATS(NULL, 2, 2), result), code, "softmax: x ");
+    CHECK_FAILS(tg_ops_softmax(NULL, FLOATS(NULL, 2, 2), result), code, "data of x");
     CHECK_FAILS(tg_ops_softmax(NULL, FLOATS(x, -2, 2), result), code, "softmax: x ");
     CHECK_FAILS(tg_ops_softmax(NULL, &(tg_array){x, TG_F32, .rank = 9}, result), code,
                 "softmax: x ");
