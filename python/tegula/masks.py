@@ -49,7 +49,10 @@ def _check_count(name: str, value: int, least: int) -> None:
 
 
 def _distance(value: int | None) -> int:
-    return _FAR if value is None else min(operator.index(value), _FAR)
+    """Taking the index of a symbolic integer would make `torch.compile` fix its value."""
+    if value is None:
+        return _FAR
+    return min(value if isinstance(value, int) else operator.index(value), _FAR)
 
 
 @dataclasses.dataclass(frozen=True)

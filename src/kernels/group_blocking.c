@@ -161,7 +161,7 @@ tg_group_block tg_group_block_of_attention_gradient(const tg_target *target, tg_
     while (side > least && 4 * side * widths > most_sums(target, dtype)) {
         side /= 2;
     }
-    return (tg_group_block){.rows = side, .depth = side};
+    return (tg_group_block){.rows = tg_max(least, side / 2), .depth = side};
 }
 
 static tg_size constant_like(tg_size size, int64_t value) {

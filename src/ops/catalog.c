@@ -7,8 +7,8 @@
 
 enum {
     MOST_VARIANTS = 4,
-    HOST_PROGRAMS =
-        16, // For any processor, since the order of sums must not depend on the threads.
+    // For any processor, since the order of sums must not depend on the threads.
+    HOST_PROGRAMS = 16,
     PROGRAMS_PER_UNIT = 2,
 };
 
@@ -32,25 +32,30 @@ typedef struct variant {
     tg_special_case special; // Has no letter in the general variant.
 } variant;
 
-static char letter_of(const tg_job_input *input, int axis) {
+// In the pattern. Those of the leading axes are negative.
+static int position_of(const tg_job_input *input, int axis) {
     int from_end = input->argument.shape.rank - axis;
     from_end = input->is_turned && from_end <= 2 ? 3 - from_end : from_end;
-    int position = (int)strlen(input->pattern) - from_end;
+    return (int)strlen(input->pattern) - from_end;
+}
+
+static char letter_of(const tg_job_input *input, int axis) {
+    int position = position_of(input, axis);
     return position < 0 ? '*' : input->pattern[position];
 }
 
-// As `tg_build_input` takes them.
+// As `tg_build_input` takes them: axes of one name get the same number below TG_DYNAMIC.
 static tg_shape describe_extents(const tg_job_input *input, tg_special_case special) {
     tg_shape shape = input->argument.shape;
     for (int axis = 0; axis < shape.rank; axis++) {
         char letter = letter_of(input, axis);
-        int position = (int)strlen(input->pattern) - shape.rank + axis;
+        int name = letter == '*' ? -position_of(input, axis) : letter;
         if (letter == '?') {
             shape.extents[axis] = TG_DYNAMIC;
         } else if (letter == special.letter && special.most == 1) {
             shape.extents[axis] = 1;
         } else if (letter == '*' || islower((unsigned char)letter)) {
-            shape.extents[axis] = TG_DYNAMIC - 1 - (letter == '*' ? -position : letter);
+            shape.extents[axis] = TG_DYNAMIC - 1 - name;
         }
     }
     return shape;

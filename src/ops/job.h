@@ -22,8 +22,8 @@ typedef struct tg_job_input {
     tg_argument argument;
     const char *pattern; // NULL for a number, which stays on the host.
     bool has_dense_rows;
-    bool
-        is_turned; // To give it those, its last two axes have changed places. Not so the pattern's.
+    // To give it those, its last two axes have changed places. Not so the pattern's.
+    bool is_turned;
 } tg_job_input;
 
 typedef struct tg_job {

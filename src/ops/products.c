@@ -16,8 +16,9 @@ static void broadcast_batches(const tg_job *job, tg_argument *factors) {
         }
     }
     for (int axis = 0; axis < rank - 2; axis++) {
-        tg_argument *repeated = &factors[factors[0].shape.extents[axis] != 1];
-        int64_t extent = factors[repeated == factors].shape.extents[axis];
+        int which = factors[0].shape.extents[axis] == 1 ? 0 : 1;
+        tg_argument *repeated = &factors[which];
+        int64_t extent = factors[1 - which].shape.extents[axis];
         if (repeated->shape.extents[axis] == 1) {
             repeated->shape.extents[axis] = extent;
             repeated->strides[axis] = 0;

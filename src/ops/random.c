@@ -5,6 +5,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/integer.h"
 #include "graph/build_bits.h"
 #include "kernels/formula.h"
 #include "ops/function.h"
@@ -22,9 +23,15 @@ static uint64_t take_key(tg_job *job) {
     if (!job->has_elements) {
         return 0;
     }
-    uint64_t first = (uint64_t)tg_argument_integer(&key, 0, 0);
-    return key.shape.rank == 0 ? first
-                               : join_halves(first, (uint64_t)tg_argument_integer(&key, 1, 0));
+    int64_t first = tg_argument_integer(&key, 0, 0);
+    if (key.shape.rank == 0) {
+        return (uint64_t)first;
+    }
+    int64_t second = tg_argument_integer(&key, 1, 0);
+    if (tg_min(first, second) < INT32_MIN || tg_max(first, second) > UINT32_MAX) {
+        tg_job_refuse(job, "the two halves of key must have 32 bits each");
+    }
+    return join_halves((uint64_t)first, (uint64_t)second);
 }
 
 static void take_stream(tg_job *job) {
@@ -42,7 +49,8 @@ static void take_uniform(tg_job *job) {
     take_stream(job);
     double low = tg_job_number(job, "low", -FLT_MAX, FLT_MAX);
     tg_job_feed_real(job, low);
-    tg_job_feed_real(job, tg_job_number(job, "high", low, fmin(low, 0) + FLT_MAX) - low);
+    double high = tg_job_number(job, "high", low, fmin(low, 0) + FLT_MAX);
+    tg_job_feed_real(job, (float)high - (float)low);
 }
 
 static void take_normal(tg_job *job) {

@@ -112,7 +112,8 @@ static PyObject *serve(const tg_request *request, bool runs) {
     tg_status status = runs ? tg_request_run(request) : tg_request_check(request);
     PyEval_RestoreThread(thread);
     if (status) {
-        bool is_misuse = tg_status_code(status) == TG_INVALID_ARGUMENT;
+        tg_code code = tg_status_code(status);
+        bool is_misuse = code == TG_INVALID_ARGUMENT || code == TG_NOT_FOUND;
         return tg_python_raise(is_misuse ? PyExc_ValueError : PyExc_RuntimeError, status);
     }
     Py_RETURN_NONE;

@@ -31,14 +31,16 @@ class Block:
     may_overhang: bool = False
 
 
-def find(program: Program, mapping: Any, array: Ref, arguments: Sequence[Any]) -> Block:
-    """`arguments` are those of the index map."""
+def find(
+    program: Program, mapping: Any, array: Ref, arguments: Sequence[Any], *, wraps: bool = False
+) -> Block:
+    """`arguments` are those of the index map. If it `wraps`, block -1 is the last."""
     writer = program.writer
     outputs = program.run(mapping.index_map_jaxpr, arguments)
     indices = mapping.index_map_out_tree.unflatten(outputs)
     writer.locate(*_private.definition_line(mapping.index_map_jaxpr.jaxpr))
     axes = [
-        _place(array, axis, kind, index)
+        _place(array, axis, kind, index, wraps)
         for axis, (kind, index) in enumerate(zip(mapping.block_shape, indices, strict=True))
     ]
     starts = [axis.start for axis in axes]
@@ -66,7 +68,7 @@ def stage(ref: Ref, is_new: Tile) -> Ref:
     return copy
 
 
-def _place(array: Ref, axis: int, kind: Any, index: Any) -> _Axis:
+def _place(array: Ref, axis: int, kind: Any, index: Any, wraps: bool) -> _Axis:
     writer, extent = array.writer, array.shape[axis]
     size = getattr(kind, "block_size", 1)
     if _private.is_symbolic(size):
@@ -74,12 +76,14 @@ def _place(array: Ref, axis: int, kind: Any, index: Any) -> _Axis:
     where = f"is out of range for axis {axis} of {array.name}, which has"
     match type(kind).__name__:
         case "Squeezed":
+            index = _wrap(writer.index(index), extent) if wraps else index
             _check(writer, index, extent, f"block index {{}} {where} {{}} blocks")
             return _Axis(writer.index(index), None, is_whole=True)
         case "Blocked" if size == 0:
             return _Axis(writer.index(0), 0, is_whole=True)
         case "Blocked":
             count = (writer.index(extent) + (size - 1)) / size
+            index = _wrap(writer.index(index), count) if wraps else index
             _check(writer, index, count, f"block index {{}} {where} {{}} blocks")
             is_whole = isinstance(extent, int) and extent % size == 0
             return _Axis(writer.index(index) * size, size, is_whole)
@@ -95,6 +99,10 @@ def _place(array: Ref, axis: int, kind: Any, index: Any) -> _Axis:
             writer.check(count <= size, message, count)
             return _Axis(start, size, count=count)
     raise UnsupportedError(f"the block dimension {kind}")
+
+
+def _wrap(index: Tile, count: Index) -> Tile:
+    return (index < 0).select(index + count, index)
 
 
 def _check(writer: Writer, index: Index, count: Index, message: str) -> None:

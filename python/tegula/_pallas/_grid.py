@@ -55,7 +55,13 @@ def translate(kernel: Kernel) -> Call:
     for number, array in enumerate(write_buffers(program, call, kernel.avals, names)):
         mapping, block = kernel.mapping(number), Block(array)
         if mapping:
-            block = _blocks.find(program, mapping, array, [*ids, *refs[: grid.num_index_operands]])
+            block = _blocks.find(
+                program,
+                mapping,
+                array,
+                [*ids, *refs[: grid.num_index_operands]],
+                wraps=kernel.wraps_blocks,
+            )
         is_new = functools.partial(_is_new, program, kernel, number, block, ids, parallel)
         ref = _hold(kernel, number, block, holdings[number], is_new)
         refs.append(_refs.view(ref, _private.block_layout(mapping)))

@@ -47,6 +47,8 @@ class Kernel:
     avals: Sequence[Any]
     # What JAX promises of interpret=True: an overhang reads as NaN, or as the least integer.
     poisons_overhang: bool
+    # What Inductor relies on: a negative index of a block counts from the end.
+    wraps_blocks: bool = False
 
     @property
     def inputs(self) -> range:

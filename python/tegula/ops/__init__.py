@@ -5,7 +5,7 @@ the arrays are then copied. By default they are used where they are, on the CPU.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tegula import masks
@@ -133,8 +133,7 @@ def attention(
     if mask is not None:
         terms = mask._terms()
         draft.form += ":" + terms.form
-        for number in terms.numbers:
-            draft.add_number("mask", number)
+        draft.counts += terms.numbers
         for name, array in terms.arrays:
             draft.add(name, array)
     return draft.run(queries[:-1] + values[-1:])
@@ -175,8 +174,15 @@ def paged_attention(
     return draft.run(queries[:-1] + values[-1:])
 
 
+def _integer(name: str, value: Any) -> int:
+    if not hasattr(type(value), "__index__"):
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
+    return value if isinstance(value, int) else operator.index(value)
+
+
 def _halves(name: str, value: int) -> tuple[int, int]:
-    if not 0 <= operator.index(value) < 2**64:
+    value = _integer(name, value)
+    if not 0 <= value < 2**64:
         raise ValueError(f"{name} must be from 0 to 2**64 - 1, not {value}")
     return value >> 32, value & 0xFFFFFFFF
 
@@ -192,8 +198,9 @@ def _draw(
 ) -> Array:
     if algorithm not in ("philox", "threefry"):
         raise ValueError(f"algorithm must be 'philox' or 'threefry', not {algorithm!r}")
-    extents = tuple(shape) if isinstance(shape, Sequence) else (shape,)
-    if any(isinstance(extent, int) and extent < 0 for extent in extents):
+    given = shape if isinstance(shape, Iterable) else (shape,)
+    extents = tuple(_integer("an extent of shape", x) for x in given)
+    if any(extent < 0 for extent in extents):
         raise ValueError(f"shape must not have a negative extent, but is {shape}")
     name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
     if name not in ("float32", "bfloat16", "float16"):

@@ -27,10 +27,14 @@ class Call(NamedTuple):
     device: str
     numbers: tuple[float, ...]
     results: tuple[Result, ...]
+    # Further numbers, which may be symbolic in a trace of PyTorch.
+    counts: tuple[int, ...] = ()
 
     def submit(self, arrays: Sequence[object], *, runs: bool = True) -> None:
         """Run or only check it, on the lent operands and results."""
-        _native.request(*self[:4], tuple(arrays), len(self.results), runs)
+        _native.request(
+            *self[:3], self.numbers + self.counts, tuple(arrays), len(self.results), runs
+        )
 
 
 def kind_of(array: Array) -> ModuleType:
@@ -54,6 +58,7 @@ class Draft:
         self.form = ""
         self.device = "" if device is None else getattr(device, "id", device)
         self.numbers: list[float] = []
+        self.counts: tuple[int, ...] = ()
         self.operands: list[Array] = []
         self.kind: ModuleType = _numpy
         if not isinstance(self.device, str):
@@ -70,9 +75,12 @@ class Draft:
     def add_number(self, name: str, number: float, letter: str = "") -> None:
         if isinstance(number, str) or not hasattr(type(number), "__float__"):
             raise TypeError(f"{self.name}: {name} must be a number, not {type(number).__name__}")
+        if not isinstance(number, int | float) and getattr(number, "requires_grad", False):
+            raise TypeError(f"{self.name}: {name} must be a number, which can have no gradient")
         self.numbers.append(float(number))
         self.form += letter
 
     def run(self, shape: tuple[int, ...], dtype: int | str = 0) -> Array:
-        call = Call(self.name, self.form, self.device, tuple(self.numbers), (Result(shape, dtype),))
+        results = (Result(shape, dtype),)
+        call = Call(self.name, self.form, self.device, tuple(self.numbers), results, self.counts)
         return self.kind.apply(call, self.operands)[0]

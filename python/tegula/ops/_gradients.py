@@ -13,7 +13,14 @@ def for_gradient(call: Call) -> Call:
     if call.name != "attention" or len(call.results) > 1:
         return call
     log_totals = Result(call.results[0].shape[:-1], "float32")
-    return Call(call.name, "r" + call.form, call.device, call.numbers, (*call.results, log_totals))
+    return Call(
+        call.name,
+        "r" + call.form,
+        call.device,
+        call.numbers,
+        (*call.results, log_totals),
+        call.counts,
+    )
 
 
 def kept_results(results: Sequence[Array]) -> Sequence[Array]:

@@ -54,7 +54,7 @@ def _emit(call: Call, operands: Sequence[Array]) -> list[Array]:
     _check(call, [*operands, *types])
     _xla.register()
     function = jax.ffi.ffi_call(_xla.REQUEST_TARGET, types, vmap_method="sequential")
-    numbers = np.array(call.numbers, np.float64)
+    numbers = np.array(call.numbers + call.counts, np.float64)
     return list(
         function(*operands, name=call.name, form=call.form, device=call.device, numbers=numbers)
     )
@@ -79,8 +79,17 @@ _differentiable = jax.custom_vjp(_call, nondiff_argnums=(0,))
 _differentiable.defvjp(_forward, _backward)
 
 
+def _check_narrowing(call: Call, array: Array) -> None:
+    if isinstance(array, np.ndarray) and array.dtype.kind in "iu":
+        dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+        if dtype != array.dtype and (array.astype(dtype) != array).any():
+            raise ValueError(f"{call.name}: a NumPy operand has integers beyond JAX's {dtype}")
+
+
 def apply(call: Call, operands: Sequence[Array]) -> Sequence[Array]:
     if not any(map(_is_traced, operands)):
         return _run(call, operands)
+    for operand in operands:
+        _check_narrowing(call, operand)
     results: Sequence[Array] = _differentiable(call, list(operands))
     return results

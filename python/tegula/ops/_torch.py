@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from tegula.ops import _gradients, _numpy
@@ -19,7 +20,9 @@ def admit(tensor: Array, name: str) -> Array:
 
 
 def lend(tensor: Array) -> object:
-    return torch.utils.dlpack.to_dlpack(tensor.resolve_neg())
+    """Autograd has lazy negations and zeros."""
+    tensor = tensor.clone() if tensor._is_zerotensor() else tensor.resolve_neg()
+    return torch.utils.dlpack.to_dlpack(tensor)
 
 
 def _allocate(call: Call, operands: Sequence[Array]) -> list[Array]:
@@ -69,6 +72,7 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
 
 
 # The operator. Its schema has only flat lists, so `layout` has the rank and dtype of each result.
+# After their extents come the counts.
 
 
 def _unflatten(
@@ -79,7 +83,7 @@ def _unflatten(
         Result(tuple(itertools.islice(rest, int(rank))), int(dtype) if dtype.isdigit() else dtype)
         for rank, dtype in (each.split(":") for each in layout.split())
     )
-    return Call(name, form, device, tuple(numbers), results)
+    return Call(name, form, device, tuple(numbers), results, tuple(rest))
 
 
 def _run_flat(operands: Sequence[Array], *flat: Any) -> list[Array]:
@@ -111,15 +115,33 @@ _operator.register_autograd(_differentiate_flat, setup_context=_save_flat)
 
 
 def _is_traced(operands: Sequence[Array]) -> bool:
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+    if (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+    ):
         return True
     return any(type(each) not in (torch.Tensor, torch.nn.Parameter) for each in operands)
 
 
+def _is_transformed() -> bool:
+    """Then autograd's function must unwrap the operands, or refuse."""
+    is_forward = torch.autograd.forward_ad._current_level >= 0
+    return bool(is_forward or torch._C._are_functorch_transforms_active())
+
+
 def _as_tensor(array: Array) -> Array:
+    """PyTorch takes neither read-only memory nor negative strides, so those are copied."""
     if isinstance(array, torch.Tensor):
         return array
-    return torch.as_tensor(array.copy(), device="cpu")
+    if torch.compiler.is_compiling():
+        return torch.as_tensor(array.copy(), device="cpu")
+    array = np.asarray(array)
+    own = array[..., *(slice(None if stride else 1) for stride in array.strides)]
+    own = own if own.flags.writeable and min(own.strides, default=0) >= 0 else own.copy()
+    if own.dtype.name == "bfloat16":
+        return torch.from_numpy(own.view(np.int16)).view(torch.bfloat16).expand(array.shape)
+    return torch.from_numpy(own).expand(array.shape)
 
 
 def apply(call: Call, operands: Sequence[Array]) -> Sequence[Array]:
@@ -128,11 +150,12 @@ def apply(call: Call, operands: Sequence[Array]) -> Sequence[Array]:
     if needs_gradient:
         call = _gradients.for_gradient(call)
     if not _is_traced(operands):
+        is_plain = not needs_gradient and not _is_transformed()
         results: Sequence[Array] = (
-            _Function.apply(call, *operands) if needs_gradient else _run(call, operands)
+            _run(call, operands) if is_plain else _Function.apply(call, *operands)
         )
         return results
     layout = " ".join([f"{len(shape)}:{dtype}" for shape, dtype in call.results])
     extents = [extent for shape, _ in call.results for extent in shape]
-    results = _operator(operands, *call[:3], list(call.numbers), layout, extents)
+    results = _operator(operands, *call[:3], list(call.numbers), layout, [*extents, *call.counts])
     return results

@@ -156,6 +156,7 @@ def _describe(equation: Any) -> _plan.Kernel:
         unused=(),
         avals=[x.aval for x in (*equation.invars, *equation.outvars)],
         poisons_overhang=bool(parameters["interpret"]),
+        wraps_blocks=bool(parameters["grid_mapping"].num_index_operands),
     )
 
 

@@ -95,6 +95,18 @@ def test_strides(name, how, device, rng, full):
     assert_close(torch.from_numpy(actual), wide(function(*dense)))
 
 
+def test_numpy_arrays_beside_a_tensor(rng):
+    q, seen = draw(rng, 1, 1, 2000, 32), rng.random(2000) < 0.5
+    tracemalloc.start()
+    actual = ops.attention(q, q, q, np.broadcast_to(seen, (1, 1, 2000, 2000)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2000 * 2000 / 2
+    assert torch.equal(actual, ops.attention(q, q, q, torch.from_numpy(seen)))
+    doubled = ops.rms_norm(q, np.full(32, 2, ml_dtypes.bfloat16)[::-1])
+    assert_close(doubled, 2 * ops.rms_norm(q).double())
+
+
 def test_nothing_is_copied():
     x = np.ones((64, 2, 2**15), np.float32)[:, 0]
     x.flags.writeable = False

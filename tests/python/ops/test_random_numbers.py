@@ -55,6 +55,10 @@ def test_threefry_gives_the_numbers_of_jax():
     uniform = ops.uniform(key, (30, 70), algorithm="threefry")
     assert isinstance(uniform, jax.Array)
     np.testing.assert_array_equal(uniform, jax.random.uniform(key, (30, 70)))
+    shifted = ops.uniform(
+        key, np.array([99]), low=-0.3, high=0.9, offset=np.int32(0), algorithm="threefry"
+    )
+    np.testing.assert_allclose(shifted, jax.random.uniform(key, (99,), float, -0.3, 0.9), atol=1e-7)
     normal = jax.jit(lambda key: ops.normal(key, (30, 70), algorithm="threefry"))(key)
     np.testing.assert_allclose(normal, jax.random.normal(key, (30, 70)), rtol=0, atol=2e-5)
 

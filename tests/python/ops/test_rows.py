@@ -67,3 +67,11 @@ def test_gelu(formula, device, dtype, rng, trials):
             device,
             rng,
         )
+
+
+@pytest.mark.parametrize("name", ["gelu", "softmax"])
+def test_a_gradient_may_lie_otherwise_than_the_operand(name, rng):
+    x, of_result = draw(rng, 2, 5, 7).requires_grad_(), draw(rng, 2, 7, 5).mT
+    (actual,) = torch.autograd.grad(getattr(ops, name)(x), x, of_result)
+    formula = torch.nn.functional.gelu(x) if name == "gelu" else x.softmax(-1)
+    assert_close(actual, torch.autograd.grad(formula, x, of_result)[0].double())

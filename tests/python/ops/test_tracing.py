@@ -10,6 +10,8 @@ import pytest
 import reference
 import torch
 from reference import assert_close, draw, runs_on
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from tegula import masks, ops
 
@@ -127,3 +129,33 @@ def test_torch_func_grad_and_second_gradients(rng):
     assert_close(gradient, torch.func.grad(lambda x: x.softmax(-1)[:, 0].sum())(x.double()))
     with pytest.raises(NotImplementedError, match="no gradient of softmax gradient"):
         gradient.sum().backward()
+
+
+def test_a_mask_may_follow_a_dynamic_length(rng):
+    def decode(q, k):
+        return ops.attention(q, k, k, masks.Local(None, k.shape[2] - q.shape[2]))
+
+    compiled = torch.compile(decode, fullgraph=True, dynamic=True, backend="aot_eager")
+    for length in (9, 13, 70):
+        q, k = draw(rng, 1, 2, 3, 32), draw(rng, 1, 2, length, 32)
+        with torch.compiler.set_stance("fail_on_recompile" if length > 9 else "default"):
+            assert torch.equal(compiled(q, k), decode(q, k))
+
+
+def test_other_transforms_of_torch_are_right_or_refused(rng):
+    x, y = draw(rng, 3, 9), draw(rng, 9, 4)
+    assert torch.equal(make_fx(lambda x: ops.softmax(x))(2 * x)(x), ops.softmax(x))
+    gradient = torch.func.grad(lambda x: ops.matmul(x, y).sum())(x)
+    assert_close(gradient, y.double().sum(1).expand(3, 9))
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        ops.softmax(forward_ad.make_dual(x, x))
+    with pytest.raises(TypeError, match="eps"):
+        ops.rms_norm(x, eps=torch.ones((), requires_grad=True))
+    ops.softmax(x.requires_grad_()).sgn().sum().backward()
+    assert not x.grad.any()
+
+
+def test_jit_does_not_narrow_integers_silently():
+    x, ids = jnp.ones((1, 1, 2, 32)), np.array([0, 2**32])
+    with pytest.raises(ValueError, match="beyond JAX's int32"):
+        jax.jit(lambda x: ops.attention(x, x, x, segment_ids=ids))(x)

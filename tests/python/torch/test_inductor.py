@@ -122,6 +122,13 @@ def test_reductions_of_dynamic_shapes_are_warned_of():
         compiled(lambda x: x.softmax(-1), dynamic=True)(torch.randn(5, 7))
 
 
+def test_rows_by_negative_indices():
+    def function(table, indices):
+        return 2 * table[indices]
+
+    check(function, compiled(function), [torch.randn(10, 8), torch.tensor([1, -2, 3])])
+
+
 def test_operands_with_other_strides():
     check(update_in_place, compiled(update_in_place), [torch.randn(16, 8).T, torch.randn(8, 16)])
 
