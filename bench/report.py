@@ -17,7 +17,7 @@ TRAINING_TARGET = 1.5  # Times the speed of the best stock setting.
 OP_TARGET = 0.95  # These two, times that of the faster of JAX and PyTorch.
 OPS_MEAN_TARGET = 1.4
 INDUCTOR_TARGETS = {"small": ("pallas", 10), "large": ("cpp", 1 / 1.5)}
-LOCAL_TARGET = 20  # Times that of PyTorch with the same mask.
+LOCAL_TARGET = 20.0  # Times that of PyTorch with the same mask.
 
 
 def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,4 +1,4 @@
-"""Gives XLA the handlers of src/xla/. This much is cheap, and is all that exported programs need."""
+"""Gives XLA the handlers of src/xla/. This is cheap, and all that exported programs need."""
 
 import functools
 import importlib.util

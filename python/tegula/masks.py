@@ -1,6 +1,6 @@
 """Masks for `tegula.ops.attention`, which say which keys each query sees.
 
-Positions count from 0 on both sides. `a & b` sees what both masks see, and `a | b` what either does.
+Positions count from 0 on both sides. `a & b` sees what both see, and `a | b` what either does.
 """
 
 import dataclasses

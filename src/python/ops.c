@@ -17,11 +17,11 @@ typedef struct loan {
 #define UNKNOWN_DTYPE TG_DTYPE_COUNT
 
 static int find_dtype(int code, int64_t bits) {
-    static const tg_kind kinds[] = {[kDLInt] = TG_KIND_SIGNED,
-                                    [kDLUInt] = TG_KIND_UNSIGNED,
-                                    [kDLFloat] = TG_KIND_FLOAT,
-                                    [kDLBfloat] = TG_KIND_FLOAT,
-                                    [kDLBool] = TG_KIND_BOOL};
+    static const unsigned kinds[] = {[kDLInt] = TG_KIND_SIGNED,
+                                     [kDLUInt] = TG_KIND_UNSIGNED,
+                                     [kDLFloat] = TG_KIND_FLOAT,
+                                     [kDLBfloat] = TG_KIND_FLOAT,
+                                     [kDLBool] = TG_KIND_BOOL};
     for (tg_dtype dtype = 0; code < TG_COUNT_OF(kinds) && dtype < TG_DTYPE_COUNT; dtype++) {
         if (tg_dtype_is(dtype, kinds[code]) && 8L * tg_dtype_bytes(dtype) == bits &&
             (dtype == TG_BF16) == (code == kDLBfloat)) {

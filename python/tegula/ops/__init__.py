@@ -160,9 +160,9 @@ def paged_attention(
 ) -> Array:
     """Attention of q[batch, heads, width] over pages of [key heads, pages, page size, width].
 
-    Sequence i has `lengths[i]` keys, on the pages that `page_indices[i]` lists. Pages of int8 come as
-    a tuple of the integers and their scales, whose last extent is 1, and stand for integers * scales
-    / 127.5. `scale` and `logit_cap` are as in `attention`.
+    Sequence i has `lengths[i]` keys, on the pages that `page_indices[i]` lists. Pages of int8 come
+    as a tuple of the integers and their scales, whose last extent is 1, and stand for
+    integers * scales / 127.5. `scale` and `logit_cap` are as in `attention`.
     """
     draft = Draft("paged_attention", device)
     queries = draft.add("q", q)

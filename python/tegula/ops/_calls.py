@@ -65,7 +65,7 @@ class Draft:
             raise TypeError(f"{name}: device must be an id such as 'opencl:0', not {device!r}")
 
     def add(self, name: str, array: Array, letter: str = "") -> tuple[int, ...]:
-        """Add an operand, and return its shape. The first of a framework decides the result's kind."""
+        """Add an operand and give its shape. The first of a framework sets the result's kind."""
         kind = kind_of(array)
         self.operands.append(kind.admit(array, f"{self.name}: {name}"))
         self.kind = kind if self.kind is _numpy else self.kind

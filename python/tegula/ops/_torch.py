@@ -99,7 +99,7 @@ def _save_flat(ctx: Any, inputs: Any, output: Sequence[Array]) -> None:
 
 
 def _differentiate_flat(context: Any, of_results: Sequence[Array]) -> tuple[Any, ...]:
-    rest = ([] if each == [] else None for each in context.needs_input_grad[1:])
+    rest: list[Any] = [[] if each == [] else None for each in context.needs_input_grad[1:]]
     return _differentiate(context, of_results[0]), *rest
 
 

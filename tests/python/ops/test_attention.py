@@ -11,7 +11,7 @@ from reference import DTYPES, assert_close, check, draw, extent
 import tegula
 from tegula import masks, ops
 
-# Each gives the options of a call, and which keys each query then sees. i and j are their positions.
+# Each gives the options of a call, and which keys each query then sees, by positions i and j.
 
 
 def unmasked(rng, batch, heads, i, j):
