@@ -66,7 +66,7 @@ test-c: .venv/has/requirements/build.txt ## Test C under ASan and UBSan.
 	cmake --build build/sanitize --parallel $(JOBS) --target c_tests
 	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
 
-test-python: install .venv/has/requirements/demo.txt ## Test Python on the default TensorFlow. Takes ARGS for pytest.
+test-python: install .venv/has/requirements/demo.txt .venv/has/requirements/ray.txt ## Test Python on the default TensorFlow. Takes ARGS for pytest.
 	python -m $(PYTEST) $(FULL) $(ARGS)
 
 test-jax: wheel build/jax/has-jax ## Test the Pallas back end. Takes ARGS for pytest.
@@ -114,7 +114,8 @@ build/gpu_bench: $(GPU_BENCH_FILES)
 	    -DBENCH_SOURCE_DIR='"$(CURDIR)/bench/gpu"' $(filter %.c,$^) -o $@ -pthread -ldl -lm
 
 # What `test` installs, for those who want it done early.
-environments: .venv/has-tensorflow .venv/has/requirements/demo.txt build/jax/has-jax build/torch/has-torch \
+environments: .venv/has-tensorflow .venv/has/requirements/demo.txt .venv/has/requirements/ray.txt \
+    build/jax/has-jax build/torch/has-torch \
     $(OLDER_TENSORFLOWS:%=build/tensorflow-%/has-tensorflow)
 
 # Each file below records that something has been installed.

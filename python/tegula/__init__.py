@@ -38,7 +38,7 @@ def stats() -> dict[str, int]:
 
 
 def __getattr__(name: str) -> ModuleType:
-    """These modules need NumPy, which takes a while to import."""
-    if name in ("masks", "ops"):
+    """These modules are imported at their first use."""
+    if name in ("discovery", "masks", "ops", "ray"):
         return importlib.import_module(f"tegula.{name}")
     raise AttributeError(f"module 'tegula' has no attribute {name!r}")

@@ -1,14 +1,12 @@
 """The `tegula` command."""
 
 import argparse
-import dataclasses
-import json
 import signal
 import sys
 from pathlib import Path
 
 import tegula
-from tegula import _native, _run
+from tegula import _native
 
 
 class _PrintIncludeDir(argparse.Action):
@@ -34,8 +32,20 @@ def _make_parser() -> argparse.ArgumentParser:
     run.add_argument("-m", dest="is_module", action="store_true", help="run a module, not a file")
     run.add_argument("script")
 
-    devices = commands.add_parser("devices", help="list the devices that can run kernels")
+    devices = commands.add_parser("devices", help="list the host and its accelerators")
+    form = devices.add_mutually_exclusive_group()
+    form.add_argument(
+        "--drivers", action="store_true", help="list what Tegula's drivers can run on"
+    )
+    form.add_argument("--resources", action="store_true", help="print them for `ray start`")
     devices.add_argument("--json", action="store_true", help="print JSON")
+
+    doctor = commands.add_parser(
+        "doctor",
+        help="check the compiler, cache, drivers and frameworks",
+        description="Try all that Tegula needs. Exit with 1 if something fails.",
+    )
+    doctor.add_argument("--json", action="store_true", help="print JSON")
 
     conformance = commands.add_parser(
         "conformance",
@@ -61,17 +71,6 @@ def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
     return arguments, []
 
 
-def _print_devices(*, as_json: bool) -> None:
-    devices = tegula.devices()
-    if as_json:
-        print(json.dumps([dataclasses.asdict(device) for device in devices], indent=2))
-        return
-    print(f"{'ID':<10}{'DRIVER':<8}{'MEMORY':>10}  NAME")
-    for device in devices:
-        memory = f"{device.memory_bytes / 2**30:.1f} GiB"
-        print(f"{device.id:<10}{device.driver:<8}{memory:>10}  {device.name}")
-
-
 def _test_conformance(options: argparse.Namespace) -> int:
     # Python's own handler would wait for the suite, which a driver may hang.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -85,13 +84,34 @@ def _test_conformance(options: argparse.Namespace) -> int:
     return 0 if has_passed else 1
 
 
+def _list_devices(options: argparse.Namespace) -> int:
+    from tegula import _tables
+
+    try:
+        if options.resources:
+            _tables.print_resources()
+        elif options.drivers:
+            _tables.print_drivers(as_json=options.json)
+        else:
+            _tables.print_hardware(as_json=options.json)
+    except ValueError as error:
+        print(f"tegula devices: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
 def main() -> int:
-    """Carry out the command line, and return the exit code."""
+    """Carry out the command line, and return the exit code. Each command has its own imports."""
     own, passed_on = _split(sys.argv[1:])
     options = _make_parser().parse_args(own)
     if options.command == "run":
+        from tegula import _run
+
         return _run.run(options.script, passed_on, is_module=options.is_module)
-    if options.command == "conformance":
-        return _test_conformance(options)
-    _print_devices(as_json=options.json)
-    return 0
+    if options.command == "doctor":
+        from tegula import _doctor
+
+        return _doctor.report(as_json=options.json)
+    return (
+        _test_conformance(options) if options.command == "conformance" else _list_devices(options)
+    )

@@ -92,6 +92,15 @@ _AFTER_IMPORT: dict[str, Callable[[], object]] = {
 }
 
 
+def follow_imports() -> None:
+    """Turn each back end on when its framework is imported, or now if it has been."""
+    for name, action in _AFTER_IMPORT.items():
+        if name in sys.modules:
+            action()
+        else:
+            sys.meta_path.insert(0, _ImportHook(name, action))
+
+
 def _set_first_path(folder: str) -> None:
     if not sys.flags.safe_path:
         sys.path[0] = folder
@@ -128,7 +137,7 @@ def _without_own_frames(traceback: TracebackType | None) -> TracebackType | None
 
 def run(program: str, arguments: list[str], *, is_module: bool) -> int:
     """Run a file or a module as `__main__`. Return the exit code, or let its SystemExit pass."""
-    sys.meta_path[:0] = [_ImportHook(name, action) for name, action in _AFTER_IMPORT.items()]
+    follow_imports()
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main)["__builtins__"] = builtins
     sys.argv = ["-m" if is_module else program, *arguments]

@@ -178,3 +178,8 @@ tg_status tg_settings_get(const tg_settings **out_settings) {
     *out_settings = &settings;
     return first_error[0] ? tg_status_make(TG_INVALID_ARGUMENT, "%s", first_error) : NULL;
 }
+
+const char *tg_settings_sysroot(void) {
+    const char *root = variable("TEGULA_SYSROOT");
+    return root ? root : "";
+}

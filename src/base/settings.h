@@ -64,4 +64,8 @@ typedef struct tg_settings {
 // forms, and `*out_settings` is still set, with the default in that variable's place.
 TG_MUST_USE tg_status tg_settings_get(const tg_settings **out_settings);
 
+// TEGULA_SYSROOT as it is now, or "". It stands apart because a process may look at its hardware
+// before it sets the other variables.
+const char *tg_settings_sysroot(void);
+
 #endif

@@ -107,6 +107,11 @@ tg_status tg_device_describe(const tg_driver *driver, int ordinal, tg_device *ou
     return tg_device_blame(out_device, status);
 }
 
+bool tg_device_follows_variables(const tg_device *device) {
+    tg_dialect dialect = device->description.dialect;
+    return dialect == TG_DIALECT_CUDA || dialect == TG_DIALECT_MUSA;
+}
+
 tg_status tg_device_open(tg_device *device) {
     TG_TRY(tg_device_check(device));
     TG_TRY(tg_cpu_host_target(&device->target));

@@ -16,7 +16,7 @@ enum {
 typedef struct tg_device {
     char id[32]; // Like "opencl:1".
     const tg_driver *driver;
-    int ordinal;
+    int ordinal; // The driver's own, which the id need not have.
     tg_device_description description;
     // These are set once it is open. The host's target names no device: its kernels are launched
     // as they are without one, and its streams finish each piece of work at once.
@@ -32,6 +32,8 @@ typedef struct tg_device {
 // For a driver whose devices have been counted. Fails if the description makes no sense.
 TG_MUST_USE tg_status tg_device_describe(const tg_driver *driver, int ordinal,
                                          tg_device *out_device);
+// Whether the vendor's own library has hidden what its variable hides.
+bool tg_device_follows_variables(const tg_device *device);
 // At most once. runtime/devices.h gives devices that are open and have passed a self-test.
 TG_MUST_USE tg_status tg_device_open(tg_device *device);
 

@@ -28,6 +28,8 @@ static const struct {
      1U << 5 | 1U << 16 | 1U << 17 | 1U << 30 | 1U << 31, 0xe6},
 };
 
+const char *const tg_host_feature_names[] = {"sse2", "avx2", "avx512", "neon", NULL};
+
 static bool has_all(uint64_t bits, uint64_t wanted) {
     return (bits & wanted) == wanted;
 }
@@ -47,12 +49,6 @@ static unsigned find_features(const tg_probe *probe) {
     return features;
 }
 
-// What follows "key:" in a listing such as /proc/meminfo, or "".
-static const char *find_field(const char *listing, const char *key) {
-    const char *field = strstr(listing, key);
-    return field ? field + strlen(key) + strspn(field + strlen(key), " \t:") : "";
-}
-
 // Linux gives sizes in KiB, as "32K" or "1024 kB".
 static int64_t parse_kibibytes(const char *text) {
     int64_t count = strtoll(text, NULL, 10);
@@ -60,9 +56,9 @@ static int64_t parse_kibibytes(const char *text) {
 }
 
 static void find_name(tg_arena *arena, const tg_probe *probe, tg_host *host) {
-    const char *name = find_field(tg_probe_read_start(arena, probe, "/proc/cpuinfo"), "model name");
-    name = name[0] ? name : "CPU";
-    snprintf(host->name, sizeof host->name, "%.*s", (int)strcspn(name, "\n"), name);
+    const char *name =
+        tg_probe_field(arena, tg_probe_read_start(arena, probe, "/proc/cpuinfo"), "model name");
+    snprintf(host->name, sizeof host->name, "%s", name[0] ? name : "CPU");
 }
 
 static void find_caches(tg_arena *arena, const tg_probe *probe, tg_host *host) {
@@ -81,16 +77,19 @@ static void find_caches(tg_arena *arena, const tg_probe *probe, tg_host *host) {
             host->near_cache_bytes = bytes;
         } else if (level == 2 && strcmp(sharers, siblings) == 0) {
             host->core_cache_bytes = bytes;
+        } else {
+            host->shared_cache_bytes = bytes;
         }
     }
 }
 
 static void find_limits(tg_arena *arena, const tg_probe *probe, tg_host *host) {
     tg_cgroup_limits limits = tg_cgroup_read_limits(arena, probe);
+    host->cpu_quota = limits.cpus == INT64_MAX ? 0 : limits.cpus;
     host->cpus = (int)tg_max(1, tg_min(probe->allowed_cpus, limits.cpus));
     const char *memory = tg_probe_read_start(arena, probe, "/proc/meminfo");
     host->memory_bytes =
-        tg_min(parse_kibibytes(find_field(memory, "MemTotal")), limits.memory_bytes);
+        tg_min(parse_kibibytes(tg_probe_field(arena, memory, "MemTotal")), limits.memory_bytes);
 }
 
 typedef struct discovery {

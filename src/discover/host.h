@@ -12,14 +12,19 @@ typedef enum tg_host_feature {
     TG_HOST_NEON = 8,
 } tg_host_feature;
 
+// By bit. Ends with NULL.
+extern const char *const tg_host_feature_names[];
+
 // Sizes are 0 where the machine does not tell.
 typedef struct tg_host {
     char name[64];
     unsigned features;
-    int64_t near_cache_bytes; // The first-level data cache of one core.
-    int64_t core_cache_bytes; // Its second-level cache, unless other cores share that.
-    int cpus;                 // At least 1, within the affinity mask and the cgroup's quota.
-    int64_t memory_bytes;     // The machine's, or the cgroup's limit if that is less.
+    int64_t near_cache_bytes;   // The first-level data cache of one core.
+    int64_t core_cache_bytes;   // Its second-level cache, unless other cores share that.
+    int64_t shared_cache_bytes; // The last level.
+    int64_t cpu_quota;          // The cgroup's, rounded up, or 0.
+    int cpus;                   // At least 1, within the affinity mask and the cgroup's quota.
+    int64_t memory_bytes;       // The machine's, or the cgroup's limit if that is less.
 } tg_host;
 
 TG_MUST_USE tg_status tg_host_discover(const tg_probe *probe, tg_host *out_host);

@@ -3,8 +3,11 @@
 
 #include "base/settings.h"
 #include "graph/conformance.h"
+#include "python/discovery.h"
 #include "python/errors.h"
+#include "python/health.h"
 #include "python/kernel.h"
+#include "python/objects.h"
 #include "python/ops.h"
 #include "runtime/devices.h"
 #include "trace/counters.h"
@@ -39,12 +42,9 @@ static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
     if (status) {
         return tg_python_raise(PyExc_RuntimeError, status);
     }
-    PyObject *list = PyList_New(devices.count);
-    for (int i = 0; list && i < devices.count; i++) {
-        PyObject *fields = describe_device(devices.items[i]);
-        if (!fields || PyList_SetItem(list, i, fields) < 0) {
-            Py_CLEAR(list);
-        }
+    PyObject *list = PyList_New(0);
+    for (int i = 0; i < devices.count; i++) {
+        tg_python_append(&list, describe_device(devices.items[i]));
     }
     return list;
 }
@@ -158,10 +158,17 @@ static PyMethodDef functions[] = {
     {NULL, NULL, 0, NULL},
 };
 
+static int add_functions(PyObject *module) {
+    bool has_failed = PyModule_AddFunctions(module, tg_python_discovery_functions) < 0 ||
+                      PyModule_AddFunctions(module, tg_python_health_functions) < 0;
+    return has_failed ? -1 : 0;
+}
+
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "tegula._native",
     .m_methods = functions,
+    .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, (void *)add_functions}, {0, NULL}},
 };
 
 PyMODINIT_FUNC PyInit__native(void) {

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -56,6 +57,22 @@ void tg_cache_close(tg_cache cache) {
     if (cache.folder >= 0) {
         close(cache.folder);
     }
+}
+
+tg_status tg_cache_check(const char *path) {
+    if (!path) {
+        return tg_status_make(TG_UNAVAILABLE, "there is no folder for it, since HOME is not set");
+    }
+    int folder = -1;
+    TG_TRY(tg_folder_open(path, &folder));
+    struct statvfs mount;
+    const char *fault = faccessat(folder, ".", W_OK, 0) != 0 ? "cannot be written"
+                        : fstatvfs(folder, &mount) != 0      ? NULL
+                        : mount.f_flag & ST_NOEXEC           ? "is mounted with noexec"
+                        : mount.f_blocks && !mount.f_bavail  ? "is on a full disk"
+                                                             : NULL;
+    close(folder);
+    return fault ? tg_status_make(TG_UNAVAILABLE, "%s %s", path, fault) : NULL;
 }
 
 // Gives a heap block that has room for a checksum after the file's bytes, or NULL.

@@ -7,6 +7,7 @@
 #define TG_RUNTIME_CACHE_H
 
 #include "base/hash.h"
+#include "base/status.h"
 #include "device/cpu/entry.h"
 
 enum {
@@ -26,6 +27,9 @@ typedef struct tg_cache {
 // `path` may be NULL.
 tg_cache tg_cache_open(const char *path);
 void tg_cache_close(tg_cache cache);
+
+// Says why new entries would not be kept there, or could not be loaded.
+TG_MUST_USE tg_status tg_cache_check(const char *path);
 
 // NULL on a miss.
 tg_cpu_entry tg_cache_load(tg_cache cache, tg_digest key);

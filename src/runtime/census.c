@@ -1,11 +1,13 @@
 #include "runtime/census.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/lock.h"
 #include "base/log.h"
 #include "device/cpu/driver.h"
 #include "device/drivers.h"
+#include "discover/rank.h"
 #include "runtime/self_test.h"
 
 enum {
@@ -62,6 +64,50 @@ static void leave(driver_state *state) {
     }
 }
 
+// Those without a rank keep their places.
+static void sort_by_rank(tg_candidates *seen, int *ranks) {
+    for (int i = 0; i < seen->count; i++) {
+        for (int j = i + 1; j < seen->count; j++) {
+            if (ranks[j] > 0 && ranks[j] < ranks[i]) {
+                tg_candidate earlier = seen->items[i];
+                int rank = ranks[i];
+                seen->items[i] = seen->items[j];
+                ranks[i] = ranks[j];
+                seen->items[j] = earlier;
+                ranks[j] = rank;
+            }
+        }
+    }
+}
+
+// Drops, orders and numbers the devices as their vendors' variables ask.
+static tg_status obey_variables(tg_candidates *seen) {
+    const char *addresses[MAX_DEVICES] = {0};
+    int ranks[MAX_DEVICES];
+    for (int i = 0; i < seen->count; i++) {
+        const tg_device *device = &seen->items[i].device;
+        addresses[i] = tg_device_follows_variables(device) ? "" : device->description.pci_address;
+    }
+    TG_TRY(tg_rank_addresses(addresses, seen->count, ranks));
+    sort_by_rank(seen, ranks);
+    int kept = 0;
+    for (int i = 0; i < seen->count; i++) {
+        tg_device *device = &seen->items[i].device;
+        if (ranks[i] == TG_RANK_HIDDEN) {
+            tg_status_free(seen->items[i].failure);
+        } else {
+            snprintf(device->id, sizeof device->id, "%s:%d", device->driver->name, kept);
+            seen->items[kept++] = seen->items[i];
+        }
+    }
+    seen->count = kept;
+    return kept
+               ? NULL
+               : tg_status_make(
+                     TG_UNAVAILABLE,
+                     "their vendor's variable hides all of its devices, as `tegula devices` shows");
+}
+
 static tg_status start(driver_state *state) {
     int32_t count = 0;
     TG_TRY(state->driver->count_devices(&count));
@@ -80,7 +126,9 @@ static tg_status start(driver_state *state) {
         items[i].is_tried = items[i].failure;
     }
     state->candidates = (tg_candidates){count, items};
-    return NULL;
+    tg_status status = obey_variables(&state->candidates);
+    state->candidates.count = status ? 0 : state->candidates.count;
+    return status;
 }
 
 tg_status tg_census_list(const tg_driver *driver, tg_candidates *out_candidates) {

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-FRAMEWORK_FOLDERS = (HERE / "jax", HERE / "tensorflow", HERE / "torch")
+FRAMEWORK_FOLDERS = (HERE / "jax", HERE / "ray", HERE / "tensorflow", HERE / "torch")
 
 
 def pytest_addoption(parser):

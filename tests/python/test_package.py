@@ -44,7 +44,7 @@ def test_is_typed():
 def test_devices(tmp_path, monkeypatch):
     # Listing starts every driver, so it has a process of its own, in which OpenCL finds nothing.
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
-    command = (sys.executable, "-m", "tegula", "devices")
+    command = (sys.executable, "-m", "tegula", "devices", "--drivers")
     host = tegula.Device(**json.loads(output_of(*command, "--json"))[0])
     assert (host.id, host.driver) == ("cpu:0", "cpu")
     assert host.name

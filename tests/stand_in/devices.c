@@ -1,6 +1,7 @@
 // Devices, their attributes and their contexts.
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 #include "stand_in.h"
 
@@ -11,6 +12,7 @@ enum {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static device devices[MAX_DEVICES];
+static int cards[MAX_DEVICES]; // By ordinal.
 static atomic_int device_count;
 
 static _Thread_local device *contexts[MAX_CONTEXTS + 1]; // The first stays NULL.
@@ -49,6 +51,21 @@ static result check_device(int ordinal) {
     return ordinal >= 0 && ordinal < device_count ? SUCCESS : INVALID_DEVICE;
 }
 
+// The vendor's variable lists numbers, and the first that names no card ends it.
+static int choose_cards(int present) {
+    char *rest = getenv(IS_MUSA ? "MUSA_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES");
+    int count = 0;
+    for (char *next = rest; count < present;
+         count++, rest = next && *next == ',' ? next + 1 : next) {
+        long card = rest ? strtol(rest, &next, 10) : count;
+        if ((rest && next == rest) || card < 0 || card >= present) {
+            break;
+        }
+        cards[count] = (int)card;
+    }
+    return count;
+}
+
 API(Init)(unsigned flags) {
     long long count = setting("STAND_IN_DEVICES", 1);
     if (flags || count < 0 || count > MAX_DEVICES) {
@@ -57,8 +74,8 @@ API(Init)(unsigned flags) {
     if (has_fault("failed_start")) {
         return DRIVER_MISMATCH;
     }
-    device_count = (int)count;
-    return count > 0 ? SUCCESS : NO_DEVICE;
+    device_count = choose_cards((int)count);
+    return device_count > 0 ? SUCCESS : NO_DEVICE;
 }
 
 API(DriverGetVersion)(int *out_version) {
@@ -91,7 +108,8 @@ API(DeviceGetName)(char *out_name, int capacity, int ordinal) {
 
 API(DeviceGetPCIBusId)(char *out_address, int capacity, int ordinal) {
     snprintf(out_address, (size_t)capacity, "%0*d:%02llX:00.0", IS_MUSA ? 8 : 4, 0,
-             setting("STAND_IN_BUS", IS_MUSA ? 0x5e : 0x3b) + ordinal);
+             setting("STAND_IN_BUS", IS_MUSA ? 0x5e : 0x3b) +
+                 cards[(unsigned)ordinal % MAX_DEVICES]);
     return check_device(ordinal);
 }
 

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/process.h"
 #include "device/cpu/target.h"
-#include "device/process.h"
 #include "trace/counters.h"
 
 enum {
@@ -100,7 +100,8 @@ static tg_status start(const tg_compiler *compiler, tg_compilation *compilation,
     append(arguments, count, (const char *[]){paths.source, "-o", paths.object, "-lm", NULL});
 
     out_process->compilation = compilation;
-    int error = tg_process_start(arguments, log, compiler->time_limit, &out_process->child);
+    int error = tg_process_start(&(tg_command){arguments, NULL, log, log, compiler->time_limit},
+                                 &out_process->child);
     close(log);
     if (error) {
         return tg_status_make(error == ENOENT ? TG_NOT_FOUND : TG_UNAVAILABLE,

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/process.h"
 #include "base/settings.h"
 #include "device/cpu/folder.h"
-#include "device/process.h"
 
 #define SOURCE_NAME "kernel.mu"
 #define BINARY_NAME "kernel.mubin"
@@ -50,7 +50,7 @@ static tg_status start(const char *program, const char *target, int64_t time_lim
     const char *arguments[] = {program,  input,  "-o",  output,       "--cuda-device-only",
                                "-mtgpu", target, "-O2", "-std=c++17", "-ffp-contract=off",
                                "-w",     NULL};
-    int error = tg_process_start(arguments, log, time_limit, out_process);
+    int error = tg_process_start(&(tg_command){arguments, NULL, log, log, time_limit}, out_process);
     close(log);
     return error ? tg_status_make(TG_UNAVAILABLE, "cannot run %s: %s", program, strerror(error))
                  : NULL;

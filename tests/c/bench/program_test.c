@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "device/process.h"
+#include "base/process.h"
 #include "support/devices.h"
 #include "support/files.h"
 #include "support/stand_in.h"
@@ -22,7 +22,9 @@ static const char *run(tg_arena *arena, tg_process_state expected, const char *c
     const char *path = test_path(arena, "log");
     int log = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
     tg_process process;
-    CHECK_EQUAL(tg_process_start(arguments, log, (int64_t)900 * TG_SECOND, &process), 0);
+    CHECK_EQUAL(tg_process_start(&(tg_command){arguments, NULL, log, log, (int64_t)900 * TG_SECOND},
+                                 &process),
+                0);
     tg_process_state state = tg_process_wait(&process);
     close(log);
     char *output = TG_NEW(arena, char, MAX_OUTPUT + 1);

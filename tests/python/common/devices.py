@@ -37,6 +37,19 @@ def opencl():
     return only_platform(POCL, "PoCL")
 
 
+def opencl_cards(folder):
+    """Two devices of PoCL, with the addresses of the stand-in's cards. Builds in `folder`."""
+    variables = opencl()
+    real = subprocess.check_output(["cc", "-print-file-name=libOpenCL.so.1"], text=True).strip()
+    # Under its own name, the real loader would be taken for this library.
+    renamed = Path(real).read_bytes().replace(b"libOpenCL.so.1", b"libreal_OpenCL")
+    (folder / "libreal_OpenCL").write_bytes(renamed)
+    source = Path(__file__).with_name("opencl_cards.c")
+    flags = ["-D_GNU_SOURCE", "-shared", "-fPIC", "-Wl,--no-as-needed", folder / "libreal_OpenCL"]
+    subprocess.run(["cc", source, *flags, "-o", folder / "libOpenCL.so.1"], check=True)
+    return variables | {"LD_LIBRARY_PATH": str(folder), "POCL_DEVICES": "pthread pthread"}
+
+
 def oclgrind(log):
     """Oclgrind, as opencl:0. It writes each race, bad access and divergent barrier to the file
     `log`, which stays empty otherwise, and each wrong call to standard error."""

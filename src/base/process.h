@@ -1,9 +1,9 @@
-// Runs a compiler's process, with no shell and within a time limit.
+// Runs a compiler or a tool, with no shell and within a time limit.
 //
 // The host may ignore SIGCHLD or reap every child itself, and then an exit status never arrives.
 // So processes are polled, and a caller judges one that seems to have succeeded by what it leaves.
-#ifndef TG_DEVICE_PROCESS_H
-#define TG_DEVICE_PROCESS_H
+#ifndef TG_BASE_PROCESS_H
+#define TG_BASE_PROCESS_H
 
 #include <sys/types.h>
 
@@ -25,10 +25,16 @@ typedef enum tg_process_state {
     TG_PROCESS_TIMED_OUT, // It has been killed, with its children.
 } tg_process_state;
 
-// `arguments` starts with a name or path and ends with NULL. All output goes to the file `log`.
+typedef struct tg_command {
+    const char *const *arguments;   // Start with a name or path, and end with NULL.
+    const char *const *environment; // Ends with NULL too, or is NULL for this process's own.
+    int output;                     // These two are open files.
+    int errors;
+    int64_t time_limit;
+} tg_command;
+
 // Gives 0 or an error number.
-int tg_process_start(const char *const *arguments, int log, int64_t time_limit,
-                     tg_process *out_process);
+int tg_process_start(const tg_command *command, tg_process *out_process);
 
 // Call these only until the process is no longer running.
 tg_process_state tg_process_poll(const tg_process *process);

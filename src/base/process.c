@@ -1,4 +1,4 @@
-#include "device/process.h"
+#include "base/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,9 +11,8 @@
 
 // The process leads a group of its own, so that its children can be killed with it, and has none
 // of the host's signal settings.
-int tg_process_start(const char *const *arguments, int log, int64_t time_limit,
-                     tg_process *out_process) {
-    out_process->deadline = tg_clock_now() + time_limit;
+int tg_process_start(const tg_command *command, tg_process *out_process) {
+    out_process->deadline = tg_clock_now() + command->time_limit;
     sigset_t none;
     sigset_t all;
     sigemptyset(&none);
@@ -28,11 +27,12 @@ int tg_process_start(const char *const *arguments, int log, int64_t time_limit,
     posix_spawn_file_actions_init(&actions);
 
     int error = ENOMEM;
-    if (posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO) == 0 &&
-        posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO) == 0 &&
+    if (posix_spawn_file_actions_adddup2(&actions, command->output, STDOUT_FILENO) == 0 &&
+        posix_spawn_file_actions_adddup2(&actions, command->errors, STDERR_FILENO) == 0 &&
         posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0) {
-        error = posix_spawnp(&out_process->id, arguments[0], &actions, &attributes,
-                             (char *const *)arguments, environ);
+        error = posix_spawnp(&out_process->id, command->arguments[0], &actions, &attributes,
+                             (char *const *)command->arguments,
+                             command->environment ? (char *const *)command->environment : environ);
     }
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
@@ -48,7 +48,10 @@ tg_process_state tg_process_poll(const tg_process *process) {
         return TG_PROCESS_RUNNING;
     }
     kill(-process->id, SIGKILL);
-    while (waitpid(process->id, NULL, 0) < 0 && errno == EINTR) {
+    // One that is stuck in a broken driver may never die.
+    int64_t patience = tg_clock_now() + TG_SECOND;
+    while (waitpid(process->id, NULL, WNOHANG) == 0 && tg_clock_now() < patience) {
+        tg_clock_sleep(TG_PROCESS_POLL_INTERVAL);
     }
     return TG_PROCESS_TIMED_OUT;
 }
