@@ -94,7 +94,7 @@ def main() -> int:
         with local_ray.cluster([{}, {}]) as address:
             run(address, options.batches)
     else:
-        return local_ray.run_isolated([sys.executable, *sys.argv]).returncode
+        return int(local_ray.run_isolated([sys.executable, *sys.argv]).returncode)
     return 0
 
 

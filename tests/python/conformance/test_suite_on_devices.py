@@ -50,6 +50,6 @@ def test_the_commands_of_the_porting_guide(tmp_path, full, seed):
         check=False,
     )
     assert process.returncode == 0, process.stdout + process.stderr
-    assert re.search(r"^example:0 +example +1.0 GiB +Example device$", process.stdout, re.M)
+    assert re.search(r"^example:0 +example +1 GiB +Example device$", process.stdout, re.M)
     assert process.stdout.endswith(" 0 failed, so example:0 passes\n")
     check_passes("example:0", full=full, seed=seed, TEGULA_DRIVER_PATH=tmp_path)
