@@ -9,6 +9,9 @@ from tegula.ray import _worker
 
 __all__ = ["device_ids", "remote", "resources", "runtime_env"]
 
+# What `ray.init` turns `worker_process_setup_hook` into. An actor's or a task's would be ignored.
+_HOOK_VARIABLE = "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"
+
 
 def resources() -> dict[str, float]:
     """What this node offers, for `ray.init(resources=...)`: "tegula_neuron" and its kin.
@@ -28,14 +31,13 @@ def runtime_env(base: Mapping[str, Any] | None = None) -> dict[str, Any]:
 
     It keeps what `base` has, a set-up hook included if that is given by name.
     """
-    hook = f"{_worker.__name__}.{_worker.set_up.__name__}"
     result = dict(base or {})
-    earlier = result.get("worker_process_setup_hook", hook)
-    if not isinstance(earlier, str):
-        raise TypeError("give worker_process_setup_hook by its name, like 'module.function'")
-    if earlier != hook:
-        result["env_vars"] = {**result.get("env_vars", {}), _worker.NEXT_HOOK: earlier}
-    return result | {"worker_process_setup_hook": hook}
+    variables = {**result.get("env_vars", {}), _HOOK_VARIABLE: f"{_worker.__name__}.set_up"}
+    if earlier := result.pop("worker_process_setup_hook", None):
+        if not isinstance(earlier, str):
+            raise TypeError("give worker_process_setup_hook by its name, like 'module.function'")
+        variables[_worker.NEXT_HOOK] = earlier
+    return result | {"env_vars": variables}
 
 
 def remote(family: str, count: int = 1, **options: Any) -> Callable[[Any], Any]:

@@ -129,6 +129,12 @@ def leases():
             assert place[3:] in [("0,1", "1,2,1"), ("2,3", "1,2,1")]
             assert sum(x[3] == place[3] and a <= start < b for x, a, b in uses) == 1
 
+        def is_hooked():
+            return any("tegula" in type(finder).__module__ for finder in sys.meta_path)
+
+        hooked = ray.remote(runtime_env=tegula.ray.runtime_env())(is_hooked)
+        assert get([hooked.remote(), ray.remote(is_hooked).remote()]) == [True, False]
+
         @tegula.ray.remote("ascend")
         def count_up():
             yield whereabouts()[2]

@@ -55,7 +55,8 @@ def test_a_runtime_environment_keeps_what_it_is_given():
     base = {"env_vars": {"A": "1"}, "worker_process_setup_hook": "mine.hook", "pip": ["x"]}
     merged = tegula.ray.runtime_env(base)
     assert tegula.ray.runtime_env(merged) == merged
-    assert (merged["pip"], set(merged["env_vars"].values())) == (["x"], {"1", "mine.hook"})
+    assert merged["pip"] == ["x"]
+    assert {"1", "mine.hook"} < set(merged["env_vars"].values())
     assert base["env_vars"] == {"A": "1"}
 
 
