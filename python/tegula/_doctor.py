@@ -72,8 +72,8 @@ def _try(source: str, *arguments: str, **variables: str) -> str:
     if process.returncode < 0:
         raise _TrialError(f"it ended the process with signal {-process.returncode}")
     if process.returncode != 0:
-        lines = process.stderr.rpartition("Traceback (most recent")[2].splitlines()
-        raise _TrialError(" ".join(x for x in lines[1:] if not x.startswith(" "))[:600])
+        lines = process.stderr.rpartition("Traceback (most recent call last):\n")[2].splitlines()
+        raise _TrialError(" ".join(x for x in lines if not x.startswith(" "))[:600])
     return process.stdout.rstrip().rpartition("\n")[2]
 
 
@@ -124,10 +124,13 @@ def _check_driver(driver: str, addresses: set[str]) -> Iterator[Finding]:
 
 
 def _check_accelerators(addresses: set[str]) -> Iterator[Finding]:
-    for each in discovery.accelerators():
+    found = discovery.accelerators()
+    for each in found:
         subject, cure = f"{each.family}:{each.position}", _CURES.get(each.family)
         detail = "; ".join(filter(None, (each.name, each.reason, each.notes)))
-        if not each.usable:
+        if not each.usable and any(x.usable and x.family == each.family for x in found):
+            yield Finding(subject, "absent", detail)  # As in a container that has only some.
+        elif not each.usable:
             yield Finding(subject, "failed", detail, "see that this user can open its device node")
         elif cure and each.visible and each.bus_address and each.bus_address not in addresses:
             yield Finding(subject, "failed", f"{detail}; no driver of Tegula's runs on it", cure)

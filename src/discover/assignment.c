@@ -89,6 +89,9 @@ tg_variables tg_assignment_plan(tg_arena *arena, const tg_inventory *inventory, 
         tg_text_format(arena, &list, "%s%s", i ? "," : "",
                        translate(arena, &earlier, ids.items[i]));
     }
+    if (ids.count == 0 && filter->syntax & TG_SYNTAX_EMPTY_IS_ALL) {
+        tg_text_format(arena, &list, "-1");
+    }
 
     bool has_all = vendor->bounds_process && ids.count > 0 && ids.count == inventory->units.count;
     if (!has_all || secure_getenv(filter->names[0])) {

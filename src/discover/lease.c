@@ -5,18 +5,44 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "discover/grouping.h"
 #include "discover/visibility.h"
 
 enum {
     TRIES = 50,
     PAUSE = 100 * TG_MILLISECOND,
+    CHIP_BITS = 20,
 };
 
-// Gives the state of the byte after the command, or -1.
-static int lock(int file, int command, short state, const tg_unit *unit) {
-    struct flock range = {
-        .l_type = state, .l_whence = SEEK_SET, .l_start = unit->position, .l_len = 1};
+// Processes may see a chip split in different ways. So it has a range of bytes, found by its
+// address, which its units divide.
+static struct flock find_range(const tg_inventory *inventory, const tg_unit *unit) {
+    const char *address = unit->owner ? unit->owner->bus_address : "";
+    int64_t before = 0;
+    int64_t count = 0;
+    TG_FOR_EACH (other, &inventory->units) {
+        bool shares = strcmp(other->owner->bus_address, address) == 0;
+        before += shares && other->position < unit->position;
+        count += shares;
+    }
+    if (!unit->owner) {
+        before = unit->position;
+        count = 1 << CHIP_BITS;
+    }
+    tg_digest chip = {0};
+    tg_hash_string(&chip, address);
+    int64_t start = (before << CHIP_BITS) / count;
+    return (struct flock){.l_start = (int64_t)(chip.low >> (CHIP_BITS + 2) << CHIP_BITS) + start,
+                          .l_len = ((before + 1) << CHIP_BITS) / count - start};
+}
+
+// Gives the state of the unit after the command, or -1.
+static int lock(int file, int command, short state, const tg_inventory *inventory,
+                const tg_unit *unit) {
+    struct flock range = find_range(inventory, unit);
+    range.l_type = state;
+    range.l_whence = SEEK_SET;
     return fcntl(file, command, &range) == 0 ? range.l_type : -1;
 }
 
@@ -24,7 +50,7 @@ static tg_units try_to_take(tg_arena *arena, const tg_inventory *inventory, cons
                             int count, int file) {
     tg_units free = {0};
     TG_FOR_EACH (unit, visible) {
-        int state = lock(file, F_GETLK, F_WRLCK, unit);
+        int state = lock(file, F_GETLK, F_WRLCK, inventory, unit);
         if (state < 0) {
             tg_arena_fail(arena, TG_UNAVAILABLE, "the file of leases cannot be locked: %s",
                           strerror(errno));
@@ -36,9 +62,9 @@ static tg_units try_to_take(tg_arena *arena, const tg_inventory *inventory, cons
     // Another process may have chosen alike. All lock in one order, so one of them gets its group.
     tg_units group = tg_grouping_choose(arena, inventory, &free, count);
     for (int i = 0; i < group.count; i++) {
-        if (lock(file, F_SETLK, F_WRLCK, &group.items[i]) < 0) {
+        if (lock(file, F_SETLK, F_WRLCK, inventory, &group.items[i]) < 0) {
             while (i-- > 0) {
-                lock(file, F_SETLK, F_UNLCK, &group.items[i]);
+                lock(file, F_SETLK, F_UNLCK, inventory, &group.items[i]);
             }
             return (tg_units){0};
         }

@@ -1,6 +1,6 @@
 // Shares out a machine's accelerators among processes.
 //
-// Each unit is a byte of a file, which its holder locks. So the kernel frees it when the process
+// Each unit is a range of a file, which its holder locks. So the kernel frees it when the process
 // ends, however that happens, and a forked child holds nothing.
 #ifndef TG_DISCOVER_LEASE_H
 #define TG_DISCOVER_LEASE_H

@@ -8,7 +8,10 @@
 
 // clang-format off
 static const tg_model nvidia_models[] = {
-    {0x1340, 0x17ff, .capability = 50}, // Maxwell, and the first of Pascal.
+    {0x1340, 0x13bf, .capability = 50},
+    {0x13c0, 0x143f, .capability = 52},
+    {0x15f0, 0x15ff, .capability = 60},
+    {0x1610, 0x17ff, .capability = 52},
     {0x1b00, 0x1d7f, .capability = 61},
     {0x1d80, 0x1dff, .capability = 70},
     {0x1e00, 0x1fff, .capability = 75},
@@ -112,8 +115,8 @@ const tg_vendor tg_vendors[] = {
 
     {"intel", "Intel GPU", 0x8086, .takes_classes = true, .models = intel_models,
      .driver = "i915 or xe", .examine = tg_examine_intel, .resource = "GPU",
-     .filters = {{{"ZE_AFFINITY_MASK"}, TG_SYNTAX_ANY_TAIL, .on_bad_entry = TG_IS_IGNORED,
-                  .on_repeat = TG_IS_IGNORED, .order = TG_ORDER_IGNORED},
+     .filters = {{{"ZE_AFFINITY_MASK"}, TG_SYNTAX_ANY_TAIL | TG_SYNTAX_EMPTY_IS_ALL,
+                  .on_bad_entry = TG_IS_IGNORED, .on_repeat = TG_IS_IGNORED, .order = TG_ORDER_IGNORED},
                  {{"ONEAPI_DEVICE_SELECTOR"}, .syntax = TG_SYNTAX_SELECTOR}}},
 
     {"musa", "Moore Threads GPU", 0x1ed5, .takes_classes = true, .models = musa_models,

@@ -24,6 +24,7 @@ typedef enum tg_syntax {
     TG_SYNTAX_ANY_TAIL = 1 << 3,  // What follows an entry's digits is ignored.
     TG_SYNTAX_NO_SPACES = 1 << 4, // A space makes an entry bad.
     TG_SYNTAX_SELECTOR = 1 << 5,  // No list at all, but terms like level_zero:0;!opencl:*
+    TG_SYNTAX_EMPTY_IS_ALL = 1 << 6,
 } tg_syntax;
 
 typedef enum tg_reaction {

@@ -172,38 +172,56 @@ typedef struct selection {
     bool has[MAX_UNITS];
 } selection;
 
-static void read_term(char *term, selection *selected) {
+static const char *const backends[] = {"level_zero", "opencl"};
+
+// What the terms that include, and those that exclude, name of one back end.
+typedef selection choice[2];
+
+static void read_term(char *term, bool excludes, choice *choices) {
     const char *backend = trim(strsep(&term, ":"));
-    bool is_ours = strcasecmp(backend, "level_zero") == 0 || strcasecmp(backend, "opencl") == 0 ||
-                   strcmp(backend, "*") == 0;
-    while (is_ours && term) {
+    while (term) {
         const char *device = trim(strsep(&term, ","));
         int number = tg_probe_number(device);
-        selected->has_all |= device[0] == '*' || starts_with(device, "gpu");
-        if (number >= 0 && number < MAX_UNITS) {
-            selected->has[number] = true;
+        for (int i = 0; i < TG_COUNT_OF(backends); i++) {
+            if (strcasecmp(backend, backends[i]) != 0 && strcmp(backend, "*") != 0) {
+                continue;
+            }
+            choices[i][excludes].has_all |= device[0] == '*' || starts_with(device, "gpu");
+            if (number >= 0 && number < MAX_UNITS) {
+                choices[i][excludes].has[number] = true;
+            }
         }
     }
 }
 
-// A selector that only excludes starts from all. Gives false if those cannot be listed.
+static bool selects(const selection *selected, int number) {
+    return selected->has_all || selected->has[number];
+}
+
+// A device is visible if some back end leaves it, and a selector that only excludes starts from
+// all. Gives false if they cannot be listed.
 static bool read_selector(reading *r, char *rest) {
-    selection *sides = TG_NEW(r->arena, selection, 2);
+    choice *choices = TG_NEW(r->arena, choice, TG_COUNT_OF(backends));
     bool only_excludes = true;
     while (rest) {
         char *term = trim(strsep(&rest, ";"));
         bool excludes = term[0] == '!';
         only_excludes &= excludes;
-        read_term(term + excludes, &sides[excludes]);
+        read_term(term + excludes, excludes, choices);
     }
-    sides[0].has_all |= only_excludes;
-    if (!r->known && sides[0].has_all && !sides[1].has_all) {
-        return false;
+    for (int i = 0; i < TG_COUNT_OF(backends); i++) {
+        choices[i][0].has_all |= only_excludes;
+        if (!r->known && choices[i][0].has_all && !choices[i][1].has_all) {
+            return false;
+        }
     }
-    for (int number = 0; number < MAX_UNITS && !sides[1].has_all; number++) {
+    for (int number = 0; number < MAX_UNITS; number++) {
+        bool is_left = false;
+        for (int i = 0; i < TG_COUNT_OF(backends); i++) {
+            is_left |= selects(&choices[i][0], number) && !selects(&choices[i][1], number);
+        }
         tg_unit unit;
-        if ((sides[0].has_all || sides[0].has[number]) && !sides[1].has[number] &&
-            find_number(r, number, &unit)) {
+        if (is_left && find_number(r, number, &unit)) {
             TG_PUSH(r->arena, &r->taken, unit);
         }
     }
@@ -228,7 +246,7 @@ bool tg_visibility_is_set(const tg_vendor *vendor) {
 static void apply(tg_arena *arena, const tg_filter *filter, tg_visibility *visibility) {
     const char *name = find_set_name(filter);
     const char *value = name ? secure_getenv(name) : NULL;
-    if (!value) {
+    if (!value || (!value[0] && filter->syntax & TG_SYNTAX_EMPTY_IS_ALL)) {
         return;
     }
     bool is_known = visibility->units.count > 0 || visibility->settings;

@@ -58,9 +58,11 @@ def remote(family: str, count: int = 1, **options: Any) -> Callable[[Any], Any]:
 
     def decorate(target: Any) -> Any:
         if inspect.isclass(target):
-            return ray.remote(**options)(_leasing.wrap_class(target))
+            return ray.remote(**options)(_leasing.wrap_class(target, manager.family))
         # A vendor's library reads its variable once, so a process serves one task.
-        return ray.remote(**options | {"max_calls": 1})(_leasing.wrap_function(target))
+        return ray.remote(**options | {"max_calls": 1})(
+            _leasing.wrap_function(target, manager.family)
+        )
 
     return decorate
 

@@ -19,6 +19,7 @@ VARIABLES = {"TEGULA_RAY_LEASES": "1", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"
 _PATIENT_SECONDS = 60
 
 leases: dict[str, list[str]] = {}
+_ledgers: list[int] = []
 
 
 def set_up() -> None:
@@ -30,7 +31,8 @@ def set_up() -> None:
 def _open_ledger(node: str, family: str) -> int:
     """The file stays open, since closing it would end the lease."""
     path = Path(tempfile.gettempdir(), f"tegula-ray-{node}-{family}")
-    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    _ledgers.append(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600))
+    return _ledgers[-1]
 
 
 def _wait_for(family: str, count: int, ledger: int) -> list[str]:
@@ -62,5 +64,23 @@ def take_devices() -> None:
     }
     for family, ids in (others | leases).items():
         discovery.manager(family).set_current_process_visible_accelerator_ids(ids)
-    if any(discovery.manager(family).get_resource_name() == "GPU" for family in leases):
+    managers = [discovery.manager(family) for family in leases]
+    gpus = [each for each in managers if each.get_resource_name() == "GPU"]
+    # Under a NOSET variable all GPUs stay visible, and the program chooses by `device_ids`.
+    if any(x.get_current_process_visible_accelerator_ids() == leases[x.family] for x in gpus):
         os.environ.setdefault("TEGULA_DEVICES", "gpu")
+
+
+def require_devices(family: str) -> None:
+    take_devices()
+    if family not in leases:
+        raise ValueError(
+            f"Ray has assigned no {RESOURCE_PREFIX}{family}: options(resources=...) replaces all"
+            " resources, so name that one there too"
+        )
+
+
+def give_back() -> None:
+    """A task's process lives on while it owns an object, though Ray counts its devices as free."""
+    while _ledgers:
+        os.close(_ledgers.pop())

@@ -26,12 +26,13 @@ static tg_accelerator *find_chip(tg_survey *survey, const char *properties) {
     if (chip && !chip->node) {
         return chip;
     }
-    address[strlen(address) - 1] = '0';
-    const tg_accelerator *whole = tg_survey_find(survey, address);
+    const tg_accelerator *whole = tg_survey_find(
+        survey, tg_arena_format(survey->arena, "%.*s0", (int)strlen(address) - 1, address));
     chip = tg_survey_add(survey);
     int index = chip->index;
     *chip = whole ? *whole : *chip;
     chip->index = index;
+    chip->bus_address = address;
     return chip;
 }
 

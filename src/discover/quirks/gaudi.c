@@ -35,6 +35,9 @@ void tg_examine_gaudi(tg_survey *survey) {
     is_open = false;
     TG_FOR_EACH_CHIP (chip, survey) {
         is_open |= (*chip)->number < 0;
+        TG_FOR_EACH_CHIP (other, survey) {
+            is_open |= other != chip && (*other)->number == (*chip)->number;
+        }
     }
     if (is_open) {
         tg_survey_note(survey, "the module ids are unknown, so the nodes' numbers stand for them");

@@ -136,10 +136,19 @@ static bool has_switch(const tg_survey *survey) {
     return false;
 }
 
+static bool may_have_bridge(const tg_accelerator *card) {
+    static const char *const without[] = {"T4", "A2", "A10", "A10G", "A16"};
+    bool may = !strstr(card->name, "GeForce") && card->capability != 61 && card->capability != 89;
+    for (int i = 0; i < TG_COUNT_OF(without); i++) {
+        may = may && strcmp(card->type, without[i]) != 0;
+    }
+    return may;
+}
+
 static void find_links(tg_survey *survey, const cards *usable) {
     if (has_switch(survey)) {
         tg_survey_link_all(survey);
-    } else if (usable->count > 1 && !strstr(usable->items[0]->name, "GeForce")) {
+    } else if (usable->count > 1 && may_have_bridge(usable->items[0])) {
         read_links(survey, usable,
                    tg_survey_ask(survey, NULL, (const char *[]){"nvidia-smi", "topo", "-m", NULL}));
     }

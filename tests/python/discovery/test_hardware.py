@@ -9,9 +9,10 @@ import subprocess
 import sys
 
 import pytest
+import trees
 from trees import A100, H100, RTX_5090, T4, address, uuid
 
-from tegula import discovery
+from tegula import _native, discovery
 from tegula.discovery import accelerators, manager, why_not
 
 
@@ -208,6 +209,29 @@ def test_the_partitions_of_an_amd_gpu(tree):
     tree.amd([0x29]).write("sys/class/kfd/kfd/topology/nodes/2/properties", properties)
     tree.write("dev/dri/renderD161")
     assert (column("ids"), set(column("name"))) == ([("0",), ("1",)], {"AMD Instinct MI300X"})
+    assert column("bus_address") == [trees.address(0x29, i) for i in range(2)]
+
+
+def test_gaudis_that_claim_one_module_get_the_numbers_of_their_nodes(tree):
+    tree.gaudi([3, 3])
+    assert column("ids") == [("0",), ("1",)]
+
+
+def test_cards_that_take_no_bridge_need_no_tool(tree):
+    tree.nvidia(trees.T4, trees.T4).tool("usr/bin/nvidia-smi", {})
+    assert counts() == {"nvidia": 2}
+    assert not tree.has_run_a_tool
+
+
+def test_a_lease_covers_a_chip_however_another_process_splits_it(tree, tmp_path):
+    tree.intel(2, 0x0BD5)
+    path = tmp_path / "ledger"
+    lease = f"print(_native.lease('intel', 1, os.open('{path}', os.O_RDWR)))"
+    with path.open("w+") as ledger:
+        assert _native.lease("intel", 2, ledger.fileno()) == ["0", "1"]
+        os.environ["ZE_FLAT_DEVICE_HIERARCHY"] = "COMPOSITE"
+        command = [sys.executable, "-c", f"import os; from tegula import _native; {lease}"]
+        assert subprocess.check_output(command, text=True) == "['1']\n"
 
 
 def test_ray_66167_intel_needs_no_python_package(tree):

@@ -50,7 +50,8 @@ GRAMMARS = [
     ("intel", {SELECTOR: "opencl:cpu;cuda:0"}, ""),
     ("intel", {SELECTOR: "level_zero:0,1.*,2;!*:0"}, "1,2"),
     ("intel", {MASK: "1,3", SELECTOR: "level_zero:1"}, "3"),
-    ("intel", {MASK: "1,3", SELECTOR: "!level_zero:1"}, "1"),
+    ("intel", {MASK: "1,3", SELECTOR: "!*:1"}, "1"),
+    ("intel", {SELECTOR: "level_zero:0;!opencl:*"}, "0"),
     ("musa", {"MUSA_VISIBLE_DEVICES": "2,1"}, "2,1"),
     ("neuron", {NEURON: "0-3"}, "0,1,2,3"),
     ("neuron", {NEURON: "3-5,6"}, "3,4,5,6"),
@@ -65,6 +66,7 @@ NEED_HARDWARE = [
     ("nvidia", {CUDA: "GPU-a"}, ""),
     ("amd", {ROCR: "GPU-ab02,0"}, "2,0"),
     ("intel", {SELECTOR: "opencl:gpu"}, "0,1,2,3"),
+    ("intel", {MASK: "", SELECTOR: "!opencl:*"}, "0,1,2,3"),
     ("ascend", {ASCEND: "1,3,8"}, "1,3"),
 ]
 
@@ -87,7 +89,7 @@ def test_unset_means_all_and_empty_means_none(tree, family):
     assert visible(family) is why_not(family) is None
     count = manager(family).get_current_node_num_accelerators()
     variable = manager(family).get_visible_accelerator_ids_env_var()
-    os.environ[variable] = ""
+    os.environ[variable] = "-1" if family == "intel" else ""
     assert visible(family) == ""
     assert why_not(family) == f'hidden by {variable}=""'
     assert manager(family).get_current_node_num_accelerators() == count
@@ -123,6 +125,7 @@ def test_what_a_vendor_refuses_is_an_error(tree, family, value, message):
         ("amd", {}, ["2"], {HIP: "2"}),  # Ray's 46563
         ("amd", {ROCR: "2,3"}, ["3"], {ROCR: "2,3", HIP: "1"}),
         ("intel", {SELECTOR: "level_zero:2,3"}, ["3", "2"], {MASK: "2,3"}),
+        ("intel", {}, [], {MASK: "-1"}),
         ("neuron", {}, ["10", "9", "8"], {NEURON: "8,9,10"}),
         ("ascend", {}, {"7", "2"}, {ASCEND: "2,7"}),
         ("gaudi", {}, ["3", "2"], {"HABANA_VISIBLE_MODULES": "3,2"}),

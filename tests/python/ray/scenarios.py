@@ -10,6 +10,7 @@ from pathlib import Path
 
 import local_ray
 import numpy as np
+import pytest
 import ray
 import ray_inference
 import trees
@@ -141,6 +142,14 @@ def leases():
             yield 2
 
         assert get(list(count_up.remote())) == [{"ascend": ["0"]}, 2]
+
+        # Its process lives on, as the owner of the object.
+        keep = tegula.ray.remote("ascend", 2)(lambda: [ray.put(1)])
+        kept = [get(keep.remote()) for _ in range(2)]
+        assert get([x[0] for x in kept]) == [1, 1]
+
+        with pytest.raises(ValueError, match="no tegula_ascend"):
+            get(keep.options(resources={}).remote())
 
 
 globals()[sys.argv[2]]()
