@@ -91,7 +91,7 @@ if(TEGULA_PYTHON)
     set_target_properties(tegula_python PROPERTIES
         PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so C_VISIBILITY_PRESET hidden)
     target_compile_definitions(tegula_python PRIVATE
-        Py_LIMITED_API=0x030B0000 TG_VERSION="${PROJECT_VERSION}")
+        Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN TG_VERSION="${PROJECT_VERSION}")
     target_link_libraries(tegula_python PRIVATE tegula Python::Module)
     install(TARGETS tegula_python DESTINATION tegula)
 

@@ -39,6 +39,6 @@ def stats() -> dict[str, int]:
 
 def __getattr__(name: str) -> ModuleType:
     """These modules are imported at their first use."""
-    if name in ("discovery", "masks", "ops", "ray"):
+    if name in ("discovery", "masks", "mesh", "ops", "ray"):
         return importlib.import_module(f"tegula.{name}")
     raise AttributeError(f"module 'tegula' has no attribute {name!r}")

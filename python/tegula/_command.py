@@ -47,6 +47,14 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     doctor.add_argument("--json", action="store_true", help="print JSON")
 
+    mesh = commands.add_parser("mesh", help="show a mesh's rings and hops, beside TensorFlow's")
+    mesh.add_argument("shape", nargs="?", help="like 4x8; by default one ring of all cores")
+    mesh.add_argument("--topology", metavar="XxYxZxCORES", help="by default this machine's")
+    mesh.add_argument("--wrap", action="store_true", help="that topology is a torus")
+    mesh.add_argument("--names", help="of the dimensions, like batch,model")
+    mesh.add_argument("--svg", metavar="FILE", help="also draw the rings")
+    mesh.add_argument("--json", action="store_true", help="print JSON")
+
     conformance = commands.add_parser(
         "conformance",
         help="test a device and its driver",
@@ -84,18 +92,28 @@ def _test_conformance(options: argparse.Namespace) -> int:
     return 0 if has_passed else 1
 
 
-def _list_devices(options: argparse.Namespace) -> int:
+def _list_devices(options: argparse.Namespace) -> None:
     from tegula import _tables
 
+    if options.resources:
+        _tables.print_resources()
+    elif options.drivers:
+        _tables.print_drivers(as_json=options.json)
+    else:
+        _tables.print_hardware(as_json=options.json)
+
+
+def _show_mesh(options: argparse.Namespace) -> None:
+    from tegula.mesh import _command
+
+    _command.run(options)
+
+
+def _report(options: argparse.Namespace) -> int:
     try:
-        if options.resources:
-            _tables.print_resources()
-        elif options.drivers:
-            _tables.print_drivers(as_json=options.json)
-        else:
-            _tables.print_hardware(as_json=options.json)
-    except ValueError as error:
-        print(f"tegula devices: {error}", file=sys.stderr)
+        {"devices": _list_devices, "mesh": _show_mesh}[options.command](options)
+    except (ValueError, OSError) as error:
+        print(f"tegula {options.command}: {error}", file=sys.stderr)
         return 2
     return 0
 
@@ -112,6 +130,4 @@ def main() -> int:
         from tegula import _doctor
 
         return _doctor.report(as_json=options.json)
-    return (
-        _test_conformance(options) if options.command == "conformance" else _list_devices(options)
-    )
+    return _test_conformance(options) if options.command == "conformance" else _report(options)

@@ -8,7 +8,7 @@ import tegula
 from tegula import discovery
 
 
-def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):
         print("  ".join(map(str.ljust, row, widths)).rstrip())
@@ -63,7 +63,7 @@ def _print_accelerators(found: Sequence[discovery.Accelerator]) -> None:
         ]
         for each in found
     ]
-    _print_table(["ACCELERATOR", "NAME", "MEMORY", "BUS", "NUMA", "LINKS", "USABLE", "IDS"], rows)
+    print_table(["ACCELERATOR", "NAME", "MEMORY", "BUS", "NUMA", "LINKS", "USABLE", "IDS"], rows)
     remarks: dict[tuple[str, str], list[int]] = {}
     for each in found:
         for remark in filter(None, (each.reason, each.notes)):
@@ -96,7 +96,7 @@ def print_drivers(*, as_json: bool) -> None:
         print(json.dumps([vars(device) for device in devices], indent=2))
         return
     rows = [[each.id, each.driver, _size(each.memory_bytes), each.name] for each in devices]
-    _print_table(["ID", "DRIVER", "MEMORY", "NAME"], rows)
+    print_table(["ID", "DRIVER", "MEMORY", "NAME"], rows)
 
 
 def print_resources() -> None:

@@ -55,24 +55,33 @@ static bool read_boolean(const char *name) {
     return read_word(name, words, 0, "1 or 0, true or false, yes or no, on or off") % 2 == 1;
 }
 
-// Gives 0 unless a count of threads stands before `terminator` or the end.
-static int parse_threads(const char *text, char terminator) {
+// Gives 0 unless a count from 1 to `most` stands before `terminator` or the end.
+static int parse_count(const char *text, int most, char terminator) {
     char *end = NULL;
     long count = strtol(text, &end, 10);
     char next = *skip_spaces(end);
     bool is_whole = next == '\0' || next == terminator;
-    return is_whole && count >= 1 && count <= TG_MAX_THREADS ? (int)count : 0;
+    return is_whole && count >= 1 && count <= most ? (int)count : 0;
 }
 
 static void read_threads(void) {
     const char *own = variable("TEGULA_NUM_THREADS");
-    settings.threads = own ? parse_threads(own, '\0') : 0;
+    settings.threads = own ? parse_count(own, TG_MAX_THREADS, '\0') : 0;
     if (own && !settings.threads) {
         refuse("TEGULA_NUM_THREADS", "a whole number from 1 to 256");
     }
     // OpenMP lists a count for each level of nesting. A bad value is not ours to refuse.
     const char *openmp = variable("OMP_NUM_THREADS");
-    settings.openmp_threads = openmp ? parse_threads(openmp, ',') : 0;
+    settings.openmp_threads = openmp ? parse_count(openmp, TG_MAX_THREADS, ',') : 0;
+}
+
+static int read_seconds(const char *name, int fallback) {
+    const char *value = variable(name);
+    int seconds = value ? parse_count(value, INT_MAX, '\0') : fallback;
+    if (!seconds) {
+        refuse(name, "a whole number of seconds, from 1 up");
+    }
+    return seconds ? seconds : fallback;
 }
 
 // Copies the value, because the host may change its environment later.
@@ -165,6 +174,7 @@ static void read_settings(void) {
                                    "bfloat16, float16 or none");
     settings.log = read_word("TEGULA_LOG", levels, TG_LOG_WARNING, "off, warning, info or debug");
     read_threads();
+    settings.peer_timeout = read_seconds("TEGULA_PEER_TIMEOUT", 60);
     settings.compiler = read_path("TEGULA_CC", "", compiler);
     settings.cache_dir = read_cache_dir();
     settings.temporary_dir = read_path("TMPDIR", "", temporary_dir);

@@ -17,7 +17,7 @@ PyObject *tg_python_load(PyObject *Py_UNUSED(module), PyObject *string) {
     }
     tg_xla_call *call = NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    tg_status status = tg_xla_call_create(text, (size_t)size, &call);
+    tg_status status = tg_xla_call_create(text, (size_t)size, 0, &call);
     PyEval_RestoreThread(thread);
     if (status) {
         return tg_python_raise(PyExc_RuntimeError, status);

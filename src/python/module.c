@@ -7,6 +7,7 @@
 #include "python/errors.h"
 #include "python/health.h"
 #include "python/kernel.h"
+#include "python/mesh.h"
 #include "python/objects.h"
 #include "python/ops.h"
 #include "runtime/devices.h"
@@ -98,14 +99,15 @@ static PyObject *fall_back(PyObject *Py_UNUSED(module), PyObject *message) {
     Py_RETURN_NONE;
 }
 
-static PyObject *compile_kernel(PyObject *Py_UNUSED(module), PyObject *string) {
+static PyObject *compile_kernel(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *text = NULL;
     Py_ssize_t size = 0;
-    const char *text = PyUnicode_AsUTF8AndSize(string, &size);
-    if (!text) {
+    int peers = 0;
+    if (!PyArg_ParseTuple(arguments, "s#|i", &text, &size, &peers)) {
         return NULL;
     }
     PyThreadState *thread = PyEval_SaveThread();
-    tg_status status = tg_xla_call_prepare(text, (size_t)size);
+    tg_status status = tg_xla_call_prepare(text, (size_t)size, peers);
     PyEval_RestoreThread(thread);
     if (status) {
         return tg_python_raise(PyExc_RuntimeError, status);
@@ -141,7 +143,8 @@ static PyObject *run_conformance(PyObject *Py_UNUSED(module), PyObject *argument
 }
 
 static PyMethodDef functions[] = {
-    {"compile", compile_kernel, METH_O, "Loads the kernel of a custom call into the process."},
+    {"compile", compile_kernel, METH_VARARGS,
+     "Loads the kernel of a custom call into the process."},
     {"conformance", run_conformance, METH_VARARGS,
      "Runs the suite on a device, reports to standard output, and tells whether it passed."},
     {"devices", list_devices, METH_NOARGS, "The id, name, driver and memory of each device."},
@@ -160,7 +163,8 @@ static PyMethodDef functions[] = {
 
 static int add_functions(PyObject *module) {
     bool has_failed = PyModule_AddFunctions(module, tg_python_discovery_functions) < 0 ||
-                      PyModule_AddFunctions(module, tg_python_health_functions) < 0;
+                      PyModule_AddFunctions(module, tg_python_health_functions) < 0 ||
+                      PyModule_AddFunctions(module, tg_python_mesh_functions) < 0;
     return has_failed ? -1 : 0;
 }
 

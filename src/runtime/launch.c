@@ -50,6 +50,7 @@ static tg_status grow_workspace(int64_t bytes) {
 typedef struct range_reporter {
     tg_cpu_reporter base;
     const tg_report_site *sites;
+    tg_waiter *waiter; // Or NULL.
     tg_status failure;
 } range_reporter;
 
@@ -63,12 +64,20 @@ static void report(tg_cpu_reporter *base, int64_t number, const tg_scalar *value
     }
 }
 
+static void await(tg_cpu_reporter *base, const void *semaphore, int32_t amount) {
+    tg_waiter *waiter = ((range_reporter *)base)->waiter;
+    if (waiter) {
+        waiter->await(waiter, semaphore, amount);
+    }
+}
+
 // Launches.
 
 typedef struct launch {
     const tg_loaded_kernel *kernel;
     void *const *buffers;
     const int64_t *arguments;
+    tg_waiter *waiter;
     // Only ranges after a failure are skipped, so the error is the same on any number of threads.
     _Atomic int64_t failed_begin;
     tg_status failure;
@@ -92,7 +101,8 @@ static void run_range(void *context, int64_t begin, int64_t end) {
         return;
     }
     const tg_loaded_kernel *kernel = running->kernel;
-    range_reporter reporter = {.base = {report}, .sites = kernel->facts.sites.items};
+    range_reporter reporter = {
+        {report, await}, kernel->facts.sites.items, .waiter = running->waiter};
     if (workspace.bytes < kernel->facts.workspace_bytes) {
         reporter.failure = grow_workspace(kernel->facts.workspace_bytes);
     }
@@ -136,22 +146,37 @@ tg_status tg_runtime_count_points(const tg_loaded_kernel *kernel, const int64_t 
                      : NULL;
 }
 
-tg_status tg_runtime_launch_uncounted(const tg_loaded_kernel *kernel, void *const *buffers,
-                                      const int64_t *arguments, int threads) {
+static tg_status run_grid(const tg_loaded_kernel *kernel, void *const *buffers,
+                          const int64_t *arguments, int threads, tg_waiter *waiter) {
     if (kernel->device) {
         return tg_status_make(TG_INTERNAL, "a kernel for %s was launched on the host",
                               kernel->device->id);
     }
     int64_t points = 0;
     TG_TRY(tg_runtime_count_points(kernel, arguments, &points));
-    launch running = {kernel, buffers, arguments, .failed_begin = INT64_MAX,
+    launch running = {kernel,
+                      buffers,
+                      arguments,
+                      waiter,
+                      .failed_begin = INT64_MAX,
                       .failing = PTHREAD_MUTEX_INITIALIZER};
     tg_pool_run(points, threads, run_range, &running);
     return running.failure;
 }
 
+tg_status tg_runtime_launch_uncounted(const tg_loaded_kernel *kernel, void *const *buffers,
+                                      const int64_t *arguments, int threads) {
+    return run_grid(kernel, buffers, arguments, threads, NULL);
+}
+
 tg_status tg_runtime_launch(const tg_loaded_kernel *kernel, void *const *buffers,
                             const int64_t *arguments, int threads) {
     tg_counter_add(TG_COUNTER_LAUNCHES, 1);
-    return tg_runtime_launch_uncounted(kernel, buffers, arguments, threads);
+    return run_grid(kernel, buffers, arguments, threads, NULL);
+}
+
+tg_status tg_runtime_launch_waiting(const tg_loaded_kernel *kernel, void *const *buffers,
+                                    const int64_t *arguments, tg_waiter *waiter) {
+    tg_counter_add(TG_COUNTER_LAUNCHES, 1);
+    return run_grid(kernel, buffers, arguments, 1, waiter);
 }

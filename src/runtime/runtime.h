@@ -35,6 +35,16 @@ int tg_runtime_threads(const tg_loaded_kernel *kernel, const int64_t *arguments,
 TG_MUST_USE tg_status tg_runtime_launch(const tg_loaded_kernel *kernel, void *const *buffers,
                                         const int64_t *arguments, int threads);
 
+// What a kernel's `await` calls.
+typedef struct tg_waiter {
+    void (*await)(struct tg_waiter *waiter, const _Atomic int32_t *semaphore, int32_t amount);
+} tg_waiter;
+
+// The same on the caller's thread alone, since the pool's must never block.
+TG_MUST_USE tg_status tg_runtime_launch_waiting(const tg_loaded_kernel *kernel,
+                                                void *const *buffers, const int64_t *arguments,
+                                                tg_waiter *waiter);
+
 // The launches of one call on a device. Set `stream` and leave the rest zero.
 typedef struct tg_queue {
     tg_stream *stream;

@@ -104,13 +104,19 @@ static tg_status check_allocation(const tg_context *context, int64_t bytes) {
     return out_of_memory(device, bytes, tg_platform_memory_limit(device));
 }
 
-tg_status tg_context_allocate(void *context, int64_t bytes, void **out_address, void **out_token) {
-    tg_context *self = context;
-    TG_TRY(check_request(tg_context_device(self), bytes));
+tg_status tg_context_allocate_vector(tg_context *context, tg_dtype dtype, int64_t count,
+                                     TF_Tensor **out_tensor) {
+    int64_t bytes = count * tg_dtype_bytes(dtype);
+    TG_TRY(check_request(tg_context_device(context), bytes));
     TF_AllocatorAttributes attributes = {TG_SIZE_THROUGH(TF_AllocatorAttributes, on_host), false};
-    TF_Tensor *tensor = tg_tf_device.AllocateTemp(self->handle, tg_dtype_to_tensorflow(TG_U8),
-                                                  &bytes, 1, &attributes, self->status);
-    TG_TRY(check_allocation(self, bytes));
+    *out_tensor = tg_tf_device.AllocateTemp(context->handle, tg_dtype_to_tensorflow(dtype), &count,
+                                            1, &attributes, context->status);
+    return check_allocation(context, bytes);
+}
+
+tg_status tg_context_allocate(void *context, int64_t bytes, void **out_address, void **out_token) {
+    TF_Tensor *tensor = NULL;
+    TG_TRY(tg_context_allocate_vector(context, TG_U8, bytes, &tensor));
     *out_address = tg_context_address(tensor);
     *out_token = tensor;
     return NULL;

@@ -35,6 +35,10 @@ tg_tensor tg_context_view(const TF_Tensor *tensor);
 TG_MUST_USE tg_status tg_context_read_input(tg_context *context, int input, tg_tensor *out_tensor,
                                             TF_DataType *out_type);
 
+// In the device's memory, from TensorFlow's allocator.
+TG_MUST_USE tg_status tg_context_allocate_vector(tg_context *context, tg_dtype dtype, int64_t count,
+                                                 TF_Tensor **out_tensor);
+
 // These two are a tg_call's, and take a tg_context. The first always gives memory that the device's
 // kernels can write. The second takes from TensorFlow's allocator, and its token is a TF_Tensor.
 TG_MUST_USE tg_status tg_context_allocate_output(void *context, int output, int rank,

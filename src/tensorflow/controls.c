@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/integer.h"
@@ -34,6 +35,7 @@ enum {
 };
 
 static _Atomic uint32_t disabled_patterns;
+static const char *_Atomic task_devices;
 static atomic_int chosen_precision = AS_IN_SETTINGS;
 
 static tg_precision current_precision(void) {
@@ -68,6 +70,28 @@ tg_graph_options tg_controls_options_on(const tg_device *device) {
         options.allows_tf32 = is_tf32_enabled && is_tf32_enabled();
     }
     return options;
+}
+
+#define DEVICES_OF(job, task) "/job:" job "/replica:0/task:" task "/device:"
+
+const char *tg_controls_local_device(const char *name) {
+    const char *const prefixes[] = {DEVICES_OF("localhost", "0"), task_devices};
+    for (int i = 0; i < TG_COUNT_OF(prefixes) && prefixes[i]; i++) {
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0) {
+            return name + strlen(prefixes[i]);
+        }
+    }
+    return NULL;
+}
+
+// An earlier name is not freed: another thread may be reading it.
+tg_status tg_controls_set_task(const char *job, int task) {
+    char *prefix = NULL;
+    if (asprintf(&prefix, DEVICES_OF("%s", "%d"), job, task) < 0) {
+        return tg_status_out_of_memory();
+    }
+    task_devices = prefix;
+    return NULL;
 }
 
 static tg_bytes trim(tg_bytes text) {

@@ -122,6 +122,9 @@ typedef enum tg_opcode {
     TG_OP_COPY,
     // (i32 ref of rank 0, i32 amount) Adds to a semaphore.
     TG_OP_SIGNAL,
+    // (i32 ref of rank 0, i32 amount) Gives other launches time to bring a semaphore up to the
+    // amount, and changes nothing. It ends at once unless the launch has a tg_waiter.
+    TG_OP_AWAIT,
     // (i32 ref of rank 0, i32 amount) Takes from a semaphore, and faults if it holds too little.
     TG_OP_WAIT,
 

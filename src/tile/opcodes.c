@@ -40,6 +40,7 @@ static const tg_opcode_info opcodes[TG_OPCODE_COUNT] = {
     OP(PREFETCH, "prefetch", 1, 1, false, 0, HINT, 0),
     OP(COPY, "copy", 2, 2, false, 0, WRITE, 0),
     OP(SIGNAL, "signal", 2, 1, false, 0, WRITE, 0),
+    OP(AWAIT, "await", 2, 1, false, 0, WRITE, 0),
     OP(WAIT, "wait", 2, 1, false, 0, WRITE, 0),
     OP(CHECK, "check", 1, 0, false, 0, REPORT, TG_USES_MESSAGE),
     OP(PRINT, "print", 0, 0, false, 0, REPORT, TG_USES_MESSAGE),

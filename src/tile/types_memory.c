@@ -157,6 +157,7 @@ static void (*const rules[TG_OPCODE_COUNT])(typing *t) = {
     [TG_OP_PREFETCH] = infer_prefetch,
     [TG_OP_COPY] = infer_copy,
     [TG_OP_SIGNAL] = infer_semaphore,
+    [TG_OP_AWAIT] = infer_semaphore,
     [TG_OP_WAIT] = infer_semaphore,
 };
 

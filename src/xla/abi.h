@@ -116,6 +116,27 @@ typedef struct XLA_FFI_State_Set_Args {
 
 typedef XLA_FFI_State_Set_Args XLA_FFI_State_Get_Args;
 
+typedef struct XLA_FFI_Future XLA_FFI_Future;
+
+typedef struct XLA_FFI_Future_Create_Args {
+    TG_XLA_HEADER;
+    XLA_FFI_Future *future;
+} XLA_FFI_Future_Create_Args;
+
+typedef XLA_FFI_Future_Create_Args XLA_FFI_Future_SetAvailable_Args;
+
+typedef struct XLA_FFI_Future_SetError_Args {
+    TG_XLA_HEADER;
+    XLA_FFI_Future *future;
+    XLA_FFI_Error *error;
+} XLA_FFI_Future_SetError_Args;
+
+typedef struct XLA_FFI_RunId_Get_Args {
+    TG_XLA_HEADER;
+    XLA_FFI_ExecutionContext *ctx;
+    int64_t run_id;
+} XLA_FFI_RunId_Get_Args;
+
 typedef struct XLA_FFI_Api {
     TG_XLA_HEADER;
     XLA_FFI_Api_Version api_version;
@@ -124,6 +145,11 @@ typedef struct XLA_FFI_Api {
     void (*other_functions[6])(void);
     XLA_FFI_Error *(*XLA_FFI_State_Set)(XLA_FFI_State_Set_Args *);
     XLA_FFI_Error *(*XLA_FFI_State_Get)(XLA_FFI_State_Get_Args *);
+    void (*more_functions[4])(void);
+    XLA_FFI_Error *(*XLA_FFI_Future_Create)(XLA_FFI_Future_Create_Args *);
+    XLA_FFI_Error *(*XLA_FFI_Future_SetAvailable)(XLA_FFI_Future_SetAvailable_Args *);
+    XLA_FFI_Error *(*XLA_FFI_Future_SetError)(XLA_FFI_Future_SetError_Args *);
+    XLA_FFI_Error *(*XLA_FFI_RunId_Get)(XLA_FFI_RunId_Get_Args *);
 } XLA_FFI_Api;
 
 typedef struct XLA_FFI_ByteSpan {
@@ -175,6 +201,7 @@ typedef struct XLA_FFI_CallFrame {
     XLA_FFI_Args args;
     XLA_FFI_Rets rets;
     XLA_FFI_Attrs attrs;
+    XLA_FFI_Future *future; // A handler that sets it is not done until that is.
 } XLA_FFI_CallFrame;
 
 #endif

@@ -13,6 +13,7 @@
 // What one `buffer` op takes for granted: `bytes`, times each of these arguments.
 typedef struct expectation {
     int buffer;
+    bool is_shared; // Among peers.
     int64_t bytes;
     int factor_count;
     int factors[TG_MAX_RANK];
@@ -24,6 +25,7 @@ struct tg_xla_call {
     const tg_loaded_kernel *loaded;
     tg_stream *stream; // NULL on the host.
     int threads;
+    int peers; // Or 0.
     int argument_count;
     int buffer_count;
     TG_LIST(expectation) expectations;
@@ -46,10 +48,15 @@ static void parse(void *context) {
     work->kernel = tg_tile_parse(&work->arena, work->text, work->size);
 }
 
-static void expect_buffer(tg_xla_call *call, const tg_op *op) {
+static void expect_buffer(tg_xla_call *call, const tg_kernel *kernel, const tg_op *op) {
     const tg_value *ref = op->results.items[0];
     expectation expected = {.buffer = op->attributes.number, .bytes = tg_dtype_bytes(ref->dtype)};
-    for (int axis = 0; axis < ref->shape.rank; axis++) {
+    expected.is_shared = call->peers && kernel->buffers.items[expected.buffer].is_written;
+    if (expected.is_shared && (ref->shape.rank == 0 || ref->shape.extents[0] != call->peers)) {
+        tg_arena_fail(&call->arena, TG_INVALID_ARGUMENT, "buffer %d must have a part for each peer",
+                      expected.buffer);
+    }
+    for (int axis = expected.is_shared; axis < ref->shape.rank; axis++) {
         int64_t extent = ref->shape.extents[axis];
         if (extent != TG_DYNAMIC) {
             if (__builtin_mul_overflow(expected.bytes, extent, &expected.bytes)) {
@@ -69,14 +76,14 @@ static void expect_buffer(tg_xla_call *call, const tg_op *op) {
     TG_PUSH(&call->arena, &call->expectations, expected);
 }
 
-static void expect_buffers(tg_xla_call *call, const tg_region *region) {
+static void expect_buffers(tg_xla_call *call, const tg_kernel *kernel, const tg_region *region) {
     TG_FOR_EACH (item, &region->ops) {
         const tg_op *op = *item;
         if (op->code == TG_OP_BUFFER) {
-            expect_buffer(call, op);
+            expect_buffer(call, kernel, op);
         }
         for (int i = 0; i < op->region_count; i++) {
-            expect_buffers(call, &op->regions[i]);
+            expect_buffers(call, kernel, &op->regions[i]);
         }
     }
 }
@@ -93,7 +100,7 @@ static void describe(void *context) {
             TG_PUSH(&call->arena, &call->written_buffers, i);
         }
     }
-    expect_buffers(call, &kernel->body);
+    expect_buffers(call, kernel, &kernel->body);
 }
 
 static tg_status load_on_device(creation *work) {
@@ -120,7 +127,7 @@ static tg_status initialize(creation *work) {
                               "Tegula cannot read this kernel's tile IR"));
     TG_TRY(tg_status_annotate(tg_arena_run(&work->call->arena, describe, work), "kernel %s",
                               work->kernel->name));
-    TG_TRY(load_on_device(work));
+    TG_TRY(work->call->peers ? NULL : load_on_device(work));
     if (work->call->stream) {
         return NULL;
     }
@@ -130,10 +137,15 @@ static tg_status initialize(creation *work) {
     return tg_runtime_load(&target, &work->kernel, 1, &work->call->loaded);
 }
 
-static tg_status create(const char *text, size_t size, bool reports, tg_xla_call **out_call) {
+static tg_status create(const char *text, size_t size, int peers, bool reports,
+                        tg_xla_call **out_call) {
     static atomic_bool has_warned;
     creation work = {.text = text, .size = size, .call = calloc(1, sizeof(tg_xla_call))};
-    tg_status status = work.call ? initialize(&work) : tg_status_out_of_memory();
+    if (!work.call) {
+        return tg_status_out_of_memory();
+    }
+    work.call->peers = peers;
+    tg_status status = initialize(&work);
     tg_arena_release(&work.arena);
     if (!status && work.refusal && reports) {
         tg_log_warn_once(&has_warned, "a kernel runs on the host: %s",
@@ -149,13 +161,13 @@ static tg_status create(const char *text, size_t size, bool reports, tg_xla_call
     return NULL;
 }
 
-tg_status tg_xla_call_create(const char *text, size_t size, tg_xla_call **out_call) {
-    return create(text, size, true, out_call);
+tg_status tg_xla_call_create(const char *text, size_t size, int peers, tg_xla_call **out_call) {
+    return create(text, size, peers, true, out_call);
 }
 
-tg_status tg_xla_call_prepare(const char *text, size_t size) {
+tg_status tg_xla_call_prepare(const char *text, size_t size, int peers) {
     tg_xla_call *call = NULL;
-    TG_TRY(create(text, size, false, &call));
+    TG_TRY(create(text, size, peers, false, &call));
     tg_xla_call_destroy(call);
     return NULL;
 }
@@ -165,6 +177,10 @@ void tg_xla_call_destroy(tg_xla_call *call) {
         tg_arena_release(&call->arena);
         free(call);
     }
+}
+
+bool tg_xla_call_has_peers(const tg_xla_call *call) {
+    return call->peers > 0;
 }
 
 // Runs.
@@ -217,12 +233,16 @@ typedef struct binding {
     const tg_xla_call *call;
     const tg_xla_memory *buffers;
     int operand_count;
+    int array_count; // With the results.
+    const tg_xla_run *run;
+    int rank;
 } binding;
 
 static tg_status check_bytes(const binding *bound, const expectation *expected,
                              const int64_t *arguments) {
-    int64_t given = bound->buffers[expected->buffer].bytes;
     int64_t wanted = count_expected_bytes(expected, arguments);
+    bool needs_none = expected->is_shared && expected->buffer >= bound->array_count && wanted >= 0;
+    int64_t given = needs_none ? wanted : bound->buffers[expected->buffer].bytes;
     if (given < 0 || wanted < 0) {
         return tg_status_make(TG_INVALID_ARGUMENT, "buffer %d has %s", expected->buffer,
                               given < 0 ? "an unknown dtype" : "an impossible extent");
@@ -258,6 +278,42 @@ static tg_status check_buffers(const binding *bound, const int64_t *arguments) {
     return NULL;
 }
 
+// A result has a value to start from only if it is in an operand's memory.
+static bool has_value(const binding *bound, int buffer) {
+    bool has = false;
+    for (int operand = 0; operand < bound->operand_count && buffer < bound->array_count;
+         operand++) {
+        has |= bound->buffers[operand].data == bound->buffers[buffer].data;
+    }
+    return has;
+}
+
+static tg_status run_among_peers(const binding *bound, const int64_t *arguments) {
+    const tg_xla_call *call = bound->call;
+    tg_peer_buffer *buffers = calloc((size_t)call->buffer_count + 1, sizeof *buffers);
+    if (!buffers) {
+        return tg_status_out_of_memory();
+    }
+    TG_FOR_EACH (expected, &call->expectations) {
+        tg_peer_buffer *buffer = &buffers[expected->buffer];
+        buffer->data = bound->buffers[expected->buffer].data;
+        buffer->bytes = expected->is_shared
+                            ? tg_max(buffer->bytes, count_expected_bytes(expected, arguments))
+                            : 0;
+        buffer->has_value = has_value(bound, expected->buffer);
+    }
+    tg_peer_launch own = {{call, bound->run->id, bound->rank, call->peers},
+                          call->name,
+                          call->loaded,
+                          buffers,
+                          call->buffer_count,
+                          arguments,
+                          call->argument_count};
+    tg_status status = tg_meeting_launch(&own, &bound->run->handover);
+    free(buffers);
+    return status;
+}
+
 static tg_status run_on_device(const binding *bound, const int64_t *arguments) {
     const tg_xla_call *call = bound->call;
     tg_host_array *arrays = calloc((size_t)call->buffer_count + 1, sizeof *arrays);
@@ -272,11 +328,8 @@ static tg_status run_on_device(const binding *bound, const int64_t *arguments) {
     TG_FOR_EACH (buffer, &call->written_buffers) {
         arrays[*buffer].is_written = true;
     }
-    // A result has a value to start from only if it is in an operand's memory.
     for (int i = 0; i < call->buffer_count; i++) {
-        for (int operand = 0; operand < bound->operand_count && !arrays[i].is_read; operand++) {
-            arrays[i].is_read = bound->buffers[operand].data == arrays[i].data;
-        }
+        arrays[i].is_read = arrays[i].data && has_value(bound, i);
     }
     tg_status status =
         tg_xla_run_on_device(call->stream, call->loaded, arrays, call->buffer_count, arguments);
@@ -292,8 +345,8 @@ static tg_status launch(const binding *bound, const int64_t *arguments, int most
     TG_FOR_EACH (buffer, &call->written_buffers) {
         tg_pages_prefer_huge(bound->buffers[*buffer].data, bound->buffers[*buffer].bytes);
     }
-    if (call->stream) {
-        return run_on_device(bound, arguments);
+    if (call->stream || call->peers) {
+        return (call->peers ? run_among_peers : run_on_device)(bound, arguments);
     }
     void *addresses[call->buffer_count + 1];
     for (int i = 0; i < call->buffer_count; i++) {
@@ -304,8 +357,9 @@ static tg_status launch(const binding *bound, const int64_t *arguments, int most
 }
 
 static tg_status check_counts(const tg_xla_call *call, int64_t operands, int64_t results) {
-    if (operands < call->argument_count || results < 0 ||
-        operands - call->argument_count + results != call->buffer_count) {
+    int64_t scalars = call->argument_count + (call->peers > 0);
+    int64_t spare = call->buffer_count - (operands - scalars + results);
+    if (operands < scalars || results < 0 || spare < 0 || (spare > 0 && !call->peers)) {
         return tg_status_make(TG_INVALID_ARGUMENT,
                               "it takes %d arguments and %d buffers, but the call has %" PRId64
                               " operands and %" PRId64 " results",
@@ -325,31 +379,40 @@ static tg_status check_kinds(const XLA_FFI_Args *operands, const XLA_FFI_Rets *r
     return are_arrays ? NULL : tg_status_make(TG_INVALID_ARGUMENT, "it takes only arrays");
 }
 
-static tg_status read_frame(const tg_xla_call *call, const XLA_FFI_Args *operands,
-                            const XLA_FFI_Rets *results, int64_t *out_arguments,
-                            tg_xla_memory *out_buffers) {
+static tg_status read_frame(const XLA_FFI_Args *operands, const XLA_FFI_Rets *results,
+                            binding *bound, int64_t *out_arguments, tg_xla_memory *out_buffers) {
+    const tg_xla_call *call = bound->call;
     TG_TRY(check_counts(call, operands->size, results->size));
     TG_TRY(check_kinds(operands, results));
-    for (int i = 0; i < call->argument_count; i++) {
-        TG_TRY(read_argument(operands->args[i], i, &out_arguments[i]));
+    void *const *next = operands->args;
+    if (call->peers) {
+        int64_t rank = 0;
+        TG_TRY(read_argument(*next++, 0, &rank));
+        bound->rank = (int)tg_max(-1, tg_min(rank, call->peers));
     }
-    for (int i = 0; i < call->buffer_count; i++) {
-        int64_t position = call->argument_count + i;
-        const XLA_FFI_Buffer *array = position < operands->size
-                                          ? operands->args[position]
-                                          : results->rets[position - operands->size];
+    for (int i = 0; i < call->argument_count; i++) {
+        TG_TRY(read_argument(*next++, i, &out_arguments[i]));
+    }
+    bound->operand_count = (int)(operands->args + operands->size - next);
+    bound->array_count = bound->operand_count + (int)results->size;
+    for (int i = 0; i < bound->array_count; i++) {
+        const XLA_FFI_Buffer *array =
+            i < bound->operand_count ? next[i] : results->rets[i - bound->operand_count];
         out_buffers[i] = (tg_xla_memory){array->data, count_bytes(array)};
+    }
+    for (int i = bound->array_count; i < call->buffer_count; i++) {
+        out_buffers[i] = (tg_xla_memory){0};
     }
     return NULL;
 }
 
-tg_status tg_xla_call_run(const tg_xla_call *call, const XLA_FFI_Args *operands,
-                          const XLA_FFI_Rets *results) {
+tg_status tg_xla_call_run(const tg_xla_call *call, const tg_xla_run *run,
+                          const XLA_FFI_Args *operands, const XLA_FFI_Rets *results) {
     int64_t arguments[call->argument_count + 1]; // Neither may be empty.
     tg_xla_memory buffers[call->buffer_count + 1];
-    TG_TRY(tg_status_annotate(read_frame(call, operands, results, arguments, buffers), "kernel %s",
-                              call->name));
-    const binding bound = {call, buffers, (int)operands->size - call->argument_count};
+    binding bound = {call, buffers, .run = run};
+    TG_TRY(tg_status_annotate(read_frame(operands, results, &bound, arguments, buffers),
+                              "kernel %s", call->name));
     return launch(&bound, arguments, call->threads);
 }
 
@@ -360,6 +423,6 @@ tg_status tg_xla_call_run_on(const tg_xla_call *call, const tg_xla_memory *buffe
                            : check_counts(call, operand_count, result_count);
     TG_TRY(tg_status_annotate(status, "kernel %s", call->name));
     const int64_t no_arguments[1] = {0};
-    const binding bound = {call, buffers, operand_count};
+    const binding bound = {call, buffers, operand_count, .array_count = call->buffer_count};
     return launch(&bound, no_arguments, (int)tg_max(1, tg_min(call->threads, most_threads)));
 }

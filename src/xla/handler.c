@@ -1,8 +1,10 @@
 #include "xla/handler.h"
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "collective/meeting.h"
 #include "xla/call.h"
 #include "xla/request.h"
 
@@ -20,11 +22,11 @@ const XLA_FFI_TypeInfo tg_xla_state_info = {
 };
 
 // Consumes the status.
-static XLA_FFI_Error *to_error(const XLA_FFI_CallFrame *frame, tg_status status) {
+static XLA_FFI_Error *to_error(const XLA_FFI_Api *api, tg_status status) {
     if (!status) {
         return NULL;
     }
-    XLA_FFI_Error *error = frame->api->XLA_FFI_Error_Create(&(XLA_FFI_Error_Create_Args){
+    XLA_FFI_Error *error = api->XLA_FFI_Error_Create(&(XLA_FFI_Error_Create_Args){
         .struct_size = SIZE_THROUGH(XLA_FFI_Error_Create_Args, errc),
         .message = tg_status_message(status),
         .errc = (int)tg_status_code(status),
@@ -53,24 +55,43 @@ static void fill_metadata(XLA_FFI_TypeId state_id, XLA_FFI_Metadata *out_metadat
     out_metadata->state_type_id = state_id;
 }
 
-// Any other attribute would be a later Tegula's, and might change the call's meaning.
-static const XLA_FFI_ByteSpan *find_text(const XLA_FFI_Attrs *attributes) {
-    static const char name[] = "kernel";
-    bool is_known = attributes->size == 1 && attributes->types[0] == XLA_FFI_AttrType_STRING &&
-                    attributes->names[0]->len == strlen(name) &&
-                    memcmp(attributes->names[0]->ptr, name, strlen(name)) == 0;
-    return is_known ? attributes->attrs[0] : NULL;
+static const XLA_FFI_ByteSpan *find_string(const XLA_FFI_Attrs *attributes, const char *name) {
+    for (int64_t i = 0; i < attributes->size; i++) {
+        if (attributes->types[i] == XLA_FFI_AttrType_STRING &&
+            attributes->names[i]->len == strlen(name) &&
+            memcmp(attributes->names[i]->ptr, name, strlen(name)) == 0) {
+            return attributes->attrs[i];
+        }
+    }
+    return NULL;
 }
 
+// Gives 0 unless it is a count of peers in decimal.
+static int parse_peers(const XLA_FFI_ByteSpan *text) {
+    int count = 0;
+    for (size_t i = 0; text && i < text->len; i++) {
+        count = 10 * count + text->ptr[i] - '0';
+        if (text->ptr[i] < '0' || text->ptr[i] > '9' || count > TG_MAX_PEERS) {
+            return 0;
+        }
+    }
+    return count;
+}
+
+// Any other attribute would be a later Tegula's, and might change the call's meaning.
 static XLA_FFI_Error *instantiate(const XLA_FFI_CallFrame *frame) {
-    const XLA_FFI_ByteSpan *text = find_text(&frame->attrs);
+    const XLA_FFI_ByteSpan *text = find_string(&frame->attrs, "kernel");
+    int peers = parse_peers(find_string(&frame->attrs, "peers"));
     tg_xla_call *call = NULL;
     tg_status status =
-        text ? tg_xla_call_create(text->ptr, text->len, &call)
-             : tg_status_make(TG_INVALID_ARGUMENT,
-                              "a call of tegula_kernel takes one attribute, the string `kernel`");
+        text && frame->attrs.size == 1 + (peers > 0)
+            ? tg_xla_call_create(text->ptr, text->len, peers, &call)
+            : tg_status_make(TG_INVALID_ARGUMENT,
+                             "a call of tegula_kernel takes one attribute, the string `kernel`, "
+                             "and perhaps the string `peers`, a number up to %d",
+                             TG_MAX_PEERS);
     if (status) {
-        return to_error(frame, status);
+        return to_error(frame->api, status);
     }
     XLA_FFI_State_Set_Args state = describe_state(frame, call);
     XLA_FFI_Error *error = frame->api->XLA_FFI_State_Set(&state);
@@ -80,12 +101,51 @@ static XLA_FFI_Error *instantiate(const XLA_FFI_CallFrame *frame) {
     return error;
 }
 
+// The frame is gone by the time that a future is set.
+typedef struct promise {
+    const XLA_FFI_Api *api;
+    XLA_FFI_Future *future;
+} promise;
+
+// XLA's functions for futures fail only on a struct that is too small.
+static void *make_promise(void *context) {
+    XLA_FFI_CallFrame *frame = context;
+    XLA_FFI_Future_Create_Args made = {.struct_size = sizeof made};
+    promise *kept = malloc(sizeof *kept);
+    if (!kept || frame->api->XLA_FFI_Future_Create(&made)) {
+        free(kept);
+        return NULL;
+    }
+    *kept = (promise){frame->api, made.future};
+    frame->future = made.future;
+    return kept;
+}
+
+static void keep_promise(void *token, tg_status status) {
+    promise kept = *(promise *)token;
+    free(token);
+    if (status) {
+        XLA_FFI_Future_SetError_Args failed = {sizeof failed, .future = kept.future,
+                                               .error = to_error(kept.api, status)};
+        kept.api->XLA_FFI_Future_SetError(&failed);
+    } else {
+        XLA_FFI_Future_SetAvailable_Args done = {sizeof done, .future = kept.future};
+        kept.api->XLA_FFI_Future_SetAvailable(&done);
+    }
+}
+
 // XLA has set this thread to flush subnormals, and the pool's workers take over its mode.
-static XLA_FFI_Error *execute(const XLA_FFI_CallFrame *frame) {
+static XLA_FFI_Error *execute(XLA_FFI_CallFrame *frame) {
     XLA_FFI_State_Get_Args state = describe_state(frame, NULL);
     XLA_FFI_Error *error = frame->api->XLA_FFI_State_Get(&state);
+    XLA_FFI_RunId_Get_Args asked = {.struct_size = sizeof asked, .ctx = frame->ctx};
+    if (!error && tg_xla_call_has_peers(state.state)) {
+        error = frame->api->XLA_FFI_RunId_Get(&asked);
+    }
+    tg_xla_run run = {asked.run_id, {frame, make_promise, keep_promise}};
     return error ? error
-                 : to_error(frame, tg_xla_call_run(state.state, &frame->args, &frame->rets));
+                 : to_error(frame->api,
+                            tg_xla_call_run(state.state, &run, &frame->args, &frame->rets));
 }
 
 static bool answer_for_metadata(const XLA_FFI_CallFrame *frame, XLA_FFI_TypeId state_id) {
@@ -108,5 +168,5 @@ XLA_FFI_Error *tg_xla_handle(XLA_FFI_CallFrame *frame) {
 XLA_FFI_Error *tg_xla_handle_request(XLA_FFI_CallFrame *frame) {
     return answer_for_metadata(frame, (XLA_FFI_TypeId){0})
                ? NULL
-               : to_error(frame, tg_xla_run_request(frame));
+               : to_error(frame->api, tg_xla_run_request(frame));
 }

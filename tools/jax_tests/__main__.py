@@ -57,6 +57,7 @@ def run_pytest(file: str, path: Path, options: argparse.Namespace) -> int:
             vars(options) | {"file": file, "records": path}, default=str
         ),
         "JAX_PLATFORMS": "cpu",
+        "JAX_NUM_CPU_DEVICES": str(SUITES[file].devices),
         "TEGULA_STRICT": "1",
         "HYPOTHESIS_STORAGE_DIRECTORY": str(options.results / ".hypothesis"),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",

@@ -40,14 +40,14 @@ def limit_hypothesis(examples: int) -> None:
     mock.patch.object(providers, "_get_local_constants", lambda: providers._local_constants).start()
 
 
-def pretend(device: Device) -> None:
+def pretend(device: Device, tpu_version: int) -> None:
     """Change what JAX's test helpers report. JAX itself still sees a CPU."""
     if device == "tpu":
         vars(test_util).update(
             device_under_test=lambda: "tpu",
-            get_tpu_version=lambda: 6,
+            get_tpu_version=lambda: tpu_version,
             is_device_tpu=lambda version=None, variant="": (
-                version in (None, 6) and variant in ("", "e")
+                version in (None, tpu_version) and variant in ("", "e")
             ),
         )
     elif device == "gpu":

@@ -28,7 +28,7 @@ def pytest_configure(config: pytest.Config) -> None:
     suite = SUITES[options.file]
     environment.supply_helpers(Path(options.checkout))
     environment.limit_hypothesis(suite.examples)
-    environment.pretend(options.device or suite.device)
+    environment.pretend(options.device or suite.device, suite.tpu_version)
     if not options.stock:
         importlib.import_module("tegula.jax")
     config.pluginmanager.register(Recorder(suite, options))

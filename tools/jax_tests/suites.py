@@ -11,19 +11,22 @@ SEED = 0
 COMPILER_OUTPUT = "inspects the TPU's or GPU's compiler or its output"
 COMPILE_ERROR = "expects an error from the TPU's or GPU's compiler"
 HARDWARE = "inspects the hardware"
-SEVERAL_DEVICES = "needs several devices"
+SEVERAL_DEVICES = "needs several GPUs"
 
 
 @dataclasses.dataclass(frozen=True)
 class Suite:
     """One file of `tests/pallas`."""
 
-    # What the tests are told that they run on: a CPU, a TPU v6e or a Hopper GPU.
+    # What the tests are told that they run on: a CPU, a TPU or a Hopper GPU.
     device: Device = "cpu"
+    tpu_version: int = 6
     # The most cases to take of each parameterised test method, or None for all of them.
     cases: int | None = None
     # How many examples Hypothesis draws for a test.
     examples: int = 3
+    # How many host devices there are.
+    devices: int = 1
     # For each reason, patterns of `Class.method`, where the class is the one that defines it.
     excluded: dict[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
 
@@ -54,18 +57,16 @@ SUITES = {
     ),
     "tpu_pallas_async_test": Suite(
         "tpu",
-        excluded={
-            HARDWARE: ("PallasCallAsyncCopyTest.test_axis_dict_with_core_single_device",),
-            SEVERAL_DEVICES: (
-                "PallasCallAsyncCopyTest.test_device_id_as_axis_dict",
-                "PallasCallRemoteAsyncCopyTest.*",
-            ),
-        },
+        devices=4,
+        excluded={HARDWARE: ("PallasCallAsyncCopyTest.test_axis_dict_with_core_single_device",)},
     ),
     "tpu_pallas_pipeline_test": Suite("tpu", cases=6),
-    "tpu_pallas_random_test": Suite(
+    "tpu_pallas_random_test": Suite("tpu", devices=4),
+    "tpu_all_gather_test": Suite("tpu", tpu_version=5, examples=10, devices=8),
+    "tpu_pallas_distributed_test": Suite(
         "tpu",
-        excluded={SEVERAL_DEVICES: ("ThreefryTest.test_threefry_kernel_matches_*_sharded",)},
+        devices=4,
+        excluded={COMPILER_OUTPUT: ("PallasKernelMetadataDistributedTest.*",)},
     ),
     "tpu_gmm_test": Suite("tpu", examples=2),
     # Five cases in six skip themselves on this TPU.

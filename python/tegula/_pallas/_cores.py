@@ -9,8 +9,6 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from jax.extend import core
-
 from tegula._pallas import _private, _refs
 from tegula._pallas._ir import Tile
 from tegula._pallas._jaxpr import Program, UnsupportedError
@@ -19,25 +17,6 @@ from tegula._pallas._rules.tpu_semaphores import barrier
 
 # A list of values for each core.
 Values: TypeAlias = Sequence[Sequence[Any]]
-
-
-def communicate(jaxpr: Any) -> bool:
-    """Whether a body names a core or a device anywhere."""
-    return any(
-        _has_address(equation) or any(map(communicate, core.jaxprs_in_params(equation.params)))
-        for equation in jaxpr.eqns
-    )
-
-
-def _has_address(equation: Any) -> bool:
-    match equation.primitive.name:
-        case "semaphore_signal":
-            address = equation.params["args_tree"].unflatten(equation.invars)[3:]
-        case "dma_start":
-            address = equation.params["tree"].unflatten(equation.invars)[4:]
-        case _:
-            return False
-    return any(part is not None for part in address)
 
 
 def run(program: Program, mesh: Any, jaxpr: Any, shared: Sequence[Any]) -> None:

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tegula._pallas import _blocks, _overhangs, _plan, _private, _refs, _rules, _uses  # noqa: F401 (registers rules)
@@ -11,6 +11,7 @@ from tegula._pallas._blocks import Block
 from tegula._pallas._ir import Tile, limits
 from tegula._pallas._jaxpr import Program, UnsupportedError, dtype_name, element_shape
 from tegula._pallas._narrow import NarrowWriter
+from tegula._pallas._peers import Peers, find_mesh
 from tegula._pallas._plan import Holding, Input, Kernel
 from tegula._pallas._views import Ref, stored
 
@@ -29,6 +30,12 @@ class Call:
     # From positions in `operands` to positions in `results`.
     aliases: dict[int, int] = field(default_factory=dict)
     has_side_effect: bool = False
+    peers: Peers | None = None
+
+    def finish(self, program: Program) -> "Call":
+        self.text, self.arguments = program.writer.finish(), program.arguments
+        self.peers = program.peers
+        return self
 
 
 def translate(kernel: Kernel) -> Call:
@@ -49,27 +56,34 @@ def translate(kernel: Kernel) -> Call:
     call.has_side_effect = _uses.prints(jaxpr) or _private.has_side_effects(kernel.compiler_params)
 
     program = Program(NarrowWriter(jaxpr.debug_info.func_name))
-    ids = [index.cast("i32") for index in write_grid(program, grid, parallel)]
+    ids = [index.cast("i32") for index in write_grid(program, grid, parallel, jaxpr)]
     names = _refs.names(jaxpr)
     refs: list[Ref] = []
     for number, array in enumerate(write_buffers(program, call, kernel.avals, names)):
-        mapping, block = kernel.mapping(number), Block(array)
-        if mapping:
-            block = _blocks.find(
-                program,
-                mapping,
-                array,
-                [*ids, *refs[: grid.num_index_operands]],
-                wraps=kernel.wraps_blocks,
-            )
+        arguments = [*ids, *refs[: grid.num_index_operands]]
+        block = _find_block(program, kernel, number, arguments, array)
         is_new = functools.partial(_is_new, program, kernel, number, block, ids, parallel)
-        ref = _hold(kernel, number, block, holdings[number], is_new)
-        refs.append(_refs.view(ref, _private.block_layout(mapping)))
+        ref = _hold(program, kernel, number, block, holdings[number], is_new)
+        refs.append(_refs.view(ref, _private.block_layout(kernel.mapping(number))))
     for variable, name in zip(jaxpr.invars[len(refs) :], names[len(refs) :], strict=True):
         refs.append(_refs.allocate(program, variable.aval, name, program.is_first_step))
     program.run(jaxpr, refs)
-    call.text, call.arguments = program.writer.finish(), program.arguments
-    return call
+    return call.finish(program)
+
+
+def _find_block(
+    program: Program, kernel: Kernel, number: int, arguments: Sequence[Any], array: Ref
+) -> Block:
+    if not (mapping := kernel.mapping(number)):
+        return Block(array)
+
+    def find(array: Ref) -> Block:
+        return _blocks.find(program, mapping, array, arguments, wraps=kernel.wraps_blocks)
+
+    block = find(array)
+    if program.peers:
+        program.peers.derive(block.ref, array, lambda theirs: find(theirs).ref)
+    return block
 
 
 def _is_new(
@@ -91,11 +105,16 @@ def _is_new(
 
 
 def _hold(
-    kernel: Kernel, number: int, block: Block, holding: Holding, is_new: Callable[[], Tile]
+    program: Program,
+    kernel: Kernel,
+    number: int,
+    block: Block,
+    holding: Holding,
+    is_new: Callable[[], Tile],
 ) -> Ref:
     ref = block.ref
     if holding is Holding.SCRATCH:
-        return _refs.scratch(ref.writer, ref.dtype, ref.static_shape, ref.name)
+        return _refs.reachable(program, ref.dtype, ref.static_shape, ref.name)
     if block.may_overhang:
         fill = _refs.poison(ref.dtype) if kernel.poisons_overhang else 0
         if kernel.is_buffered(number) and kernel.is_read_back(number):
@@ -120,8 +139,8 @@ def connect(inputs: Sequence[Input], avals: Sequence[Any]) -> Call:
     return call
 
 
-def write_grid(program: Program, grid: Any, parallel: Sequence[int]) -> list[Tile]:
-    """Return the program ids of all axes, those of vmap among them."""
+def write_grid(program: Program, grid: Any, parallel: Sequence[int], body: Any) -> list[Tile]:
+    """Write the prologue, and return the program ids of all axes, those of vmap among them."""
     writer, ids = program.writer, []
     is_first_step = writer.constant(True, "bool")
     for axis, stated in enumerate(grid.grid):
@@ -139,6 +158,8 @@ def write_grid(program: Program, grid: Any, parallel: Sequence[int]) -> list[Til
             program.extents.append(extent)
     program.axis_names = {name: axis for axis, name in enumerate(_private.axis_names(grid))}
     program.is_first_step = is_first_step
+    if extents := find_mesh(body):
+        program.peers = Peers(program, extents)
     writer.end_prologue()
     return ids
 
@@ -148,23 +169,32 @@ def write_buffers(
 ) -> list[Ref]:
     """Return the whole array of each operand and output."""
 
-    def declare(aval: Any, *, is_written: bool, alias: int | None = None) -> Any:
+    writer, peers = program.writer, program.peers
+
+    def declare(aval: Any, *, is_written: bool, alias: int | None = None) -> Ref:
         dtype = dtype_name(aval.dtype)
         shape = [*map(program.size, aval.shape), *element_shape(aval.dtype)]
-        return program.writer.buffer(dtype, shape, is_written=is_written, alias=alias)
+        if peers and is_written:
+            return peers.share("", dtype, shape)
+        return stored(writer, "", writer.buffer(dtype, shape, is_written=is_written, alias=alias))
 
+    input_count = len(set(call.operands))
     sources = {result: operand for operand, result in call.aliases.items()}
-    operands = [declare(avals[number], is_written=False) for number in call.operands]
+    operands = [declare(avals[x], is_written=False) for x in call.operands]
     results = [
         declare(x, is_written=True, alias=sources.get(i)) for i, x in enumerate(call.results)
     ]
-    for number, (aval, memory) in enumerate(zip(call.results, results, strict=True)):
-        if _private.is_semaphore(aval.dtype) and number not in sources:
-            _refs.fill(stored(program.writer, "", memory), 0, program.is_first_step)
+    for number, (aval, ref) in enumerate(zip(call.results, results, strict=True)):
+        # What peers share starts as zeros, and a signal may come before the first step.
+        if _private.is_semaphore(aval.dtype) and number not in sources and not peers:
+            _refs.fill(ref, 0, program.is_first_step)
     # One buffer serves both sides of an alias, so that the core sees them as the same memory.
-    memories = [
-        results[call.aliases[number]] if number in call.aliases else operands[number]
-        for number in range(len(set(call.operands)))
+    arrays = [
+        results[call.aliases[x]] if x in call.aliases else operands[x] for x in range(input_count)
     ]
-    memories += results[: len(avals) - len(memories)]
-    return [stored(program.writer, name, x) for name, x in zip(names, memories, strict=False)]
+    arrays += results[: len(avals) - input_count]
+    named = [replace(array, name=name) for name, array in zip(names, arrays, strict=False)]
+    if peers:
+        for name, ref, array in zip(names, named, arrays, strict=False):
+            peers.derive(ref, array, functools.partial(replace, name=name))
+    return named

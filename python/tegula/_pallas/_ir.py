@@ -247,6 +247,10 @@ class Writer:
 
     # The signature.
 
+    @property
+    def buffer_count(self) -> int:
+        return len(self._buffers)
+
     def argument(self, *, is_size: bool) -> Tile:
         self._argument_count += 1
         promise = " size" if is_size else ""
@@ -435,6 +439,9 @@ class Writer:
 
     def signal(self, semaphore: Memory, amount: Operand) -> None:
         self._write(f"signal {_names([semaphore, self._operand(amount, 'i32')])}")
+
+    def pause(self, semaphore: Memory, amount: Operand) -> None:
+        self._write(f"await {_names([semaphore, self._operand(amount, 'i32')])}")
 
     def wait(self, semaphore: Memory, amount: Operand) -> None:
         self._write(f"wait {_names([semaphore, self._operand(amount, 'i32')])}{self._location()}")

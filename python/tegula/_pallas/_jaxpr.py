@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import numpy as np
@@ -12,6 +12,9 @@ from jax.extend import core
 from tegula._pallas import _narrow, _private
 from tegula._pallas._ir import Place, Shape, Tile, Writer
 from tegula._pallas._ir import UnsupportedError as UnsupportedError
+
+if TYPE_CHECKING:
+    from tegula._pallas._peers import Peers
 
 _DTYPES = {
     "bool": "bool",
@@ -66,6 +69,8 @@ class Program:
     # Where cores communicate: how many there are, and what each ref is to each of them.
     core_count: int = 0
     counterparts: dict[Any, Sequence[Any]] = field(default_factory=dict)
+    # Where devices communicate.
+    peers: "Peers | None" = None
 
     def size(self, dimension: Any) -> Tile | int:
         """Return the value of a dimension, which may be symbolic."""

@@ -44,12 +44,12 @@ def translate(
     ]
     call = _grid.connect(inputs, avals)
     call.has_side_effect = _uses.prints(jaxpr) or _private.has_side_effects(compiler_params)
-    in_step = str(mesh.core_type) == "tc" and _cores.communicate(jaxpr)
+    in_step = str(mesh.core_type) == "tc" and any(_uses.addresses(jaxpr))
     grid = _Grid() if in_step else _Grid(list(mesh.shape.values()), list(mesh.shape))
     is_parallel = not needs_order(jaxpr, avals)
 
     program = Program(NarrowWriter(jaxpr.debug_info.func_name))
-    _grid.write_grid(program, grid, range(len(grid.grid)) if is_parallel else ())
+    _grid.write_grid(program, grid, range(len(grid.grid)) if is_parallel else (), jaxpr)
     names = _refs.names(jaxpr)
     arrays = _grid.write_buffers(program, call, avals, names)
     # A scalar that the body captures is an operand, but no ref.
@@ -62,5 +62,4 @@ def translate(
     else:
         own = list(zip(jaxpr.invars, names, strict=True))[len(shared) :]
         program.run(jaxpr, [*shared, *(_refs.allocate(program, x.aval, name) for x, name in own)])
-    call.text, call.arguments = program.writer.finish(), program.arguments
-    return call
+    return call.finish(program)

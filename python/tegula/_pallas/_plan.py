@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tegula._pallas import _private, _uses
+from tegula._pallas import _peers, _private, _uses
 
 _MAIN_MEMORY = frozenset({"any", "hbm", "gmem", "host", "MemorySpace.Host", "semaphore_mem"})
 
@@ -78,7 +78,8 @@ class Kernel:
 def needs_order(jaxpr: Any, avals: Sequence[Any]) -> bool:
     """Whether the steps must run one by one, whatever the kernel declares."""
     has_semaphores = any(_private.is_semaphore(x.dtype) for x in avals)
-    return has_semaphores or _uses.prints(jaxpr) or _uses.may_spin(jaxpr)
+    waits = _uses.may_spin(jaxpr) or bool(_peers.find_mesh(jaxpr))
+    return has_semaphores or _uses.prints(jaxpr) or waits
 
 
 def parallel_axes(kernel: Kernel) -> list[int]:

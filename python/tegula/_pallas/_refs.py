@@ -98,6 +98,13 @@ def scratch(writer: Writer, dtype: str, shape: Sequence[int], name: str = "scrat
     return stored(writer, name, writer.scratch(dtype, shape))
 
 
+def reachable(program: Program, dtype: str, shape: Sequence[int], name: str) -> Ref:
+    """Return scratch that peers can write. If there are any, it starts as zeros."""
+    if program.peers:
+        return program.peers.share(name, dtype, shape)
+    return scratch(program.writer, dtype, shape, name)
+
+
 def holding(value: Tile, name: str = "scratch") -> Ref:
     return stored(value.writer, name, value.writer.spill(value))
 
@@ -111,7 +118,9 @@ def allocate(program: Program, aval: Any, name: str = "scratch", when: Tile | No
         make, is_zeroed = _ALLOCATIONS[kind]
         ref = make(program, aval, name)
     else:
-        ref = scratch(program.writer, dtype_name(aval.dtype), tile_shape(aval), name)
+        ref = reachable(program, dtype_name(aval.dtype), tile_shape(aval), name)
+        if program.peers:  # They may have written it already.
+            return ref
         is_zeroed = _private.is_semaphore(aval.dtype)
     if is_zeroed:
         fill(ref, 0, when)
@@ -124,8 +133,9 @@ def lasting(program: Program, name: str, dtype: str, shape: Sequence[int]) -> Re
     """Return the ref of this name, which starts as zeros and is kept along the ordered axes."""
 
     def make() -> Ref:
-        ref = scratch(program.writer, dtype, shape, name)
-        fill(ref, 0, program.is_first_step)
+        ref = reachable(program, dtype, shape, name)
+        if not program.peers:
+            fill(ref, 0, program.is_first_step)
         return ref
 
     if name not in program.lasting:

@@ -22,6 +22,20 @@ def may_spin(jaxpr: Any) -> bool:
     )
 
 
+def addresses(jaxpr: Any) -> Iterator[tuple[Any, Sequence[Any]]]:
+    """Yield each signal and copy that names a device or a core, with the device and any core."""
+    for equation in _all_equations(jaxpr):
+        match equation.primitive.name:
+            case "semaphore_signal":
+                address = equation.params["args_tree"].unflatten(equation.invars)[3:]
+            case "dma_start":
+                address = equation.params["tree"].unflatten(equation.invars)[4:]
+            case _:
+                continue
+        if any(part is not None for part in address):
+            yield equation, address
+
+
 def writes_at_first_step(jaxpr: Any, axis: int) -> bool:
     """Whether it writes a ref under a condition like `program_id(axis) == 0`."""
     ids = [x for x in jaxpr.eqns if x.primitive.name == "program_id" and x.params["axis"] == axis]

@@ -16,13 +16,14 @@ def call(
     result_avals: Sequence[Any],
     aliases: Mapping[int, int],
     has_side_effect: bool,
+    peers: int = 0,
 ) -> Sequence[Any]:
     """Emit a call of the kernel in `text`. `aliases` maps positions of operands to results.
 
     The kernel is compiled here, and not when XLA asks for it, so that a RuntimeError comes while
-    the caller can still fall back.
+    the caller can still fall back. With `peers`, the first argument is the rank among them.
     """
-    _native.compile(text)
+    _native.compile(text, peers)
     values = [*arguments, *operands]
     # Outside a shard_map, XLA refuses to spread a side effect over devices.
     is_partitioned = getattr(ctx.module_context.axis_context, "num_devices", 1) > 1
@@ -34,7 +35,7 @@ def call(
     )
     # With layouts given, JAX only counts the operands' avals.
     ctx = ctx.replace(avals_in=[None] * len(values), avals_out=result_avals)
-    results: Any = rule(ctx, *values, kernel=text)
+    results: Any = rule(ctx, *values, kernel=text, **({"peers": str(peers)} if peers else {}))
     return list(results)
 
 

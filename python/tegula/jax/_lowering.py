@@ -52,10 +52,13 @@ def emit(
 ) -> Sequence[Any]:
     """Compile a translated kernel, and return all of the custom call's results."""
     arguments = [*bounds, *(_evaluate(ctx, compute) for compute in call.arguments)]
+    if call.peers:
+        arguments.insert(0, _evaluate(ctx, call.peers.compute_rank))
     buffers = [_packing.unpack(operands[number]) for number in call.operands]
     avals = list(map(_packing.unpacked, call.results))
+    peers = call.peers.count if call.peers else 0
     results = _ffi.call(
-        ctx, call.text, arguments, buffers, avals, call.aliases, call.has_side_effect
+        ctx, call.text, arguments, buffers, avals, call.aliases, call.has_side_effect, peers
     )
     return list(map(_packing.pack, results, call.results))
 

@@ -29,6 +29,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "tg_plugin_set_enabled": (None, c_bool),
     "tg_plugin_takes_small_graphs": (c_bool,),
     "tg_controls_read_config": (c_void_p, c_char_p, c_size_t, c_void_p),
+    "tg_controls_set_task": (c_void_p, c_char_p, c_int),
     "tg_controls_pattern_name": (c_char_p, c_int),
     "tg_controls_parse_patterns": (c_void_p, c_char_p, c_size_t, c_void_p),
     "tg_controls_disabled_patterns": (c_uint32,),

@@ -52,6 +52,7 @@ def _attach() -> bool:
         tf_optimizer.OptimizeGraph = _without_plugins(tf_optimizer.OptimizeGraph)
     if is_on:
         BaseSession.partial_run_setup = _without_clusters(BaseSession.partial_run_setup)
+        _follow_task()
         _devices.attach(context.context())
     return is_on.value
 
@@ -73,6 +74,23 @@ def switch(is_wanted: bool) -> None:
     # Functions that have run are optimized again at their next call.
     context.context().clear_kernel_cache()
     _is_enabled = is_wanted
+
+
+def _follow_task() -> None:
+    """A worker of a distributed job renames its devices when it joins the others."""
+    join = context.Context.enable_collective_ops
+
+    def note(server: Any) -> None:
+        if server:
+            check(plugin.tg_controls_set_task(server.job_name.encode(), server.task_index))
+
+    @functools.wraps(join)
+    def wrapper(self: Any, server_def: Any) -> None:
+        join(self, server_def)
+        note(server_def)
+
+    context.Context.enable_collective_ops = wrapper
+    note(context.context()._collective_ops_server_def)
 
 
 def _without_plugins(optimize: Callable[..., Any]) -> Callable[..., Any]:

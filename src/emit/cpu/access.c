@@ -197,6 +197,16 @@ tg_element tg_cpu_compare_swap(tg_emitter *emitter, const tg_op *op) {
                         where.memory->dtype);
 }
 
+void tg_cpu_await(tg_emitter *emitter, const tg_op *op) {
+    const tg_point *point = tg_emit_point(emitter);
+    tg_lane_place where =
+        tg_emit_place(emitter, emitter->bindings[op->operands.items[0]->id].memory, point);
+    tg_element amount = tg_emit_value(emitter, op->operands.items[1], point);
+    tg_code_line(emitter->code, "if ($) reporter->await(reporter, $, $);",
+                 condition_of(emitter, &where), where.memory->pointer,
+                 tg_emit_term(emitter, amount, false));
+}
+
 // Into the second-level cache: what is fetched ahead is too large for the first.
 static void prefetch_place(tg_emitter *emitter, const tg_lane_place *where) {
     tg_code_line(emitter->code, "__builtin_prefetch($, 0, 2);", tg_emit_address(emitter, where));

@@ -31,6 +31,7 @@ tg_element tg_cpu_load(tg_emitter *emitter, const tg_op *op, const tg_point *poi
 void tg_cpu_store(tg_emitter *emitter, const tg_op *op);
 tg_element tg_cpu_atomic(tg_emitter *emitter, const tg_op *op, const tg_point *point);
 tg_element tg_cpu_compare_swap(tg_emitter *emitter, const tg_op *op);
+void tg_cpu_await(tg_emitter *emitter, const tg_op *op);
 void tg_cpu_prefetch(tg_emitter *emitter, const tg_op *op);
 // Fetches what a load with scalar indices has at `point`, which may be outside its tile.
 void tg_cpu_prefetch_load(tg_emitter *emitter, const tg_op *op, const tg_point *point);

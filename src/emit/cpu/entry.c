@@ -134,6 +134,9 @@ void tg_cpu_region(tg_emitter *emitter, const tg_region *region) {
         case TG_OP_STORE:
             tg_cpu_store(emitter, op);
             break;
+        case TG_OP_AWAIT:
+            tg_cpu_await(emitter, op);
+            break;
         case TG_OP_PREFETCH:
             tg_cpu_prefetch(emitter, op);
             break;
@@ -247,7 +250,8 @@ tg_cpu_source tg_emit_cpu(tg_arena *arena, const tg_kernel *kernel, const tg_tar
         arena,
         "%s\n"
         "typedef union { i64 integer; f64 real; } scalar;\n"
-        "struct reporter { void (*report)(struct reporter *, i64, const scalar *); };\n\n"
+        "struct reporter { void (*report)(struct reporter *, i64, const scalar *); "
+        "void (*await)(struct reporter *, const void *, i32); };\n\n"
         "int " TG_CPU_ENTRY_NAME "(void *const *buffers, const i64 *arguments, i64 begin, i64 end, "
         "char *workspace, struct reporter *reporter) {\n"
         "%s  return 0;\n}\n",

@@ -80,6 +80,7 @@ static void emit_op(tg_emitter *emitter, const tg_op *op) {
     case TG_OP_PRINT:
         tg_gpu_report_op(emitter, op);
         break;
+    case TG_OP_AWAIT:    // Its launches have no peers.
     case TG_OP_PREFETCH: // Other groups run while this one waits.
         break;
     default:

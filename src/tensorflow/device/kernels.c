@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "tensorflow/cluster_op.h"
 #include "tensorflow/context.h"
+#include "tensorflow/device/collectives.h"
 #include "tensorflow/device/op_kernel.h"
 #include "tensorflow/device/platform.h"
 #include "tensorflow/device/registry.h"
@@ -88,6 +89,7 @@ static void add_kernels(void *arena) {
     static const tg_kernel_functions functions = {create, compute, tg_op_kernel_destroy};
     tg_registry *registry = tg_registry_create(arena);
     tg_variables_register(registry);
+    tg_collectives_register(registry);
     tg_registry_add(registry, "SyncDevice", TG_ALL_DTYPES,
                     &(tg_kernel_functions){.compute = synchronize});
     for (const tg_import_table *const *table = tg_import_tables; *table; table++) {
@@ -101,6 +103,7 @@ static void add_kernels(void *arena) {
 }
 
 tg_status tg_kernels_register(void) {
+    TG_TRY(tg_collectives_define());
     tg_arena arena = {0};
     tg_status status = tg_arena_run(&arena, add_kernels, &arena);
     tg_arena_release(&arena);

@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-// Those, and the kernels for clusters and variables.
+// Those, and the kernels for clusters, variables and collectives.
 TG_MUST_USE tg_status tg_kernels_register(void);
 
 #endif

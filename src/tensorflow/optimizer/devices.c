@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "tensorflow/controls.h"
 #include "tensorflow/optimizer/passes.h"
 
 static bool reads(const tg_flow_node *user, const tg_flow_tensor *tensor) {
@@ -73,7 +74,10 @@ bool tg_flow_evict(tg_flow *flow, tg_kernel_test *has_kernel) {
         if (must_leave(*node, has_kernel)) {
             tg_log_write(TG_LOG_INFO, "moved to the CPU: %s %s: the device has no kernel for it",
                          (*node)->def->op, (*node)->def->name);
-            tg_flow_move_to_device(flow, *node, TG_LOCAL_DEVICES "CPU:0");
+            const char *name = (*node)->def->device;
+            int task = (int)(tg_controls_local_device(name) - name);
+            tg_flow_move_to_device(flow, *node,
+                                   tg_arena_format(flow->arena, "%.*sCPU:0", task, name));
             has_moved = true;
         }
     }

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "tensorflow/controls.h"
 #include "tensorflow/device/platform.h"
 
 enum {
@@ -43,12 +44,17 @@ static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static bool is_on_local(const tg_flow_node *node, const char *type) {
+    const char *device = tg_controls_local_device(node->def->device);
+    return device && starts_with(device, type);
+}
+
 bool tg_flow_is_on_local_cpu(const tg_flow_node *node) {
-    return starts_with(node->def->device, TG_LOCAL_DEVICES "CPU:");
+    return is_on_local(node, "CPU:");
 }
 
 bool tg_flow_is_on_device(const tg_flow_node *node) {
-    return starts_with(node->def->device, TG_LOCAL_DEVICES TG_DEVICE_TYPE ":");
+    return is_on_local(node, TG_DEVICE_TYPE ":");
 }
 
 bool tg_flow_is_local(const tg_flow_node *node) {

@@ -8,8 +8,6 @@
 #include "tensorflow/import.h"
 #include "tensorflow/optimizer/role.h"
 
-#define TG_LOCAL_DEVICES "/job:localhost/replica:0/task:0/device:"
-
 // TensorFlow reads these attributes on any node. They list the ports that are in host memory.
 #define TG_HOST_INPUTS "_input_hostmem"
 #define TG_HOST_OUTPUTS "_output_hostmem"

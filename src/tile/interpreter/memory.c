@@ -209,7 +209,7 @@ void tg_machine_run_memory_op(tg_machine *m, const tg_op *op) {
         run_access(m, op);
     } else if (op->code == TG_OP_COPY) {
         run_copy(m, op);
-    } else if (op->code != TG_OP_PREFETCH) {
+    } else if (op->code != TG_OP_PREFETCH && op->code != TG_OP_AWAIT) {
         run_on_cell(m, op);
     }
 }

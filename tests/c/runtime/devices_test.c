@@ -365,7 +365,7 @@ static const char doubling[] = "tegula tile 1\n"
 static void refuse_doubling(tg_arena *arena) {
     (void)arena;
     setenv("TEGULA_STRICT", "1", true);
-    CHECK_FAILS(tg_xla_call_prepare(doubling, strlen(doubling)), TG_UNIMPLEMENTED, "f64");
+    CHECK_FAILS(tg_xla_call_prepare(doubling, strlen(doubling), 0), TG_UNIMPLEMENTED, "f64");
 }
 
 TEST(a_call_that_the_device_cannot_run_stays_on_the_host) {
@@ -373,12 +373,12 @@ TEST(a_call_that_the_device_cannot_run_stays_on_the_host) {
     setenv("TEGULA_DEVICES", "alpha", true);
     test_in_child(refuse_doubling);
     tg_xla_call *call = NULL;
-    CHECK_OK(tg_xla_call_create(doubling, strlen(doubling), &call));
+    CHECK_OK(tg_xla_call_create(doubling, strlen(doubling), 0, &call));
     double value = 0.3;
     XLA_FFI_Buffer array = {.dtype = XLA_FFI_DataType_F64, .data = &value};
     XLA_FFI_Rets results = {
         .size = 1, .types = (int[]){XLA_FFI_RetType_BUFFER}, .rets = (void *[]){&array}};
-    CHECK_OK(tg_xla_call_run(call, &(XLA_FFI_Args){0}, &results));
+    CHECK_OK(tg_xla_call_run(call, NULL, &(XLA_FFI_Args){0}, &results));
     tg_xla_call_destroy(call);
     CHECK(value == 0.6);
     CHECK_EQUAL(tg_counter_read(TG_COUNTER_FALLBACKS), 1);

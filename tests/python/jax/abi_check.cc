@@ -85,6 +85,19 @@ SAME_FIELD(XLA_FFI_State_Get_Args, state);
 SAME_FIELD(XLA_FFI_Api, XLA_FFI_Error_Create);
 SAME_FIELD(XLA_FFI_Api, XLA_FFI_State_Set);
 SAME_FIELD(XLA_FFI_Api, XLA_FFI_State_Get);
+SAME_FIELD(XLA_FFI_Api, XLA_FFI_Future_Create);
+SAME_FIELD(XLA_FFI_Api, XLA_FFI_Future_SetAvailable);
+SAME_FIELD(XLA_FFI_Api, XLA_FFI_Future_SetError);
+SAME_FIELD(XLA_FFI_Api, XLA_FFI_RunId_Get);
+
+SAME_SIZE(XLA_FFI_Future_Create_Args);
+SAME_SIZE(XLA_FFI_Future_SetAvailable_Args);
+SAME_SIZE(XLA_FFI_Future_SetError_Args);
+SAME_FIELD(XLA_FFI_Future_SetError_Args, error);
+
+SAME_SIZE(XLA_FFI_RunId_Get_Args);
+SAME_FIELD(XLA_FFI_RunId_Get_Args, ctx);
+SAME_FIELD(XLA_FFI_RunId_Get_Args, run_id);
 
 SAME_FIELD(XLA_FFI_ByteSpan, ptr);
 SAME_FIELD(XLA_FFI_ByteSpan, len);
@@ -118,3 +131,4 @@ SAME_FIELD(XLA_FFI_CallFrame, stage);
 SAME_FIELD(XLA_FFI_CallFrame, args);
 SAME_FIELD(XLA_FFI_CallFrame, rets);
 SAME_FIELD(XLA_FFI_CallFrame, attrs);
+SAME_FIELD(XLA_FFI_CallFrame, future);

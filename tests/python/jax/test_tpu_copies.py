@@ -1,6 +1,7 @@
 """A TPU's copies, semaphores and pipelines."""
 
 import inspect
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from support import cores, run
+from support import cores, run, run_script
 
 X = np.arange(16 * 128, dtype=np.float32).reshape(16, 128)
 ANY = pl.BlockSpec(memory_space=pl.ANY)
@@ -115,17 +116,13 @@ def test_a_remote_copy_reaches_the_only_device_and_no_other():
     assert_fails(function, X, np.int32([1]), lines_up=4, saying="device 1 does not exist")
 
 
-def test_a_signal_to_another_device_is_refused():
-    def kernel(out_ref, semaphore):
-        pl.semaphore_signal(semaphore, device_id={"x": 1})
-
-    mesh = jax.sharding.AbstractMesh((2,), ("x",))
-    function = jax.shard_map(
-        call(kernel, X, REGULAR), mesh=mesh, in_specs=(), out_specs=jax.P(), check_vma=False
+def test_devices_that_signal_each_other():
+    """They need a process that starts with several."""
+    folder = str(Path(__file__).with_name("peers"))
+    source = (
+        f"import pytest; raise SystemExit(pytest.main([{folder!r}, '-qp', 'no:cacheprovider']))"
     )
-    refusal = pytest.raises(NotImplementedError, match="communication along the axis 'x'")
-    with jax.sharding.use_abstract_mesh(mesh), refusal:
-        jax.jit(function).trace().lower(lowering_platforms=("cpu",))
+    run_script(source, JAX_NUM_CPU_DEVICES=8, TEGULA_PEER_TIMEOUT=10)
 
 
 @pytest.mark.parametrize("as_primitive", [False, True])

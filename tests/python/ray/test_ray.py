@@ -51,6 +51,16 @@ def test_the_example():
     assert 0 < float(re.search(r"process by (\S+)\.", output)[1]) < 1e-5
 
 
+@needs_tensorflow
+def test_two_workers_train_as_one_process_does():
+    output = run_with_ray(ROOT / "examples" / "ray_training.py", "--steps", "4")
+    workers = re.findall(r"ran (\S+) FLOPs, and the weights differ by (\S+)", output)
+    # A step of a worker has 32 rows and 1e5 weights, forward and for the most part twice back.
+    assert [float(flops) > 4 * 1.5e7 and float(error) < 1e-6 for flops, error in workers] == [
+        True
+    ] * 2
+
+
 def test_a_runtime_environment_keeps_what_it_is_given():
     base = {"env_vars": {"A": "1"}, "worker_process_setup_hook": "mine.hook", "pip": ["x"]}
     merged = tegula.ray.runtime_env(base)

@@ -8,7 +8,7 @@ from tegula._pallas import _refs
 from tegula._pallas._ir import Index, Tile, bit_width
 from tegula._pallas._jaxpr import Step, UnsupportedError, rule
 from tegula._pallas._refs import Ref, Span
-from tegula._pallas._rules.tpu_semaphores import on_core
+from tegula._pallas._rules.tpu_semaphores import let_peers_start, on_core, take
 from tegula._pallas._views import stored
 
 # A TPU pads an array's last two axes to these, or its only axis to this many bits.
@@ -21,6 +21,8 @@ def _start(step: Step, *operands: Any, tree: Any, add: bool, **routing: Any) -> 
     if routing.get("_unsafe_no_write_effect"):
         raise UnsupportedError("a copy that hides its write from JAX")
     *refs, device = tree.unflatten(operands)
+    if device is not None:
+        let_peers_start(step.program)
 
     def start(source: Any, destination: Any, arrived: Any, sent: Any) -> None:
         source = _view(source)
@@ -46,7 +48,7 @@ def _wait(step: Step, *operands: Any, tree: Any, **_routing: Any) -> None:
         return
     _choose(
         [destination, semaphore],
-        lambda ref, cell: step.writer.wait(_refs.resolve(cell), _bytes(_refs.view(ref))),
+        lambda ref, cell: take(step.program, _refs.resolve(cell), _bytes(_refs.view(ref))),
     )
 
 

@@ -1,7 +1,8 @@
-"""Semaphores, and the cores that signals and copies are sent to.
+"""Semaphores, and the devices and cores that signals and copies are sent to.
 
-A program runs on one thread and its copies are complete once started. So whatever a wait is
-waiting for has happened already or never will, and a wait that would block is an error.
+A program runs on one thread and its copies are complete once started. So unless it has peers,
+whatever a wait is waiting for has happened already or never will, and one that would block is an
+error.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,8 +12,9 @@ from typing import Any
 import jax
 
 from tegula._pallas import _private, _refs
-from tegula._pallas._ir import Tile
+from tegula._pallas._ir import Memory, Tile
 from tegula._pallas._jaxpr import Program, Step, UnsupportedError, rule
+from tegula._pallas._peers import Peers
 from tegula._pallas._refs import Ref
 
 
@@ -30,6 +32,7 @@ def barrier(program: Program, tag: Any = None) -> Ref:
 
 @rule("semaphore_read")
 def _read(step: Step, *operands: Any, args_tree: Any) -> Tile:
+    let_peers_start(step.program)  # It may be polling for one that waits for this one to.
     return _refs.read(*args_tree.unflatten(operands))
 
 
@@ -47,9 +50,22 @@ def _signal(step: Step, *operands: Any, args_tree: Any, **_addressing: Any) -> N
 def _wait(step: Step, *operands: Any, args_tree: Any, **_scope: Any) -> None:
     semaphore, transforms, amount, takes = args_tree.unflatten(operands)
     cell = _refs.resolve(semaphore, transforms)
-    step.writer.wait(cell, amount)
+    take(step.program, cell, amount)
     if not step.writer.known(takes):
         step.writer.signal(cell, takes.select(0, amount))
+
+
+def take(program: Program, cell: Memory, amount: Tile) -> None:
+    if program.peers:
+        program.writer.pause(cell, amount)
+    program.writer.wait(cell, amount)
+
+
+def let_peers_start(program: Program) -> None:
+    """Kernels for JAX's interpreter, whose devices run in step, clear an output and then copy into
+    a peer's with no barrier between."""
+    if program.peers:
+        program.writer.pause(barrier(program).memory(), 0)
 
 
 def on_core(
@@ -57,8 +73,10 @@ def on_core(
 ) -> None:
     """Call `action` with what `refs` are to the core that `device` and `core` name."""
     program, writer = step.program, step.writer
-    named = _core_in(step, device)
+    rank, named = _read_address(step, device)
     core = named if core is None else core
+    if program.peers and rank is not None:
+        action = partial(_on_peer, program.peers, rank, action)
     if core is None:
         return action(*refs)
     count = program.core_count
@@ -73,27 +91,36 @@ def on_core(
     return None
 
 
-def _core_in(step: Step, device: Any) -> Tile | None:
-    """Return the core that a device id names, if any, having checked that it is on this device."""
-    extents, core = _private.device_mesh(step.equation), None
+def _on_peer(peers: Peers, rank: Tile, action: Callable[..., None], *refs: Any) -> None:
+    action(*(peers.mirror(ref, rank) for ref in refs))
+
+
+def _read_address(step: Step, device: Any) -> tuple[Tile | None, Tile | None]:
+    """Return the rank of the peer that a device id names and the core, or None for one's own."""
+    program, extents, core = step.program, _private.device_mesh(step.equation), None
+    coordinates, indices = {}, jax.tree.leaves(device)
     if isinstance(device, dict):
-        coordinates = []
         for key, index in device.items():
-            names = key if isinstance(key, tuple) else (key,)
-            if all(extents.get(name) == 1 for name in names):
-                coordinates.append(index)
-            elif key in step.program.axis_names and step.program.core_count:
+            if all(name in extents for name in (key if isinstance(key, tuple) else (key,))):
+                coordinates[key] = index
+            elif key in program.axis_names and program.core_count:
                 core = index
             else:
                 raise UnsupportedError(f"communication along the axis {key!r}")
-    else:
-        coordinates = jax.tree.leaves(device)
-        if coordinates and any(extent > 1 for extent in extents.values()):
-            raise UnsupportedError("communication between devices")
-    for index in coordinates:
+    elif not program.peers:
+        coordinates = dict(enumerate(indices))
+    elif len(indices) == len(extents):
+        coordinates = dict(zip(extents, indices, strict=True))
+    elif step.equation.params["device_id_type"].name == "LOGICAL" and indices:
+        coordinates = {tuple(extents): indices[0]}
+    elif indices:
+        raise UnsupportedError(f"a device id of {len(indices)} numbers, for the mesh {extents}")
+    if program.peers and coordinates:
+        return program.peers.find_rank(coordinates), core
+    for index in coordinates.values():
         message = "device {} does not exist: the kernel runs on one device"
         step.writer.check(index.equals(0), message, index)
-    return core
+    return None, core
 
 
 def _counterpart(program: Program, ref: Any, core: int) -> Any:
