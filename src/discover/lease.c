@@ -19,16 +19,13 @@ enum {
 // address, which its units divide.
 static struct flock find_range(const tg_inventory *inventory, const tg_unit *unit) {
     const char *address = unit->owner ? unit->owner->bus_address : "";
-    int64_t before = 0;
-    int64_t count = 0;
+    int64_t before = unit->owner ? 0 : unit->position;
+    int64_t count = unit->owner ? 1 : 1 << CHIP_BITS;
     TG_FOR_EACH (other, &inventory->units) {
-        bool shares = strcmp(other->owner->bus_address, address) == 0;
-        before += shares && other->position < unit->position;
-        count += shares;
-    }
-    if (!unit->owner) {
-        before = unit->position;
-        count = 1 << CHIP_BITS;
+        if (other->position != unit->position && strcmp(other->owner->bus_address, address) == 0) {
+            before += other->position < unit->position;
+            count++;
+        }
     }
     tg_digest chip = {0};
     tg_hash_string(&chip, address);

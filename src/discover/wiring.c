@@ -141,7 +141,7 @@ tg_wiring tg_wiring_discover(tg_arena *arena, const tg_probe *probe, bool joins_
     if (slice || is_tpu) {
         return wire_tpus(arena, slice, &chips, joins_cores);
     }
-    if (units.count == 0) {
+    if (chips.count == 0) {
         return (tg_wiring){{1, 1, 1}, .cores = 1};
     }
     if (units.count == chips.count * chips.items[0]->cores) {

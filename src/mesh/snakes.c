@@ -27,7 +27,7 @@ static int compare_entries(const void *a, const void *b) {
 
 // Checks.
 
-static int64_t count_ring(tg_arena *arena, const tg_snake_options *options, const tg_mesh *mesh) {
+static int count_ring(tg_arena *arena, const tg_snake_options *options, const tg_mesh *mesh) {
     int dims = options->ring_dims;
     if (dims < -mesh->rank || dims > mesh->rank) {
         tg_arena_fail(arena, TG_INVALID_ARGUMENT, "ring_dims must be from %d to %d, not %d",
@@ -35,9 +35,9 @@ static int64_t count_ring(tg_arena *arena, const tg_snake_options *options, cons
     }
     int64_t size = 1;
     for (int i = 0; i < abs(dims); i++) {
-        size = tg_min(size * tg_max(mesh->sizes[dims > 0 ? i : mesh->rank - 1 - i], 0), INT32_MAX);
+        size = tg_min(size * tg_max(mesh->sizes[dims > 0 ? i : mesh->rank - 1 - i], 1), INT32_MAX);
     }
-    return size;
+    return size > 1 ? (int)size : 1;
 }
 
 static tg_core assume_host(const tg_snake_options *options, tg_core sides) {
@@ -143,7 +143,7 @@ static const entry *build_ring(tg_arena *arena, const tg_core *cores, int count,
 void tg_mesh_order_snakes(tg_arena *arena, const tg_snake_options *options, tg_mesh *mesh) {
     tg_core sides = mesh->topology->sides;
     tg_core host = assume_host(options, sides);
-    int length = (int)count_ring(arena, options, mesh);
+    int length = count_ring(arena, options, mesh);
     check_bounds(arena, options, sides, host, length);
     tg_mesh_check_sizes(arena, mesh);
 

@@ -13,7 +13,9 @@ enum {
     TG_MESH_Z,
     TG_MESH_CORE, // Of a chip.
     TG_MESH_AXES,
+};
 
+enum {
     TG_MAX_MESH_CORES = 1 << 20,
     TG_MAX_GRAPH_CHIPS = 1 << 11,
 };

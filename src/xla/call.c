@@ -345,8 +345,12 @@ static tg_status launch(const binding *bound, const int64_t *arguments, int most
     TG_FOR_EACH (buffer, &call->written_buffers) {
         tg_pages_prefer_huge(bound->buffers[*buffer].data, bound->buffers[*buffer].bytes);
     }
-    if (call->stream || call->peers) {
-        return (call->peers ? run_among_peers : run_on_device)(bound, arguments);
+    if (call->peers) {
+        return bound->run ? run_among_peers(bound, arguments)
+                          : tg_status_make(TG_INTERNAL, "a call with peers needs a run");
+    }
+    if (call->stream) {
+        return run_on_device(bound, arguments);
     }
     void *addresses[call->buffer_count + 1];
     for (int i = 0; i < call->buffer_count; i++) {

@@ -17,7 +17,7 @@ from tegula._pallas._views import Ref, stored
 
 
 def find_mesh(jaxpr: Any) -> dict[Any, int]:
-    """Return the extents of the mesh of devices if a body may name another one, and else nothing."""
+    """Return the extents of the mesh of devices, or none if a body names no other device."""
     for equation, (device, *_) in _uses.addresses(jaxpr):
         extents = _private.device_mesh(equation)
         named = jax.tree.leaves(list(device)) if isinstance(device, dict) else extents

@@ -65,7 +65,7 @@ def _are_neighbours(grid: Topology, a: Sequence[int], b: Sequence[int]) -> bool:
 def _join(parts: Sequence[dict[str, Any]]) -> Topology:
     if all("places" in part for part in parts):
         return Topology.from_clients([part["places"] for part in parts], parts[0]["wrap"])
-    cores = parts[0].get("cores")
+    cores = parts[0].get("cores", 0)
     if any(part.get("cores") != cores for part in parts):
         raise ValueError("the clients' chips differ in their kind or their number of cores")
     ends = list(itertools.accumulate((part["chips"] for part in parts), initial=0))

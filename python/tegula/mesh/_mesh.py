@@ -20,7 +20,7 @@ class Hops(NamedTuple):
 
 
 class Mesh:
-    """`cores` has the (x, y, z, core) of each cell in row-major order. A cell's id is its position."""
+    """`cores` has each cell's (x, y, z, core) in row-major order. Its id is its position."""
 
     def __init__(
         self,

@@ -104,7 +104,8 @@ class Topology:
         if hops:
             pairs = itertools.combinations(range(shape[0]), 2)
             return cls.from_links([(a, b, hops[a * shape[0] + b]) for a, b in pairs], shape[3])
-        is_one_host = host < 0 or math.prod(shape[:3]) <= 8 and shape[2:] == (1, 1)
+        # A host of the one-core generations has up to eight chips.
+        is_one_host = host < 0 or (math.prod(shape[:3]) <= 8 and shape[2:] == (1, 1))
         return cls(shape, wrap, clients=[_box(shape)] if is_one_host else None)
 
     def _describe(self) -> tuple[Any, ...]:

@@ -35,7 +35,8 @@ def test_two_processes_gather_one_topology():
         import tegula.mesh
 
         jax.config.update("jax_num_cpu_devices", 2)
-        jax.distributed.initialize("127.0.0.1:4000", 2, CLIENT, cluster_detection_method="deactivate")
+        options = {"cluster_detection_method": "deactivate"}
+        jax.distributed.initialize("127.0.0.1:4000", 2, CLIENT, **options)
         tegula.mesh.initialize()
         mesh = tegula.mesh.create_mesh(["hosts", "cards"], [2, 2])
         assert mesh.hops("cards").worst == 1

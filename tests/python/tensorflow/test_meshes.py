@@ -30,8 +30,10 @@ def test_a_sharded_matmul_and_an_all_reduce_in_dtensor():
 
         a, b = np.arange(64.0).reshape(4, 16), np.arange(48.0).reshape(16, 3)
         whole = dtensor.Layout.replicated(mesh, 2)
-        place = lambda x, *dims: dtensor.relayout(dtensor.copy_to_mesh(x, whole), dtensor.Layout(list(dims), mesh))
-        left, right = place(a, "rows", "depth"), place(b, "depth", dtensor.UNSHARDED)
+        left, right = (
+            dtensor.relayout(dtensor.copy_to_mesh(x, whole), dtensor.Layout(dims, mesh))
+            for x, dims in [(a, ["rows", "depth"]), (b, ["depth", dtensor.UNSHARDED])]
+        )
         assert np.array_equal(dtensor.relayout(tf.matmul(left, right), whole), a @ b)
         assert [x.numpy() for x in dtensor.unpack(tf.reduce_sum(left))] == [a.sum()] * 8
 
@@ -50,12 +52,13 @@ def test_two_processes_gather_one_topology():
         import tegula.mesh
 
         cpu = tf.config.list_physical_devices("CPU")[0]
-        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        halves = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(cpu, halves)
         tegula.mesh.initialize()
         mesh = tegula.mesh.create_mesh(["x"], [4])
         layout = dtensor.Layout(["x"], mesh.to_dtensor())
-        parts = dtensor.pack([tf.constant([float(x)]) for x in layout.mesh.local_device_ids()], layout)
-        assert tf.reduce_sum(parts).numpy() == 6
+        parts = [tf.constant([float(x)]) for x in layout.mesh.local_device_ids()]
+        assert tf.reduce_sum(dtensor.pack(parts, layout)).numpy() == 6
         print(json.dumps([mesh.cores, mesh.device_ids()]))
     """)
     clients.assert_one_mesh(reports, 2)
