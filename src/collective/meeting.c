@@ -105,7 +105,8 @@ typedef struct attendance {
     meeting *meeting;
     int64_t patience; // Of each wait.
     bool has_spoken;
-    const char *obstacle; // For a message: why a wait gave up, if one did.
+    int64_t polling_since; // Or 0.
+    const char *obstacle;  // For a message: why a wait gave up, if one did.
 } attendance;
 
 // Gives up on any failure, and once `most_ended` peers have ended.
@@ -136,9 +137,24 @@ static void speak(attendance *self) {
     self->has_spoken = true;
 }
 
-static void await_signals(tg_waiter *base, const _Atomic int32_t *semaphore, int32_t amount) {
+static tg_status poll(attendance *self) {
+    speak(self);
+    sched_yield();
+    int64_t now = tg_clock_now();
+    self->polling_since = self->polling_since ? self->polling_since : now;
+    return self->meeting->failure || now - self->polling_since >= self->patience
+               ? tg_status_make(TG_UNAVAILABLE,
+                                "it has only read semaphores, and TEGULA_PEER_TIMEOUT has passed")
+               : NULL;
+}
+
+static tg_status await_signals(tg_waiter *base, const _Atomic int32_t *semaphore, int32_t amount) {
     attendance *self = (attendance *)base;
+    if (amount < 0) {
+        return poll(self);
+    }
     int count = self->meeting->founder.count;
+    self->polling_since = 0;
     if (amount == 0) {
         speak(self);
         wait_until(self, &self->meeting->spoken, count, count + 1);
@@ -146,6 +162,7 @@ static void await_signals(tg_waiter *base, const _Atomic int32_t *semaphore, int
         speak(self);
         wait_until(self, semaphore, amount, count - 1);
     }
+    return NULL;
 }
 
 static bool pass_barrier(attendance *self, const _Atomic int32_t *counter, const char *event) {

@@ -6,7 +6,8 @@
 // time.
 //
 // An `await` of 0 lasts until every peer has made one, been blocked in another, or ended. Before a
-// write to a peer, it keeps that from being undone by what the peer does first.
+// write to a peer, it keeps that from being undone by what the peer does first. One below 0 marks a
+// turn of a loop that polls, and fails if such turns go on for too long.
 #ifndef TG_COLLECTIVE_MEETING_H
 #define TG_COLLECTIVE_MEETING_H
 

@@ -64,11 +64,11 @@ static void report(tg_cpu_reporter *base, int64_t number, const tg_scalar *value
     }
 }
 
-static void await(tg_cpu_reporter *base, const void *semaphore, int32_t amount) {
-    tg_waiter *waiter = ((range_reporter *)base)->waiter;
-    if (waiter) {
-        waiter->await(waiter, semaphore, amount);
-    }
+static int await(tg_cpu_reporter *base, const void *semaphore, int32_t amount) {
+    range_reporter *reporter = (range_reporter *)base;
+    tg_waiter *waiter = reporter->waiter;
+    reporter->failure = waiter ? waiter->await(waiter, semaphore, amount) : NULL;
+    return reporter->failure != NULL;
 }
 
 // Launches.

@@ -35,9 +35,9 @@ int tg_runtime_threads(const tg_loaded_kernel *kernel, const int64_t *arguments,
 TG_MUST_USE tg_status tg_runtime_launch(const tg_loaded_kernel *kernel, void *const *buffers,
                                         const int64_t *arguments, int threads);
 
-// What a kernel's `await` calls.
+// What a kernel's `await` calls. A failure ends the launch.
 typedef struct tg_waiter {
-    void (*await)(struct tg_waiter *waiter, const _Atomic int32_t *semaphore, int32_t amount);
+    tg_status (*await)(struct tg_waiter *waiter, const _Atomic int32_t *semaphore, int32_t amount);
 } tg_waiter;
 
 // The same on the caller's thread alone, since the pool's must never block.

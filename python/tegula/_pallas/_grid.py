@@ -81,7 +81,7 @@ def _find_block(
         return _blocks.find(program, mapping, array, arguments, wraps=kernel.wraps_blocks)
 
     block = find(array)
-    if program.peers:
+    if program.peers and _uses.follows_only(mapping.index_map_jaxpr.jaxpr, len(kernel.grid.grid)):
         program.peers.derive(block.ref, array, lambda theirs: find(theirs).ref)
     return block
 

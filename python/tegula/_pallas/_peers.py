@@ -22,6 +22,8 @@ def find_mesh(jaxpr: Any) -> dict[Any, int]:
         extents = _private.device_mesh(equation)
         named = jax.tree.leaves(list(device)) if isinstance(device, dict) else extents
         if device is not None and any(extents.get(name, 1) > 1 for name in named):
+            if _private.has_automatic_axes(equation):
+                raise UnsupportedError("communication in a shard_map that leaves axes automatic")
             return extents
     return {}
 
@@ -69,7 +71,9 @@ class Peers:
         if hasattr(ref, "transforms"):
             return type(ref)(self.mirror(ref.ref, rank), ref.transforms)
         if ref not in self._mirrors:
-            raise UnsupportedError(f"another device's use of {ref.name}")
+            raise UnsupportedError(
+                f"another device's use of {ref.name}, such as a block that overhangs or whose index may differ there"
+            )
         return self._mirrors[ref](rank)
 
     def find_rank(self, coordinates: Mapping[Any, Tile]) -> Tile:

@@ -53,6 +53,12 @@ def writes_at_first_step(jaxpr: Any, axis: int) -> bool:
     return any(_private.writes(branch, ref) for branch in branches for ref in jaxpr.invars)
 
 
+def follows_only(jaxpr: Any, count: int) -> bool:
+    """Whether its results depend on nothing but its first parameters, and so not on the device."""
+    asks_place = any(x.primitive.name == "axis_index" for x in _all_equations(jaxpr))
+    return not asks_place and not any(is_used(jaxpr.eqns, x) for x in jaxpr.invars[count:])
+
+
 def tells_apart(jaxpr: Any, variable: Any) -> bool:
     """Whether a result depends on the variable, other than through a quotient of it."""
     quotients = ("div", "floor_divide", "shift_right_arithmetic", "shift_right_logical")

@@ -84,6 +84,8 @@ def _check(kind: Kind, values: Sequence[Any], size: int) -> None:
     if any(x.dtype != first.dtype or not x.shape.is_compatible_with(first.shape) for x in values):
         found = ", ".join(f"{x.dtype.name}{x.shape}" for x in values)
         raise ValueError(f"values must have one dtype and one shape, not {found}")
+    if first.dtype.is_complex or not (first.dtype.is_numeric or first.dtype.is_bool):
+        raise ValueError(f"values must be real numbers or bool, not {first.dtype.name}")
     if kind in (Kind.ALL_GATHER, Kind.REDUCE_SCATTER) and first.shape.rank == 0:
         raise ValueError("values must have a first axis")
     if kind == Kind.REDUCE_SCATTER and first.shape.rank and (first.shape[0] or 0) % size:
@@ -107,4 +109,6 @@ def collect(
     _check(kind, tensors, len(rounds[0][0]))
     if root not in range(len(rounds[0][0])):
         raise ValueError(f"root must be from 0 to {len(rounds[0][0]) - 1}, not {root!r}")
-    return list((_run if tf.executing_eagerly() else _build)(kind, tensors, devices, rounds, root))
+    return list(
+        (_run if tf.executing_eagerly() else _build)(kind, tensors, devices, rounds, int(root))
+    )

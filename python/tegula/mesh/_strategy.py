@@ -44,7 +44,11 @@ def _split(joined: Any, tensors: Sequence[Any]) -> list[Any]:
     return [tf.reshape(part, x.shape) for part, x in zip(parts, tensors, strict=True)]
 
 
-class RingAllReduce(tf.distribute.ReductionToOneDevice):  # type: ignore[misc]
+def _mirror(tensors: Sequence[Any]) -> Any:
+    return distribute_utils.regroup(tensors, wrap_class=values.Mirrored)
+
+
+class RingCollectives(tf.distribute.ReductionToOneDevice):  # type: ignore[misc]
     """The base class takes what is sparse or no float, or is wanted on other devices."""
 
     def __init__(self, mesh: Mesh, devices: Sequence[str]) -> None:
@@ -73,16 +77,38 @@ class RingAllReduce(tf.distribute.ReductionToOneDevice):  # type: ignore[misc]
             by_device = list(zip(*(taken[key] for key in pack), strict=True))
             sums = self._sum(by_device, reduce_op == tf.distribute.ReduceOp.MEAN)
             for key, tensors in zip(pack, zip(*sums, strict=True), strict=True):
-                results[key] = distribute_utils.regroup(tensors, wrap_class=values.Mirrored)
+                results[key] = _mirror(tensors)
         return [results[key] for key in sorted(results)]
+
+    def broadcast_implementation(self, tensor: Any, destinations: Any) -> Any:
+        if not self._takes([tensor] * len(self._devices), destinations):
+            return super().broadcast_implementation(tensor, destinations)
+        blanks = []
+        for device in self._devices[1:]:
+            with tf.device(device):
+                blanks.append(tf.zeros(tf.shape(tensor), tensor.dtype))
+        copies = [tensor, *blanks]
+        for dim in self._mesh.dim_names:
+            copies = self._mesh.broadcast(copies, dim)
+        return _mirror(copies)
+
+    def _gather_implementation(self, value: Any, destinations: Any, axis: int, options: Any) -> Any:
+        """Replicas may have different numbers of rows, unless their shapes say otherwise."""
+        is_even = axis == 0 and all(x.shape.is_fully_defined() for x in value.values)
+        if not (is_even and self._takes(value.values, destinations)):
+            return super()._gather_implementation(value, destinations, axis, options)
+        gathered = value.values
+        for dim in reversed(self._mesh.dim_names):
+            gathered = self._mesh.all_gather(gathered, dim)
+        return _mirror(gathered)
 
     def _takes(self, tensors: Sequence[Any], destinations: Any) -> bool:
         wanted = cross_device_ops.get_devices_from(destinations)
         return (
-            len(tensors) == len(self._devices)
-            and len(wanted) == len(tensors)
+            len(tensors) == len(wanted) == len(self._devices)
             and all(x.endswith(name) for x, name in zip(wanted, self._devices, strict=True))
             and all(isinstance(x, tf.Tensor) and x.dtype in _DTYPES for x in tensors)
+            and all((x.dtype, x.shape) == (tensors[0].dtype, tensors[0].shape) for x in tensors)
         )
 
     def _sum(self, by_device: Sequence[Sequence[Any]], is_mean: bool) -> list[list[Any]]:
@@ -99,4 +125,4 @@ class RingAllReduce(tf.distribute.ReductionToOneDevice):  # type: ignore[misc]
 
 def convert(mesh: Mesh) -> Any:
     devices = _collectives.find_devices(mesh)
-    return tf.distribute.MirroredStrategy(devices, RingAllReduce(mesh, devices))
+    return tf.distribute.MirroredStrategy(devices, RingCollectives(mesh, devices))

@@ -85,9 +85,10 @@ class Topology:
         """
         if isinstance(links, Mapping):
             links = [(chip, other) for chip, others in links.items() for other in others]
-        listed = tuple((*integers("each of links", link), 1)[:3] for link in links)
-        if any(len(link) < 3 for link in listed):
-            raise ValueError("each of links must join two chips")
+        given = [integers("each of links", link) for link in links]
+        if any(len(link) not in (2, 3) for link in given):
+            raise ValueError("each of links must be two chips, and perhaps its hops")
+        listed = tuple((*link, 1)[:3] for link in given)
         chips = 1 + max((chip for link in listed for chip in link[:2]), default=0)
         topology = cls((chips, 1, 1, cores), clients=clients)
         topology.links = listed

@@ -15,8 +15,8 @@ enum {
 typedef struct tg_cpu_reporter {
     // Called for each `print`, and for a `check` that fails. `site` counts those ops in the kernel.
     void (*report)(struct tg_cpu_reporter *reporter, int64_t site, const tg_scalar *values);
-    // Called for each `await`.
-    void (*await)(struct tg_cpu_reporter *reporter, const void *semaphore, int32_t amount);
+    // Called for each `await`. Gives 1 if the launch has failed.
+    int (*await)(struct tg_cpu_reporter *reporter, const void *semaphore, int32_t amount);
 } tg_cpu_reporter;
 
 // Runs points `begin` to `end` of the grid's parallel axes, numbered in row-major order, each

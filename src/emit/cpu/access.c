@@ -202,7 +202,7 @@ void tg_cpu_await(tg_emitter *emitter, const tg_op *op) {
     tg_lane_place where =
         tg_emit_place(emitter, emitter->bindings[op->operands.items[0]->id].memory, point);
     tg_element amount = tg_emit_value(emitter, op->operands.items[1], point);
-    tg_code_line(emitter->code, "if ($) reporter->await(reporter, $, $);",
+    tg_code_line(emitter->code, "if (($) && reporter->await(reporter, $, $)) return 1;",
                  condition_of(emitter, &where), where.memory->pointer,
                  tg_emit_term(emitter, amount, false));
 }

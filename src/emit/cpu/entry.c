@@ -251,7 +251,7 @@ tg_cpu_source tg_emit_cpu(tg_arena *arena, const tg_kernel *kernel, const tg_tar
         "%s\n"
         "typedef union { i64 integer; f64 real; } scalar;\n"
         "struct reporter { void (*report)(struct reporter *, i64, const scalar *); "
-        "void (*await)(struct reporter *, const void *, i32); };\n\n"
+        "int (*await)(struct reporter *, const void *, i32); };\n\n"
         "int " TG_CPU_ENTRY_NAME "(void *const *buffers, const i64 *arguments, i64 begin, i64 end, "
         "char *workspace, struct reporter *reporter) {\n"
         "%s  return 0;\n}\n",

@@ -227,6 +227,11 @@ def device_mesh(equation: Any) -> dict[Any, int]:
         return dict(mesh.get_abstract_mesh().shape)
 
 
+def has_automatic_axes(equation: Any) -> bool:
+    with equation.ctx.manager:
+        return not mesh.get_abstract_mesh().are_all_axes_manual
+
+
 def back_end(value: Any) -> str:
     """Return "triton", "mosaic_gpu" or "mosaic" for a back end's parameters or memory spaces."""
     return type(value).__module__.removesuffix(".core").rpartition(".")[2]

@@ -32,7 +32,8 @@ def barrier(program: Program, tag: Any = None) -> Ref:
 
 @rule("semaphore_read")
 def _read(step: Step, *operands: Any, args_tree: Any) -> Tile:
-    let_peers_start(step.program)  # It may be polling for one that waits for this one to.
+    if step.program.peers:  # It may be polling.
+        step.writer.pause(barrier(step.program).memory(), -1)
     return _refs.read(*args_tree.unflatten(operands))
 
 

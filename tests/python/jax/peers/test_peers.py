@@ -119,6 +119,13 @@ def test_blocks_and_logical_ids():
     np.testing.assert_array_equal(result.reshape(24, -1), x.reshape(24, -1)[::-1])
 
 
+def test_a_block_that_is_elsewhere_on_the_peer_is_refused():
+    block = pl.BlockSpec((8, 128), lambda: (lax.axis_index("x"), 0))
+    function = spread(permute(1, in_specs=[block], out_specs=block), make_mesh(4))
+    with pytest.raises(NotImplementedError, match="whose index may differ"):
+        function(numbers(128, 128))
+
+
 def test_an_aliased_array_keeps_what_no_one_writes():
     def kernel(x_ref, out_ref, semaphores):
         send(x_ref.at[0], out_ref.at[1], semaphores, (neighbour(1),)).wait()
@@ -204,6 +211,12 @@ def test_a_peer_that_never_signals_or_never_comes():
         mesh, x = make_mesh(4), numbers(32, 128)
         with pytest.raises(Exception, match="TEGULA_PEER_TIMEOUT has passed.*waiting for 1"):
             run(spread(call(kernel, REGULAR), mesh), x)
+        def poll(x_ref, out_ref, semaphore):
+            lax.while_loop(lambda seen: seen < 1, lambda _: pl.semaphore_read(semaphore), 0)
+            pl.semaphore_signal(semaphore, device_id=(neighbour(1),))
+
+        with pytest.raises(Exception, match="only read semaphores"):
+            run(spread(call(poll, REGULAR), mesh), x)
         some = lambda x: lax.cond(lax.axis_index("x") > 0, permute(1), lambda x: x, x)
         with pytest.raises(Exception, match="only 3 of its 4 peers have come within 1 s"):
             run(spread(some, mesh), x)

@@ -99,6 +99,36 @@ def test_what_a_strategy_reduces():
         ] * 4
 
 
+def test_what_a_strategy_gathers_and_broadcasts():
+    strategy = MESH.to_strategy()
+
+    def step():
+        context = tf.distribute.get_replica_context()
+        return context.all_gather(
+            tf.fill([1], tf.cast(context.replica_id_in_sync_group, tf.float32)), 0
+        )
+
+    gathered = strategy.run(step)
+    check(MESH, gathered.values, [np.arange(4, dtype=np.float32)] * 4)
+    copies = strategy.extended.broadcast_to(tf.constant([1.0, 2]), gathered)
+    check(MESH, copies.values, [np.float32([1, 2])] * 4)
+
+
+def test_packing_does_not_hide_shapes_that_differ():
+    strategy = PAIR.to_strategy()
+    spread = strategy.experimental_distribute_values_from_function
+
+    def sized(*sizes):
+        def make(context):
+            with tf.device(strategy.extended.worker_devices[context.replica_id_in_sync_group]):
+                return tf.ones(sizes[context.replica_id_in_sync_group])
+
+        return (spread(make),) * 2
+
+    with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="shape"):
+        strategy.extended.batch_reduce_to("SUM", [sized(3, 1), sized(1, 3)])
+
+
 def train(strategy):
     keras.utils.set_random_seed(0)
     layers = keras.layers
