@@ -8,13 +8,18 @@ functions.
 
 import dataclasses
 import importlib
+import os
+import sys
 from types import ModuleType
 
 from tegula import _native
 
-__all__ = ["Device", "devices", "stats"]
+__all__ = ["Device", "devices", "set_dump_dir", "stats"]
 
 __version__: str = _native.version()
+
+if "ipykernel" in sys.modules:
+    _native.show_progress()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,8 +42,13 @@ def stats() -> dict[str, int]:
     return _native.stats()
 
 
+def set_dump_dir(path: str | os.PathLike[str] | None) -> None:
+    """Write each stage of what is compiled from now on there, as TEGULA_DUMP_DIR does. None stops."""
+    _native.set_dump_dir(*([] if path is None else [os.fsencode(path)]))
+
+
 def __getattr__(name: str) -> ModuleType:
     """These modules are imported at their first use."""
-    if name in ("discovery", "masks", "mesh", "ops", "ray"):
+    if name in ("discovery", "masks", "mesh", "ops", "ray", "telemetry"):
         return importlib.import_module(f"tegula.{name}")
     raise AttributeError(f"module 'tegula' has no attribute {name!r}")

@@ -26,11 +26,28 @@ def _make_parser() -> argparse.ArgumentParser:
     run = commands.add_parser(
         "run",
         help="run a Python program with Tegula on",
-        usage="tegula run (script | -m module) [argument ...]",
+        usage="tegula run [--trace FILE] (script | -m module) [argument ...]",
         description="Run a program as python does, with Tegula on for TensorFlow and JAX.",
+        allow_abbrev=False,
     )
-    run.add_argument("-m", dest="is_module", action="store_true", help="run a module, not a file")
-    run.add_argument("script")
+    explain = commands.add_parser(
+        "explain",
+        help="run a program, and say what Tegula did",
+        usage="tegula explain [--html FILE] [--trace FILE] (script | -m module) [argument ...]",
+        description="Run a program, and list its clusters, the ops that were left, and its kernels.",
+        allow_abbrev=False,
+    )
+    explain.add_argument("--html", metavar="FILE", help="also write a page, with a chart")
+    for each in (run, explain):
+        each.add_argument("--trace", metavar="FILE", help="write a Chrome trace")
+        each.add_argument(
+            "-m", dest="is_module", action="store_true", help="run a module, not a file"
+        )
+        each.add_argument("script")
+
+    cache = commands.add_parser("cache", help="show or clear the code cache")
+    cache.add_argument("action", nargs="?", choices=("show", "clear"), default="show")
+    cache.add_argument("--json", action="store_true", help="print JSON")
 
     devices = commands.add_parser("devices", help="list the host and its accelerators")
     form = devices.add_mutually_exclusive_group()
@@ -72,9 +89,12 @@ def _make_parser() -> argparse.ArgumentParser:
 
 def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
     """Cut after the script's name: argparse would alter what follows, such as `--`."""
-    if arguments[:1] == ["run"]:
+    if arguments[:1] in (["run"], ["explain"]):
         for position, argument in enumerate(arguments[1:], start=1):
-            if not argument.startswith("-"):
+            if not argument.startswith("-") and arguments[position - 1] not in (
+                "--html",
+                "--trace",
+            ):
                 return arguments[: position + 1], arguments[position + 1 :]
     return arguments, []
 
@@ -109,9 +129,23 @@ def _show_mesh(options: argparse.Namespace) -> None:
     _command.run(options)
 
 
+def _show_cache(options: argparse.Namespace) -> None:
+    from tegula import _tables
+
+    _tables.print_cache(clears=options.action == "clear", as_json=options.json)
+
+
+def _start_watching(options: argparse.Namespace) -> None:
+    if options.trace or options.command == "explain":
+        from tegula import _watching
+
+        _watching.start(options)
+
+
 def _report(options: argparse.Namespace) -> int:
+    actions = {"cache": _show_cache, "devices": _list_devices, "mesh": _show_mesh}
     try:
-        {"devices": _list_devices, "mesh": _show_mesh}[options.command](options)
+        actions.get(options.command, _start_watching)(options)
     except (ValueError, OSError) as error:
         print(f"tegula {options.command}: {error}", file=sys.stderr)
         return 2
@@ -122,10 +156,10 @@ def main() -> int:
     """Carry out the command line, and return the exit code. Each command has its own imports."""
     own, passed_on = _split(sys.argv[1:])
     options = _make_parser().parse_args(own)
-    if options.command == "run":
+    if options.command in ("run", "explain"):
         from tegula import _run
 
-        return _run.run(options.script, passed_on, is_module=options.is_module)
+        return _report(options) or _run.run(options.script, passed_on, is_module=options.is_module)
     if options.command == "doctor":
         from tegula import _doctor
 

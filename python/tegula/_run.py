@@ -92,13 +92,18 @@ _AFTER_IMPORT: dict[str, Callable[[], object]] = {
 }
 
 
+def after_import(name: str, action: Callable[[], object]) -> None:
+    """If the module has been imported, that is now."""
+    if name in sys.modules:
+        action()
+    else:
+        sys.meta_path.insert(0, _ImportHook(name, action))
+
+
 def follow_imports() -> None:
-    """Turn each back end on when its framework is imported, or now if it has been."""
+    """Turn each back end on when its framework is imported."""
     for name, action in _AFTER_IMPORT.items():
-        if name in sys.modules:
-            action()
-        else:
-            sys.meta_path.insert(0, _ImportHook(name, action))
+        after_import(name, action)
 
 
 def _set_first_path(folder: str) -> None:

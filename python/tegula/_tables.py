@@ -1,17 +1,20 @@
-"""`tegula devices`."""
+"""`tegula devices` and `tegula cache`."""
 
 import json
 from collections.abc import Sequence
 from typing import Any
 
 import tegula
-from tegula import discovery
+from tegula import _native, discovery
+
+
+def format_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for row in (header, *rows):
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(format_table(header, rows))
 
 
 def _size(count: int | None) -> str:
@@ -103,3 +106,14 @@ def print_resources() -> None:
     from tegula import ray
 
     print(json.dumps(ray.resources()))
+
+
+def print_cache(*, clears: bool, as_json: bool) -> None:
+    _, earlier_files, earlier_size, _ = _native.measure_cache(False)
+    folder, files, size, limit = _native.measure_cache(clears)
+    if as_json:
+        print(json.dumps({"folder": folder, "files": files, "bytes": size, "limit_bytes": limit}))
+        return
+    if clears:
+        print(f"Removed {earlier_files - files} files ({earlier_size - size >> 10} KiB).")
+    print(f"{folder or 'No folder'}: {files} files, {size >> 10} KiB of at most {_size(limit)}")

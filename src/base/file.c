@@ -28,17 +28,17 @@ int64_t tg_file_read_start(int folder, const char *name, void *out_bytes, int64_
     return count;
 }
 
-static bool write_all(int file, const char *bytes, int64_t count) {
-    while (count > 0) {
-        ssize_t written = write(file, bytes, (size_t)count);
+int64_t tg_file_write(int file, const void *bytes, int64_t count) {
+    int64_t done = 0;
+    while (done < count) {
+        ssize_t written = write(file, (const char *)bytes + done, (size_t)(count - done));
         if (written >= 0) {
-            bytes += written;
-            count -= written;
+            done += written;
         } else if (errno != EINTR) {
-            return false;
+            break;
         }
     }
-    return true;
+    return done;
 }
 
 bool tg_file_create(int folder, const char *name, const void *bytes, int64_t count) {
@@ -46,7 +46,7 @@ bool tg_file_create(int folder, const char *name, const void *bytes, int64_t cou
     if (file < 0) {
         return false;
     }
-    bool written = write_all(file, bytes, count);
+    bool written = tg_file_write(file, bytes, count) == count;
     if (close(file) == 0 && written) {
         return true;
     }

@@ -1,4 +1,4 @@
-// Reads JSON, inside an arena run.
+// Reads and writes JSON, inside an arena run.
 #ifndef TG_BASE_JSON_H
 #define TG_BASE_JSON_H
 
@@ -28,5 +28,11 @@ const tg_json *tg_json_parse(tg_arena *arena, const char *text, int64_t *out_off
 
 // Gives a null for what is missing, so that calls can be chained.
 const tg_json *tg_json_member(const tg_json *object, const char *key);
+
+// These append: text that is JSON already; that and a number; a string, in which what is not UTF-8
+// is replaced.
+void tg_json_put(tg_arena *arena, tg_text *json, const char *text);
+void tg_json_put_integer(tg_arena *arena, tg_text *json, const char *before, int64_t value);
+void tg_json_put_string(tg_arena *arena, tg_text *json, const char *string);
 
 #endif

@@ -75,13 +75,13 @@ static void read_threads(void) {
     settings.openmp_threads = openmp ? parse_count(openmp, TG_MAX_THREADS, ',') : 0;
 }
 
-static int read_seconds(const char *name, int fallback) {
+static int read_count(const char *name, int fallback) {
     const char *value = variable(name);
-    int seconds = value ? parse_count(value, INT_MAX, '\0') : fallback;
-    if (!seconds) {
-        refuse(name, "a whole number of seconds, from 1 up");
+    int count = value ? parse_count(value, INT_MAX, '\0') : fallback;
+    if (!count) {
+        refuse(name, "a whole number from 1 up");
     }
-    return seconds ? seconds : fallback;
+    return count ? count : fallback;
 }
 
 // Copies the value, because the host may change its environment later.
@@ -160,6 +160,22 @@ static void read_devices(void) {
     }
 }
 
+static void read_debugging(void) {
+    static char dump_dir[PATH_MAX];
+    static char log_path[PATH_MAX];
+    settings.check_numerics = read_boolean("TEGULA_CHECK_NUMERICS");
+    settings.check_kernels = read_boolean("TEGULA_CHECK_KERNELS");
+    settings.dump_dir = read_path("TEGULA_DUMP_DIR", "", dump_dir);
+    const char *log = read_path("TEGULA_TELEMETRY_LOG_PATH", "", log_path);
+    settings.telemetry = (tg_telemetry_options){
+        .enabled = read_boolean("TEGULA_TELEMETRY"),
+        .log_path = log ? log : "tegula_telemetry.jsonl",
+        .buffer_size = read_count("TEGULA_TELEMETRY_BUFFER_SIZE", 10000),
+        .flush_interval_ms = read_count("TEGULA_TELEMETRY_FLUSH_INTERVAL_MS", 100),
+        .include_stack_trace = read_boolean("TEGULA_TELEMETRY_INCLUDE_STACK_TRACE"),
+    };
+}
+
 static void read_settings(void) {
     static const char *const modes[] = {"auto", "all", NULL};
     static const char *const levels[] = {"off", "warning", "info", "debug", NULL};
@@ -174,12 +190,13 @@ static void read_settings(void) {
                                    "bfloat16, float16 or none");
     settings.log = read_word("TEGULA_LOG", levels, TG_LOG_WARNING, "off, warning, info or debug");
     read_threads();
-    settings.peer_timeout = read_seconds("TEGULA_PEER_TIMEOUT", 60);
+    settings.peer_timeout = read_count("TEGULA_PEER_TIMEOUT", 60);
     settings.compiler = read_path("TEGULA_CC", "", compiler);
     settings.cache_dir = read_cache_dir();
     settings.temporary_dir = read_path("TMPDIR", "", temporary_dir);
     settings.driver_path = read_path("TEGULA_DRIVER_PATH", "", driver_path);
     read_devices();
+    read_debugging();
 }
 
 tg_status tg_settings_get(const tg_settings **out_settings) {

@@ -44,6 +44,15 @@ typedef struct tg_device_choice {
 
 #define TG_DEVICE_CHOICE_FORMS "none, gpu, or a list of drivers or device ids, like cpu or cpu:0"
 
+// TEGULA_TELEMETRY, and for the rest that with the member's name after it.
+typedef struct tg_telemetry_options {
+    bool enabled;
+    const char *log_path;
+    int buffer_size; // In events.
+    int flush_interval_ms;
+    bool include_stack_trace;
+} tg_telemetry_options;
+
 // An empty variable counts as unset.
 typedef struct tg_settings {
     bool disable;              // TEGULA_DISABLE
@@ -59,6 +68,10 @@ typedef struct tg_settings {
     const char *temporary_dir; // TMPDIR, or NULL.
     const char *driver_path;   // TEGULA_DRIVER_PATH, or NULL.
     tg_device_choice devices;  // TEGULA_DEVICES
+    bool check_numerics;       // TEGULA_CHECK_NUMERICS
+    bool check_kernels;        // TEGULA_CHECK_KERNELS
+    const char *dump_dir;      // TEGULA_DUMP_DIR, or NULL.
+    tg_telemetry_options telemetry;
 } tg_settings;
 
 // Fails, on every call, if a variable cannot be understood. The message names it and the accepted

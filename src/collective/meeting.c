@@ -10,6 +10,7 @@
 #include "base/integer.h"
 #include "base/lock.h"
 #include "base/settings.h"
+#include "trace/events.h"
 
 enum {
     ALIGNMENT = 64,
@@ -238,8 +239,10 @@ static void take_part(visit *own) {
     if (!pass_barrier(self, &self->meeting->ready, "have come")) {
         return;
     }
+    int64_t start = tg_trace_begin();
     tg_status status =
         tg_runtime_launch_waiting(launch->kernel, own->addresses, launch->arguments, &self->base);
+    TG_TRACE(LAUNCH, launch->name, .start = start);
     if (status) {
         fail(self->meeting,
              tg_status_annotate(status, "peer %d%s", launch->peer.rank, self->obstacle));

@@ -9,6 +9,8 @@
 #include "base/pages.h"
 #include "device/cpu/driver.h"
 #include "device/cpu/target.h"
+#include "trace/events.h"
+#include "trace/telemetry.h"
 
 // Forks.
 
@@ -113,6 +115,7 @@ bool tg_device_follows_variables(const tg_device *device) {
 }
 
 tg_status tg_device_open(tg_device *device) {
+    tg_telemetry_follow_settings();
     TG_TRY(tg_device_check(device));
     TG_TRY(tg_cpu_host_target(&device->target));
     if (device->driver != tg_cpu_driver()) {
@@ -153,11 +156,15 @@ tg_status tg_device_allocate(tg_device *device, int64_t bytes, void **out_addres
         status = describe_shortage(device, bytes, status);
     }
     *out_address = status ? NULL : address;
+    if (*out_address) {
+        TG_TRACE(ALLOCATE, "device", .device = device->id, .bytes = bytes, .address = address);
+    }
     return tg_device_blame(device, status);
 }
 
 void tg_device_release(tg_device *device, void *address) {
     if (address && tg_device_is_usable(device)) {
+        TG_TRACE(FREE, "device", .device = device->id, .address = address);
         device->driver->release(device->handle, address);
     }
 }

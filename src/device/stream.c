@@ -7,6 +7,7 @@
 #include "base/integer.h"
 #include "base/lock.h"
 #include "trace/counters.h"
+#include "trace/events.h"
 
 enum {
     // The host fills one while the device reads the others.
@@ -199,29 +200,46 @@ tg_status tg_stream_download_uncounted(tg_stream *stream, void *destination, con
     return bytes > 0 ? tg_stream_wait(stream) : NULL;
 }
 
-static tg_status count(tg_direction direction, int64_t bytes, tg_status status) {
-    if (!status && direction != TG_WITHIN_DEVICE) {
+// A copy that is timed starts and ends with the stream idle.
+static int64_t begin_copy(tg_stream *stream) {
+    tg_status_free(tg_trace_times_devices() ? tg_stream_wait(stream) : NULL); // It will recur.
+    return tg_trace_begin();
+}
+
+static tg_status end_copy(tg_stream *stream, tg_direction direction, const void *destination,
+                          int64_t bytes, int64_t start) {
+    static const char *const names[] = {[TG_TO_DEVICE] = "copy to device",
+                                        [TG_TO_HOST] = "copy to host",
+                                        [TG_WITHIN_DEVICE] = "copy within device"};
+    if (direction != TG_WITHIN_DEVICE) {
         tg_counter_add(
             direction == TG_TO_HOST ? TG_COUNTER_BYTES_TO_HOST : TG_COUNTER_BYTES_TO_DEVICE, bytes);
     }
-    return status;
+    TG_TRY(tg_trace_times_devices() ? tg_stream_wait(stream) : NULL);
+    TG_TRACE(COPY, names[direction], .device = stream->device->id, .start = start, .bytes = bytes,
+             .address = destination);
+    return NULL;
 }
 
 tg_status tg_stream_copy(tg_stream *stream, tg_direction direction, void *destination,
                          const void *source, int64_t bytes) {
-    return count(direction, bytes, copy(stream, direction, destination, source, bytes));
+    int64_t start = begin_copy(stream);
+    TG_TRY(copy(stream, direction, destination, source, bytes));
+    return end_copy(stream, direction, destination, bytes, start);
 }
 
 tg_status tg_stream_upload(tg_stream *stream, void *destination, const void *source,
                            int64_t bytes) {
-    return count(TG_TO_DEVICE, bytes,
-                 tg_stream_upload_uncounted(stream, destination, source, bytes));
+    int64_t start = begin_copy(stream);
+    TG_TRY(tg_stream_upload_uncounted(stream, destination, source, bytes));
+    return end_copy(stream, TG_TO_DEVICE, destination, bytes, start);
 }
 
 tg_status tg_stream_download(tg_stream *stream, void *destination, const void *source,
                              int64_t bytes) {
-    return count(TG_TO_HOST, bytes,
-                 tg_stream_download_uncounted(stream, destination, source, bytes));
+    int64_t start = begin_copy(stream);
+    TG_TRY(tg_stream_download_uncounted(stream, destination, source, bytes));
+    return end_copy(stream, TG_TO_HOST, destination, bytes, start);
 }
 
 // Lending. Allocating and releasing may each wait for the whole device, so work that repeats must
@@ -353,12 +371,14 @@ static tg_status check_same_device(const tg_stream *stream, const tg_event *even
 tg_status tg_event_record(tg_event *event, tg_stream *stream) {
     TG_TRY(check_same_device(stream, event));
     tg_device *device = event->device;
+    TG_TRACE(EVENT, "record", .device = device->id, .address = event);
     return has_events(device) ? CALL(device, record, stream->handle, event->handle) : NULL;
 }
 
 tg_status tg_stream_follow(tg_stream *stream, tg_event *event) {
     TG_TRY(check_same_device(stream, event));
     tg_device *device = event->device;
+    TG_TRACE(EVENT, "follow", .device = device->id, .address = event);
     return has_events(device) ? CALL(device, follow, stream->handle, event->handle) : NULL;
 }
 
@@ -371,5 +391,6 @@ tg_status tg_event_query(tg_event *event, bool *out_has_passed) {
 }
 
 tg_status tg_event_wait(tg_event *event) {
+    TG_TRACE(EVENT, "wait", .device = event->device->id, .address = event);
     return has_events(event->device) ? CALL(event->device, wait_event, event->handle) : NULL;
 }

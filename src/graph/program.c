@@ -1,9 +1,14 @@
 // Runs the passes, and generates a kernel for each group that is left.
 #include "graph/program.h"
 
+#include <math.h>
+#include <string.h>
+
+#include "graph/dump.h"
 #include "graph/passes.h"
 #include "graph/placement.h"
 #include "kernels/kernels.h"
+#include "trace/dump.h"
 
 static void fill_places(tg_group *group, const tg_layout *const *layouts) {
     TG_FOR_EACH (transfer, &group->transfers) {
@@ -14,6 +19,35 @@ static void fill_places(tg_group *group, const tg_layout *const *layouts) {
         place->affine = tg_mapping_affine(transfer->mapping, layout->offset,
                                           transfer->node->shape.rank, layout->strides);
     }
+}
+
+// A product or a reduction goes first, since the kernel's time is mostly its. Views and constants
+// belong to whichever op made them first, and are left out.
+static const char *list_origins(tg_arena *arena, const tg_group *group) {
+    tg_map seen = {0};
+    tg_text text = {0};
+    for (int i = 2 * group->members.count - 1; i >= 0; i--) {
+        const tg_node *node = group->members.items[i % group->members.count];
+        bool computes =
+            node == group->root || (node->operand_count > 0 && node->kind != TG_NODE_VIEW);
+        bool is_heavy = node->kind == TG_NODE_REDUCE || node->kind == TG_NODE_DOT ||
+                        node->kind >= TG_NODE_STAGED;
+        if (computes && (is_heavy || i < group->members.count) && node->origin &&
+            !tg_map_get(&seen, node->origin, strlen(node->origin))) {
+            tg_map_put(arena, &seen, node->origin, strlen(node->origin), &seen);
+            tg_text_format(arena, &text, "%s%s", text.count ? ", " : "", node->origin);
+        }
+    }
+    return text.items;
+}
+
+static bool has_infinite_constant(const tg_group *group) {
+    bool has = false;
+    TG_FOR_EACH (member, &group->members) {
+        has |= (*member)->kind == TG_NODE_SCALAR && tg_dtype_is((*member)->dtype, TG_KIND_FLOAT) &&
+               isinf((*member)->attributes.scalar.real);
+    }
+    return has;
 }
 
 static tg_step generate_step(tg_graph *graph, const tg_group *group, const tg_target *target,
@@ -29,25 +63,50 @@ static tg_step generate_step(tg_graph *graph, const tg_group *group, const tg_ta
         .cycles = generated.cycles,
         .product_flops = generated.product_flops,
         .origin = group->root->origin,
+        .nodes = list_origins(kernel_arena, group),
+        .has_infinity = has_infinite_constant(group),
     };
 }
 
-tg_program tg_program_compile(tg_graph *graph, const tg_target *target, tg_arena *kernel_arena) {
-    tg_pass_choose_layouts(graph);
-    tg_pass_simplify(graph);
-    if (tg_options_allow(&graph->options, TG_PATTERN_ATTENTION)) {
-        tg_pass_find_attention(graph);
-    }
+typedef struct pass {
+    const char *file; // The ending of its dump.
+    void (*run)(tg_graph *graph);
+    bool is_wanted;
+} pass;
+
+static void run_passes(tg_graph *graph, const tg_target *target) {
     // In a group a scale is free in the epilogue, while folding it would copy the weights and widen
     // their halves. Winograd's tiles are sized for a core's cache.
     bool has_groups = tg_target_has_groups(target);
-    if (!has_groups && tg_options_allow(&graph->options, TG_PATTERN_BATCH_NORM_FOLD)) {
-        tg_pass_fold_scales(graph);
-    }
-    if (!has_groups && tg_options_allow(&graph->options, TG_PATTERN_WINOGRAD)) {
-        tg_pass_use_winograd(graph);
+    const tg_graph_options *options = &graph->options;
+    const pass passes[] = {
+        {"0-built.txt", NULL, true},
+        {"1-layouts.txt", tg_pass_choose_layouts, true},
+        {"2-simplify.txt", tg_pass_simplify, true},
+        {"3-attention.txt", tg_pass_find_attention,
+         tg_options_allow(options, TG_PATTERN_ATTENTION)},
+        {"4-fold.txt", tg_pass_fold_scales,
+         !has_groups && tg_options_allow(options, TG_PATTERN_BATCH_NORM_FOLD)},
+        {"5-winograd.txt", tg_pass_use_winograd,
+         !has_groups && tg_options_allow(options, TG_PATTERN_WINOGRAD)},
+    };
+    int dump = tg_dump_is_on() ? tg_dump_next() : 0;
+    for (int i = 0; i < TG_COUNT_OF(passes); i++) {
+        if (passes[i].is_wanted && passes[i].run) {
+            passes[i].run(graph);
+        }
+        if (passes[i].is_wanted && dump) {
+            tg_graph_dump(graph, dump, passes[i].file);
+        }
     }
     tg_pass_lower(graph, target);
+    if (dump) {
+        tg_graph_dump(graph, dump, "6-lower.txt");
+    }
+}
+
+tg_program tg_program_compile(tg_graph *graph, const tg_target *target, tg_arena *kernel_arena) {
+    run_passes(graph, target);
     tg_fusion fusion = tg_fuse(graph);
     tg_program program = {0};
     const tg_layout **layouts = tg_place_nodes(graph, &fusion, &program);

@@ -31,6 +31,8 @@ typedef struct tg_step {
     tg_size cycles;           // A rough cost on one core, from which the threads are chosen.
     tg_size product_flops;    // Spent on matrix products and convolutions.
     const char *origin;       // The user's op, for errors. May be NULL.
+    const char *nodes;        // All of the user's ops in it, with commas between. May be NULL.
+    bool has_infinity;        // As a constant, for padding or a mask.
 } tg_step;
 
 typedef struct tg_program {

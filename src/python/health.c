@@ -15,6 +15,19 @@ static PyObject *check_cache(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ar
                   : PyUnicode_DecodeFSDefault(settings->cache_dir);
 }
 
+static PyObject *measure_cache(PyObject *Py_UNUSED(module), PyObject *clears) {
+    const tg_settings *settings = NULL;
+    tg_status status = tg_settings_get(&settings);
+    if (status) {
+        return tg_python_raise(PyExc_ValueError, status);
+    }
+    tg_cache cache = tg_cache_open(settings->cache_dir);
+    tg_cache_use use = tg_cache_trim(cache, clears == Py_True ? -1 : INT64_MAX);
+    tg_cache_close(cache);
+    return Py_BuildValue("(NiLi)", tg_python_text(settings->cache_dir), use.files,
+                         (long long)use.bytes, TG_CACHE_MAX_BYTES);
+}
+
 static PyObject *list_drivers(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
     const tg_drivers *drivers = tg_drivers_all();
     PyObject *names = PyList_New(0);
@@ -48,6 +61,7 @@ PyMethodDef tg_python_health_functions[] = {
     {"census", take_census, METH_O,
      "Why a driver has no device, and the id, name and address of each."},
     {"check_cache", check_cache, METH_NOARGS, "The folder of the code cache, if that can be used."},
+    {"measure_cache", measure_cache, METH_O, "Its folder, files, bytes and limit. True clears it."},
     {"drivers", list_drivers, METH_NOARGS, "Their names, and why one of the path did not load."},
     {NULL, NULL, 0, NULL},
 };

@@ -10,8 +10,10 @@
 #include "python/mesh.h"
 #include "python/objects.h"
 #include "python/ops.h"
+#include "python/trace.h"
 #include "runtime/devices.h"
 #include "trace/counters.h"
+#include "trace/events.h"
 #include "xla/call.h"
 #include "xla/handler.h"
 
@@ -83,8 +85,9 @@ static PyObject *read_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
     if (!settings) {
         return NULL;
     }
-    return Py_BuildValue("{sNsN}", "disable", PyBool_FromLong(settings->disable), "strict",
-                         PyBool_FromLong(settings->strict));
+    return Py_BuildValue("{sNsNsN}", "disable", PyBool_FromLong(settings->disable), "strict",
+                         PyBool_FromLong(settings->strict), "check_kernels",
+                         PyBool_FromLong(settings->check_kernels));
 }
 
 static PyObject *fall_back(PyObject *Py_UNUSED(module), PyObject *message) {
@@ -95,6 +98,7 @@ static PyObject *fall_back(PyObject *Py_UNUSED(module), PyObject *message) {
     }
     tg_log_warn_once(&warned, "%s", PyBytes_AsString(bytes));
     tg_counter_add(TG_COUNTER_FALLBACKS, 1);
+    TG_TRACE(LEFT, "kernel", .detail = PyBytes_AsString(bytes));
     Py_DECREF(bytes);
     Py_RETURN_NONE;
 }
@@ -164,7 +168,8 @@ static PyMethodDef functions[] = {
 static int add_functions(PyObject *module) {
     bool has_failed = PyModule_AddFunctions(module, tg_python_discovery_functions) < 0 ||
                       PyModule_AddFunctions(module, tg_python_health_functions) < 0 ||
-                      PyModule_AddFunctions(module, tg_python_mesh_functions) < 0;
+                      PyModule_AddFunctions(module, tg_python_mesh_functions) < 0 ||
+                      PyModule_AddFunctions(module, tg_python_trace_functions) < 0;
     return has_failed ? -1 : 0;
 }
 

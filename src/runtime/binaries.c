@@ -8,6 +8,8 @@
 #include "runtime/cache.h"
 #include "runtime/code.h"
 #include "trace/counters.h"
+#include "trace/events.h"
+#include "trace/progress.h"
 
 typedef struct job {
     tg_code_request *request;
@@ -91,6 +93,7 @@ static void take_jobs(void *context, int64_t begin, int64_t end) {
                 work->has_failed = true;
             }
         }
+        tg_progress_advance(1);
     }
 }
 
@@ -127,9 +130,14 @@ tg_status tg_code_obtain_binaries(const tg_target *target, tg_code_request *requ
     int64_t start = tg_clock_now();
     work.cache = tg_cache_open(settings->cache_dir);
     list_jobs(&work, requests);
+    int64_t traced = tg_trace_begin();
+    tg_progress_begin(count);
     tg_pool_run(count, target->threads, take_jobs, &work);
+    tg_progress_end();
     tg_status status = collect_results(&work);
     if (work.compiled > 0) {
+        TG_TRACE(COMPILE, "compile", .device = work.device->id, .start = traced,
+                 .count = work.compiled);
         tg_cache_trim(work.cache, TG_CACHE_MAX_BYTES);
     }
     if (work.compiled > 0 && !status) {

@@ -220,17 +220,20 @@ static int compare_last_use(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-void tg_cache_trim(tg_cache cache, int64_t max_bytes) {
+tg_cache_use tg_cache_trim(tg_cache cache, int64_t max_bytes) {
     inventory found = {.folder = cache.folder};
     if (cache.folder >= 0) {
         tg_folder_list(cache.folder, visit_file, &found);
     }
-    if (found.files.items && found.bytes > max_bytes) {
+    tg_cache_use use = {found.files.count, found.bytes};
+    if (found.files.items && use.bytes > max_bytes) {
         qsort(found.files.items, (size_t)found.files.count, sizeof(stored_file), compare_last_use);
-        for (int i = 0; i < found.files.count && found.bytes > max_bytes; i++) {
-            unlinkat(cache.folder, found.files.items[i].name.text, 0);
-            found.bytes -= found.files.items[i].bytes;
+        for (int i = 0; i < found.files.count && use.bytes > max_bytes; i++) {
+            if (unlinkat(cache.folder, found.files.items[i].name.text, 0) == 0 || errno == ENOENT) {
+                use = (tg_cache_use){use.files - 1, use.bytes - found.files.items[i].bytes};
+            }
         }
     }
     tg_arena_release(&found.arena);
+    return use;
 }

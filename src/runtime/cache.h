@@ -49,7 +49,13 @@ void tg_cache_write(tg_cache cache, tg_digest key, tg_binary binary);
 // With TEGULA_LOG=debug, puts the source beside its entry for people to read, and says where.
 void tg_cache_log_source(tg_cache cache, tg_digest key, const char *name, const char *source);
 
+typedef struct tg_cache_use {
+    int files;
+    int64_t bytes;
+} tg_cache_use;
+
 // If the entries take more than `max_bytes`, removes those that have gone unused the longest.
-void tg_cache_trim(tg_cache cache, int64_t max_bytes);
+// Gives what is left.
+tg_cache_use tg_cache_trim(tg_cache cache, int64_t max_bytes);
 
 #endif

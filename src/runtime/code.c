@@ -10,6 +10,8 @@
 #include "device/cpu/compiler.h"
 #include "runtime/cache.h"
 #include "trace/counters.h"
+#include "trace/events.h"
+#include "trace/progress.h"
 
 enum {
     COMPILE_SECONDS_LIMIT = 300
@@ -109,7 +111,11 @@ static tg_status compile_misses(batch *work) {
         .time_limit = (int64_t)COMPILE_SECONDS_LIMIT * TG_SECOND,
         .folder = &folder,
     };
+    int64_t traced = tg_trace_begin();
+    tg_progress_begin(work->compilation_count);
     tg_status status = tg_compiler_run(&compiler, work->compilations, work->compilation_count);
+    tg_progress_end();
+    TG_TRACE(COMPILE, "compile", .start = traced, .count = work->compilation_count);
     // What did compile is kept even if something else did not.
     for (int i = 0; i < work->miss_count; i++) {
         if (work->misses[i].compilation->is_done) {

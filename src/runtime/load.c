@@ -11,6 +11,9 @@
 #include "runtime/code.h"
 #include "runtime/loaded.h"
 #include "tile/passes.h"
+#include "tile/text.h"
+#include "trace/dump.h"
+#include "trace/telemetry.h"
 
 static struct {
     tg_lock lock;
@@ -138,6 +141,18 @@ static const char *emit_for_groups(translation *work) {
     return emitted.text;
 }
 
+static void dump(translation *work, const char *source) {
+    const char *const files[][2] = {
+        {"tile", tg_tile_format(&work->arena, work->kernel)},
+        {"lowered.tile", tg_tile_format(&work->arena, work->lowered)},
+        {"c", source},
+    };
+    for (int i = 0, number = tg_dump_next(); i < TG_COUNT_OF(files); i++) {
+        tg_dump_write(number, work->kernel->name, files[i][0], files[i][1],
+                      (int64_t)strlen(files[i][1]));
+    }
+}
+
 static void translate(void *context) {
     translation *work = context;
     if (TG_VERIFY_PASSES) {
@@ -145,6 +160,9 @@ static void translate(void *context) {
     }
     work->lowered = tg_tile_lower(&work->arena, work->kernel, work->target, TG_VERIFY_PASSES);
     const char *source = work->target->device ? emit_for_groups(work) : emit_for_host(work);
+    if (tg_dump_is_on()) {
+        dump(work, source);
+    }
     // A load that failed to compile has left them already.
     if (!work->loaded->has_facts) {
         pthread_mutex_lock(&kept.mutex);
@@ -252,6 +270,7 @@ static tg_status check_target(const tg_target *target) {
 tg_status tg_runtime_load(const tg_target *target, const tg_kernel *const *kernels, int count,
                           const tg_loaded_kernel **out_loaded) {
     TG_TRY(check_target(target));
+    tg_telemetry_follow_settings();
     bool is_complete = true;
     for (int i = 0; i < count; i++) {
         lookup wanted = {.target = target, .digest = tg_tile_digest(kernels[i])};

@@ -12,6 +12,7 @@
 #include "tensorflow/functions.h"
 #include "tensorflow/optimizer/passes.h"
 #include "trace/counters.h"
+#include "trace/dump.h"
 
 enum {
     // The fields of a TensorProperties.
@@ -243,10 +244,12 @@ static tg_flow *cluster(rewriting *job) {
     for (int attempt = 0;; attempt++) {
         tg_flow *flow = read_flow(job);
         if (!tg_flow_screen(flow)) {
+            tg_flow_trace(flow);
             return flow;
         }
         if (find_clusters(job, flow, attempt < MAX_ATTEMPTS_WITH_CALLS)) {
             tg_flow_report(flow);
+            tg_flow_trace(flow);
             // The passes have changed a flow in ways that serve only clusters.
             return flow->groups.count > 0 || tg_platform_count() == 0 ? flow : read_flow(job);
         }
@@ -276,6 +279,11 @@ bool tg_grappler_rewrite(const TF_Buffer *graph, const TF_GrapplerItem *item, bo
     tg_status status = tg_arena_run(&job.arena, rewrite, &job);
     if (status) {
         fall_back(status);
+    }
+    if (job.result.data && tg_dump_is_on()) {
+        int number = tg_dump_next();
+        tg_dump_write(number, "GraphDef", "before.pb", graph->data, (int64_t)graph->length);
+        tg_dump_write(number, "GraphDef", "after.pb", job.result.data, (int64_t)job.result.length);
     }
 
     free_buffers(&job);

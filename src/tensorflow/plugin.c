@@ -14,6 +14,7 @@
 #include "tensorflow/device/kernels.h"
 #include "tensorflow/device/platform.h"
 #include "tensorflow/grappler.h"
+#include "tensorflow/profiler.h"
 #include "tensorflow/rivals.h"
 #include "trace/counters.h"
 
@@ -110,6 +111,13 @@ void TF_InitGraph(TP_OptimizerRegistrationParams *parameters, TF_Status *status)
     (void)status;
     TF_InitKernel();
     describe_optimizer(parameters, "CPU", is_on, &registrations);
+}
+
+void TF_InitProfiler(TF_ProfilerRegistrationParams *parameters, TF_Status *status) {
+    static atomic_int calls;
+    (void)status;
+    TF_InitKernel();
+    tg_profiler_describe(parameters, is_on && calls++ == 0);
 }
 
 // Gives TensorFlow the library whose name is the plugin's own, with `ending` in place of ".so".

@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "base/pages.h"
 #include "base/settings.h"
+#include "runtime/watch.h"
 #include "tile/text.h"
 #include "trace/counters.h"
 #include "xla/on_device.h"
@@ -13,6 +14,7 @@
 // What one `buffer` op takes for granted: `bytes`, times each of these arguments.
 typedef struct expectation {
     int buffer;
+    tg_dtype dtype;
     bool is_shared; // Among peers.
     int64_t bytes;
     int factor_count;
@@ -22,6 +24,7 @@ typedef struct expectation {
 struct tg_xla_call {
     tg_arena arena; // Of the name and the lists.
     const char *name;
+    const char *place; // In the user's source, or NULL.
     const tg_loaded_kernel *loaded;
     tg_stream *stream; // NULL on the host.
     int threads;
@@ -50,7 +53,8 @@ static void parse(void *context) {
 
 static void expect_buffer(tg_xla_call *call, const tg_kernel *kernel, const tg_op *op) {
     const tg_value *ref = op->results.items[0];
-    expectation expected = {.buffer = op->attributes.number, .bytes = tg_dtype_bytes(ref->dtype)};
+    expectation expected = {
+        .buffer = op->attributes.number, .dtype = ref->dtype, .bytes = tg_dtype_bytes(ref->dtype)};
     expected.is_shared = call->peers && kernel->buffers.items[expected.buffer].is_written;
     if (expected.is_shared && (ref->shape.rank == 0 || ref->shape.extents[0] != call->peers)) {
         tg_arena_fail(&call->arena, TG_INVALID_ARGUMENT, "buffer %d must have a part for each peer",
@@ -93,6 +97,10 @@ static void describe(void *context) {
     const tg_kernel *kernel = work->kernel;
     tg_xla_call *call = work->call;
     call->name = tg_arena_format(&call->arena, "%s", kernel->name);
+    tg_location place =
+        kernel->body.ops.count ? kernel->body.ops.items[0]->location : (tg_location){0};
+    call->place =
+        place.file ? tg_arena_format(&call->arena, "%s:%d", place.file, place.line) : NULL;
     call->argument_count = kernel->argument_count;
     call->buffer_count = kernel->buffers.count;
     for (int i = 0; i < kernel->buffers.count; i++) {
@@ -338,6 +346,45 @@ static tg_status run_on_device(const binding *bound, const int64_t *arguments) {
 }
 
 // The parser's limits keep this array, and those of the callers, within 64 KiB of stack each.
+static tg_status run_alone(const binding *bound, const int64_t *arguments, int most_threads) {
+    const tg_xla_call *call = bound->call;
+    if (call->stream) {
+        return run_on_device(bound, arguments);
+    }
+    void *addresses[call->buffer_count + 1];
+    for (int i = 0; i < call->buffer_count; i++) {
+        addresses[i] = bound->buffers[i].data;
+    }
+    int threads = tg_runtime_threads(call->loaded, arguments, most_threads);
+    return tg_runtime_launch(call->loaded, addresses, arguments, threads);
+}
+
+// It sees the host's arrays, so on a device its time includes their copies.
+static tg_status run_watched(const binding *bound, const int64_t *arguments, int most_threads) {
+    const tg_xla_call *call = bound->call;
+    tg_trace_tensor *tensors = calloc((size_t)call->buffer_count + 1, sizeof *tensors);
+    if (!tensors) {
+        return tg_status_out_of_memory();
+    }
+    TG_FOR_EACH (expected, &call->expectations) {
+        const tg_xla_memory *memory = &bound->buffers[expected->buffer];
+        tensors[expected->buffer] =
+            (tg_trace_tensor){memory->data, memory->bytes, .dtype = expected->dtype};
+    }
+    TG_FOR_EACH (buffer, &call->written_buffers) {
+        tensors[*buffer].is_written = true;
+        tensors[*buffer].is_fresh = !has_value(bound, *buffer);
+    }
+    tg_watch watch = {.event = {TG_TRACE_LAUNCH, call->name, .origin = call->place,
+                                .device = call->stream ? tg_stream_device(call->stream)->id : NULL,
+                                .tensor_count = call->buffer_count, .tensors = tensors}};
+    tg_status status = tg_watch_begin(&watch);
+    status = status ? status : run_alone(bound, arguments, most_threads);
+    status = status ? status : tg_watch_end(&watch);
+    free(tensors);
+    return status;
+}
+
 static tg_status launch(const binding *bound, const int64_t *arguments, int most_threads) {
     const tg_xla_call *call = bound->call;
     TG_TRY(tg_status_annotate(check_buffers(bound, arguments), "kernel %s", call->name));
@@ -349,15 +396,7 @@ static tg_status launch(const binding *bound, const int64_t *arguments, int most
         return bound->run ? run_among_peers(bound, arguments)
                           : tg_status_make(TG_INTERNAL, "a call with peers needs a run");
     }
-    if (call->stream) {
-        return run_on_device(bound, arguments);
-    }
-    void *addresses[call->buffer_count + 1];
-    for (int i = 0; i < call->buffer_count; i++) {
-        addresses[i] = bound->buffers[i].data;
-    }
-    int threads = tg_runtime_threads(call->loaded, arguments, most_threads);
-    return tg_runtime_launch(call->loaded, addresses, arguments, threads);
+    return (tg_watch_is_on() ? run_watched : run_alone)(bound, arguments, most_threads);
 }
 
 static tg_status check_counts(const tg_xla_call *call, int64_t operands, int64_t results) {

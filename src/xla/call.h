@@ -1,7 +1,8 @@
 // One custom call in a compiled XLA program: a kernel, and what its operands must be.
 //
 // The first operands are integer scalars, the kernel's arguments. The other operands, and then the
-// results, are its buffers. Exported programs rely on this order.
+// results, are its buffers. Exported programs rely on this order. The location of the kernel's
+// first op is taken for its own.
 //
 // A call may have peers: the devices of one program, which meet as collective/meeting.h says. Its
 // rank among them is then one more operand, before all others. A buffer that it writes is declared

@@ -64,11 +64,21 @@ def translate(kernel: Kernel) -> Call:
         block = _find_block(program, kernel, number, arguments, array)
         is_new = functools.partial(_is_new, program, kernel, number, block, ids, parallel)
         ref = _hold(program, kernel, number, block, holdings[number], is_new)
+        if _starts_undefined(kernel, number, program):
+            _refs.fill(ref, _refs.poison(ref.dtype), is_new())
         refs.append(_refs.view(ref, _private.block_layout(kernel.mapping(number))))
     for variable, name in zip(jaxpr.invars[len(refs) :], names[len(refs) :], strict=True):
         refs.append(_refs.allocate(program, variable.aval, name, program.is_first_step))
     program.run(jaxpr, refs)
     return call.finish(program)
+
+
+def _starts_undefined(kernel: Kernel, number: int, program: Program) -> bool:
+    """Whether the ref is a block that a TPU would not fetch, and mistakes are to show."""
+    is_output = (
+        number in kernel.outputs and kernel.outputs.index(number) not in kernel.aliases.values()
+    )
+    return is_output and kernel.is_buffered(number) and _uses.are_checked() and not program.peers
 
 
 def _find_block(
@@ -142,6 +152,7 @@ def connect(inputs: Sequence[Input], avals: Sequence[Any]) -> Call:
 def write_grid(program: Program, grid: Any, parallel: Sequence[int], body: Any) -> list[Tile]:
     """Write the prologue, and return the program ids of all axes, those of vmap among them."""
     writer, ids = program.writer, []
+    writer.mark_definition(*_private.definition_line(body))
     is_first_step = writer.constant(True, "bool")
     for axis, stated in enumerate(grid.grid):
         if _private.is_symbolic(stated):
@@ -188,6 +199,11 @@ def write_buffers(
         # What peers share starts as zeros, and a signal may come before the first step.
         if _private.is_semaphore(aval.dtype) and number not in sources and not peers:
             _refs.fill(ref, 0, program.is_first_step)
+        elif number not in sources and not peers and _uses.are_checked():
+            _refs.fill(ref, _refs.poison(ref.dtype), program.is_first_step)
+    # A semaphore that is an operand or a result may be waited for in another kernel.
+    is_closed = not peers and not any(_private.is_semaphore(x.dtype) for x in avals)
+    program.holds_copies_back = is_closed and _uses.are_checked()
     # One buffer serves both sides of an alias, so that the core sees them as the same memory.
     arrays = [
         results[call.aliases[x]] if x in call.aliases else operands[x] for x in range(input_count)

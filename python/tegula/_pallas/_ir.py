@@ -241,6 +241,10 @@ class Writer:
         """Give this place in the user's program to the checks that follow."""
         self.place = lambda: (file, line)
 
+    def mark_definition(self, file: str, line: int) -> None:
+        """Say where the kernel is defined, on its first op."""
+        self._write(f"{self._new_name()} = constant true : bool @ {_quote(file)}:{line}")
+
     def spell(self, dtype: str) -> str:
         """Return the dtype that the text gives for this one."""
         return dtype

@@ -71,6 +71,9 @@ class Program:
     counterparts: dict[Any, Sequence[Any]] = field(default_factory=dict)
     # Where devices communicate.
     peers: "Peers | None" = None
+    # Whether a copy lands only at its wait, and what _landing.py keeps for each ref.
+    holds_copies_back: bool = False
+    twins: dict[Any, Any] = field(default_factory=dict)
 
     def size(self, dimension: Any) -> Tile | int:
         """Return the value of a dimension, which may be symbolic."""

@@ -79,7 +79,7 @@ def needs_order(jaxpr: Any, avals: Sequence[Any]) -> bool:
     """Whether the steps must run one by one, whatever the kernel declares."""
     has_semaphores = any(_private.is_semaphore(x.dtype) for x in avals)
     waits = _uses.may_spin(jaxpr) or bool(_peers.find_mesh(jaxpr))
-    return has_semaphores or _uses.prints(jaxpr) or waits
+    return has_semaphores or _uses.prints(jaxpr) or waits or _uses.are_checked()
 
 
 def parallel_axes(kernel: Kernel) -> list[int]:

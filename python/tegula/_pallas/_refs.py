@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from tegula._pallas import _bitcasts, _private
+from tegula._pallas import _bitcasts, _private, _uses
 from tegula._pallas._ir import Index, Memory, Operand, Shape, Tile, Writer, is_float, limits
 from tegula._pallas._jaxpr import Program, UnsupportedError, dtype_name, tile_shape
 from tegula._pallas._selections import Selection
@@ -124,7 +124,7 @@ def allocate(program: Program, aval: Any, name: str = "scratch", when: Tile | No
         is_zeroed = _private.is_semaphore(aval.dtype)
     if is_zeroed:
         fill(ref, 0, when)
-    elif _private.are_buffers_poisoned() and isinstance(ref, Ref):
+    elif (_private.are_buffers_poisoned() or _uses.are_checked()) and isinstance(ref, Ref):
         fill(ref, poison(ref.dtype), when)
     return ref
 
@@ -144,9 +144,20 @@ def lasting(program: Program, name: str, dtype: str, shape: Sequence[int]) -> Re
     return ref
 
 
-def fill(ref: Ref, number: float, when: Tile | None = None) -> None:
+def fill(ref: Ref, value: float | Tile, when: Tile | None = None) -> None:
+    varying = [axis for axis, extent in enumerate(ref.shape) if isinstance(extent, Tile)]
+
+    def fill_slice(index: Tile, _: list[Tile]) -> list[Tile]:
+        fill(ref.at([*(Span(0, x) for x in ref.shape[: varying[0]]), index]), value)
+        return []
+
     def store() -> None:
-        write(ref, (), ref.writer.constant(number, ref.dtype))
+        if varying:
+            ref.writer.loop(0, ref.shape[varying[0]], [], fill_slice)
+        else:
+            write(
+                ref, (), value if isinstance(value, Tile) else ref.writer.constant(value, ref.dtype)
+            )
 
     if when is None:
         store()

@@ -5,7 +5,13 @@ from typing import Any
 
 from jax.extend import core
 
+from tegula import _native
 from tegula._pallas import _private
+
+
+def are_checked() -> bool:
+    """Whether TEGULA_CHECK_KERNELS makes a use of memory that is not ready show."""
+    return _native.settings()["check_kernels"]
 
 
 def prints(jaxpr: Any) -> bool:

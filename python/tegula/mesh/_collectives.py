@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import context, execute
 
 import tegula.tensorflow  # noqa: F401
 from tegula.mesh._mesh import Mesh
@@ -31,9 +32,13 @@ def find_devices(mesh: Mesh) -> tuple[str, ...]:
     return tuple(mesh.arrange(names[: len(mesh.cores)]))
 
 
-def _call(op: str, inputs: Sequence[Any], output: Any, **types: Any) -> Any:
-    attributes = {x: tf.compat.v1.AttrValue(type=t.as_datatype_enum) for x, t in types.items()}
+def _call(op: str, inputs: Sequence[Any], output: Any, dtype: Any = None) -> Any:
+    """`dtype` is the op's attribute T."""
     tensors = [tf.convert_to_tensor(x) for x in inputs]
+    if tf.executing_eagerly():
+        pair = ("T", dtype.as_datatype_enum) if dtype else None
+        return execute.execute(op.encode(), 1, tensors, pair, context.context())[0]
+    attributes = {"T": tf.compat.v1.AttrValue(type=dtype.as_datatype_enum)} if dtype else {}
     graph = tf.compat.v1.get_default_graph()
     return graph.create_op(op, tensors, [output], attrs=attributes).outputs[0]
 
@@ -61,7 +66,7 @@ def _build(
             slot = (size, places[cell]) if kind == Kind.ALL_GATHER else (1, 0)
             with tf.device(devices[cell]):
                 tickets.append(
-                    _call("TegulaOffer", [tf.cast(value, carried), *slot], tf.int32, T=carried)
+                    _call("TegulaOffer", [tf.cast(value, carried), *slot], tf.int32, carried)
                 )
     done = None
     for rings in rounds:
@@ -71,12 +76,9 @@ def _build(
     results = []
     for cell, value in enumerate(values):
         with tf.device(devices[cell]):
-            flat = tf.cast(_call("TegulaTake", [tickets[cell], done], carried, T=carried), dtype)
+            flat = tf.cast(_call("TegulaTake", [tickets[cell], done], carried, carried), dtype)
             results.append(_shape_result(flat, value, kind, size, places[cell]))
     return results
-
-
-_run = tf.function(_build, autograph=False, reduce_retracing=True)
 
 
 def _check(kind: Kind, values: Sequence[Any], size: int) -> None:
@@ -109,6 +111,4 @@ def collect(
     _check(kind, tensors, len(rounds[0][0]))
     if root not in range(len(rounds[0][0])):
         raise ValueError(f"root must be from 0 to {len(rounds[0][0]) - 1}, not {root!r}")
-    return list(
-        (_run if tf.executing_eagerly() else _build)(kind, tensors, devices, rounds, int(root))
-    )
+    return _build(kind, tensors, devices, rounds, int(root))

@@ -11,6 +11,7 @@ from tegula.tensorflow._controls import (
     set_mixed_precision,
 )
 from tegula.tensorflow._devices import get_devices, set_allow_growth
+from tegula.tensorflow._explain import explain
 from tegula.tensorflow._switch import disable, enable
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "disable",
     "disable_fusion_patterns",
     "enable",
+    "explain",
     "get_devices",
     "get_disabled_fusion_patterns",
     "get_mixed_precision",

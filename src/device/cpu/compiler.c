@@ -13,6 +13,7 @@
 #include "base/process.h"
 #include "device/cpu/target.h"
 #include "trace/counters.h"
+#include "trace/progress.h"
 
 enum {
     MAX_ARGUMENTS = 40
@@ -171,10 +172,12 @@ static tg_status run_program(const tg_compiler *compiler, tg_compilation *compil
             return status;
         }
         tg_clock_sleep(TG_PROCESS_POLL_INTERVAL);
+        tg_progress_advance(0);
         for (int i = running_count - 1; i >= 0; i--) {
             tg_status ending = NULL;
             if (has_ended(compiler, &running[i], &ending)) {
                 status = tg_status_first(status, ending);
+                tg_progress_advance(running[i].compilation->is_done);
                 running[i] = running[--running_count];
             }
         }

@@ -24,8 +24,7 @@ typedef struct plan_maker {
     const tg_tensor *inputs;
     const bool *is_available;
     const bool *wanted;
-    const int64_t *values; // By size.
-    bool *is_computed;     // By buffer: the keepable and derived ones that the plan writes.
+    bool *is_computed; // By buffer: the keepable and derived ones that the plan writes.
 } plan_maker;
 
 static int64_t read_symbol(const tg_graph *graph, int symbol, const tg_tensor *inputs) {
@@ -63,11 +62,11 @@ static void evaluate_sizes(plan_maker *maker) {
     int64_t *values = TG_NEW(maker->arena, int64_t, tg_size_count(graph->sizes));
     tg_size_evaluate(graph->sizes, symbols, values);
     maker->plan->symbols = symbols;
-    maker->values = values;
+    maker->plan->values = values;
 }
 
 static int64_t value_of(const plan_maker *maker, tg_size size) {
-    return maker->values[tg_size_id(size)];
+    return maker->plan->values[tg_size_id(size)];
 }
 
 static _Noreturn void refuse(const plan_maker *maker, const tg_requirement *requirement) {

@@ -31,6 +31,7 @@ typedef struct tg_plan {
     atomic_int references;
     const tg_routine *routine;
     const int64_t *symbols;
+    const int64_t *values;  // Of every size, by its id.
     const bool *is_on_host; // By input, on a device.
     TG_LIST(tg_shape) outputs;
     TG_LIST(tg_upload) uploads; // Before the first launch.

@@ -1,10 +1,13 @@
 // Runs a plan. This is every call's path, so it reuses memory and decides next to nothing.
+#include <stdlib.h>
+
 #include "base/clock.h"
 #include "base/integer.h"
 #include "device/cpu/pool.h"
 #include "graph/execute/lease.h"
 #include "graph/execute/plan.h"
 #include "graph/execute/stock.h"
+#include "graph/execute/witness.h"
 #include "trace/counters.h"
 
 // The parts of a call's memory.
@@ -14,6 +17,7 @@ typedef struct call_frame {
     void **outputs;
     void **buffers;  // By the routine's numbers.
     void **operands; // Of the launch at hand.
+    tg_witness *witness;
 } call_frame;
 
 static tg_status take_frame(const tg_plan *plan, call_frame *out_frame) {
@@ -74,12 +78,13 @@ static void *const *gather_operands(const tg_task *task, const call_frame *frame
 static tg_status launch_all(const tg_plan *plan, int threads, const call_frame *frame) {
     TG_FOR_EACH (launch, &plan->launches) {
         const tg_task *task = launch->task;
-        tg_status status =
-            tg_runtime_launch(task->kernel, gather_operands(task, frame), launch->arguments,
-                              (int)tg_min(launch->threads, threads));
+        TG_TRY(tg_witness_begin(frame->witness, task, gather_operands(task, frame)));
+        tg_status status = tg_runtime_launch(task->kernel, frame->operands, launch->arguments,
+                                             (int)tg_min(launch->threads, threads));
         if (status) {
             return task->origin ? tg_status_annotate(status, "%s", task->origin) : status;
         }
+        TG_TRY(tg_witness_end(frame->witness));
     }
     return NULL;
 }
@@ -112,8 +117,10 @@ static tg_status enqueue_all(const tg_plan *plan, const tg_call *call, const cal
     }
     TG_FOR_EACH (launch, &plan->launches) {
         const tg_task *task = launch->task;
-        TG_TRY(tg_runtime_enqueue(queue, task->kernel, gather_operands(task, frame),
-                                  launch->arguments, task->origin));
+        TG_TRY(tg_witness_begin(frame->witness, task, gather_operands(task, frame)));
+        TG_TRY(tg_runtime_enqueue(queue, task->kernel, frame->operands, launch->arguments,
+                                  task->origin));
+        TG_TRY(tg_witness_end(frame->witness));
     }
     return NULL;
 }
@@ -136,8 +143,12 @@ static tg_status run_on_device(const tg_plan *plan, const tg_call *call, void *c
 tg_status tg_plan_run(const tg_plan *plan, const tg_call *call, void *const *derived) {
     call_frame frame;
     TG_TRY(take_frame(plan, &frame));
-    tg_status status = plan->routine->device ? run_on_device(plan, call, derived, &frame)
-                                             : run_on_host(plan, call, derived, &frame);
+    tg_status status = tg_witness_create(plan, call, &frame.witness);
+    if (!status) {
+        status = plan->routine->device ? run_on_device(plan, call, derived, &frame)
+                                       : run_on_host(plan, call, derived, &frame);
+    }
+    free(frame.witness);
     tg_stock_give_back(frame.block);
     TG_TRY(status);
     tg_counter_add(TG_COUNTER_PRODUCT_FLOPS, plan->product_flops);

@@ -6,14 +6,22 @@
 
 #include "base/integer.h"
 
+static const char *keep(tg_arena *arena, const char *text) {
+    return text ? tg_arena_format(arena, "%s", text) : NULL;
+}
+
 static tg_task make_task(tg_arena *arena, const tg_program *program, const tg_step *step,
                          const tg_loaded_kernel *kernel) {
     tg_task task = {.kernel = kernel,
                     .cycles = step->cycles,
                     .product_flops = step->product_flops,
-                    .origin = step->origin ? tg_arena_format(arena, "%s", step->origin) : NULL};
+                    .name = keep(arena, step->kernel->name),
+                    .origin = keep(arena, step->origin),
+                    .nodes = keep(arena, step->nodes),
+                    .has_infinity = step->has_infinity};
     for (int i = 0; i < step->kernel->buffers.count; i++) {
-        tg_operand operand = {step->buffers[i], step->kernel->buffers.items[i].is_written};
+        tg_operand operand = {step->buffers[i], step->kernel->buffers.items[i].is_written,
+                              step->kernel->buffers.items[i].dtype};
         tg_buffer_kind kind = program->buffers.items[operand.buffer].kind;
         task.derives |= operand.is_written && kind == TG_BUFFER_DERIVED;
         TG_PUSH(arena, &task.operands, operand);

@@ -9,6 +9,7 @@
 typedef struct tg_operand {
     int buffer;
     bool is_written;
+    tg_dtype dtype;
 } tg_operand;
 
 // A step, without its kernel's IR.
@@ -19,7 +20,10 @@ typedef struct tg_task {
     TG_LIST(tg_size) arguments;
     tg_size cycles;
     tg_size product_flops;
+    const char *name;
     const char *origin;
+    const char *nodes;
+    bool has_infinity;
 } tg_task;
 
 typedef struct tg_routine {

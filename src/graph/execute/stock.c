@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "base/lock.h"
+#include "trace/events.h"
 
 typedef struct stock_block {
     struct stock_block *next;
@@ -31,6 +32,7 @@ static void unmap_all(stock_block *list) {
     while (list) {
         stock_block *block = list;
         list = block->next;
+        TG_TRACE(FREE, "temporaries", .bytes = block->bytes, .address = block);
         tg_pages_unmap(block, block->bytes);
     }
 }
@@ -81,6 +83,7 @@ tg_status tg_stock_take(int64_t bytes, int64_t seconds, void **out_memory) {
                                   bytes);
         }
         block->bytes = tg_pages_round(whole);
+        TG_TRACE(ALLOCATE, "temporaries", .bytes = block->bytes, .address = block);
     }
     if (is_new || whole > block->bytes / 2) {
         block->needed_call = call;

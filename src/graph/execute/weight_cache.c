@@ -7,6 +7,7 @@
 #include "base/lock.h"
 #include "base/pages.h"
 #include "trace/counters.h"
+#include "trace/events.h"
 
 enum {
     BUCKETS = 4096,
@@ -104,6 +105,9 @@ bool tg_weight_cache_allocate(tg_entry *const *entries, int count) {
             next += mapped_bytes(entry);
         }
         has_all &= entry->memory != NULL;
+        if (entry->memory) {
+            TG_TRACE(ALLOCATE, "weights", .bytes = entry->bytes, .address = entry->memory);
+        }
     }
     return has_all;
 }
@@ -127,6 +131,9 @@ void tg_entry_retain(tg_entry *entry) {
 }
 
 static void destroy(tg_entry *entry) {
+    if (entry->memory && !entry->token && !entry->lease.address) {
+        TG_TRACE(FREE, "weights", .bytes = entry->bytes, .address = entry->memory);
+    }
     if (entry->token) {
         entry->release_token(entry->token);
     } else if (entry->lease.address) {

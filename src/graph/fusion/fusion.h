@@ -22,6 +22,7 @@ typedef struct tg_group {
     const tg_node *root;
     int position; // The root's in the schedule, which is when the group runs.
     int member_count;
+    TG_LIST(const tg_node *) members; // From the last computed to the first.
     tg_formula formula;
     TG_LIST(tg_transfer) transfers;
 } tg_group;

@@ -233,6 +233,7 @@ static void add_position(tg_fuser *fuser, const tg_node *node, const tg_read *re
 }
 
 void tg_fuser_add_member(tg_fuser *fuser, const tg_node *node, const tg_read *read) {
+    TG_PUSH(fuser->graph->arena, &read->group->members, node);
     tg_expression *expression = read->expression;
     expression->math = node->attributes.math;
     switch (node->kind) {

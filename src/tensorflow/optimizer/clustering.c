@@ -14,6 +14,9 @@ static const char *const claims[] = {"_XlaMustCompile", "_XlaScope", "_xla_compi
                                      "_tpu_replicate", "_kernel"};
 
 static const char *find_refusal(const tg_flow_node *node) {
+    if (tg_attribute_bool(node->def, "_XlaMustCompile", false)) {
+        return "it has jit_compile=True, so XLA compiles it";
+    }
     if (!tg_role_computes(node->role) || !tg_import_knows(node->def->op)) {
         return "the op is not supported";
     }

@@ -43,6 +43,8 @@ bool tg_flow_keep_containers_on_devices(tg_flow *flow);
 
 // Logs the clusters, and what was left and why.
 void tg_flow_report(const tg_flow *flow);
+// The same as events, if the graph is about to run.
+void tg_flow_trace(const tg_flow *flow);
 
 // A message in pieces, so that big constants are copied only when they are joined.
 typedef struct tg_pieces {

@@ -3,11 +3,16 @@
 
 #include "base/log.h"
 #include "tensorflow/optimizer/passes.h"
+#include "trace/events.h"
 
 typedef struct tally {
     const tg_flow_node *first;
     int count;
 } tally;
+
+static bool is_left(const tg_flow_node *node) {
+    return node->refusal && tg_role_computes(node->role) && node->role != TG_ROLE_IDENTITY;
+}
 
 static void report_group(const tg_flow_group *group) {
     int weights = 0;
@@ -28,7 +33,7 @@ static void report_refusals(const tg_flow *flow) {
     TG_LIST(tally *) tallies = {0};
     TG_FOR_EACH (item, &flow->nodes) {
         const tg_flow_node *node = *item;
-        if (!node->refusal || !tg_role_computes(node->role) || node->role == TG_ROLE_IDENTITY) {
+        if (!is_left(node)) {
             continue;
         }
         const char *key = tg_log_enabled(TG_LOG_DEBUG) ? node->def->name : node->def->op;
@@ -58,4 +63,24 @@ void tg_flow_report(const tg_flow *flow) {
         report_group(*group);
     }
     report_refusals(flow);
+}
+
+void tg_flow_trace(const tg_flow *flow) {
+    if (!tg_trace_is_on()) {
+        return;
+    }
+    TG_FOR_EACH (group, &flow->groups) {
+        tg_text names = {0};
+        TG_FOR_EACH (member, &(*group)->members) {
+            tg_text_format(flow->arena, &names, "%s%s", names.count ? ", " : "",
+                           (*member)->def->name);
+        }
+        TG_TRACE(CLUSTER, (*group)->name, names.items, .count = (*group)->members.count);
+    }
+    TG_FOR_EACH (node, &flow->nodes) {
+        const tg_node_def *def = (*node)->def;
+        if (is_left(*node) && def->device[0]) {
+            TG_TRACE(LEFT, def->op, (*node)->refusal, .origin = def->name);
+        }
+    }
 }

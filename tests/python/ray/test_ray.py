@@ -52,6 +52,7 @@ def test_the_example():
 
 
 @needs_tensorflow
+@pytest.mark.full
 def test_two_workers_train_as_one_process_does():
     output = run_with_ray(ROOT / "examples" / "ray_training.py", "--steps", "4")
     workers = re.findall(r"ran (\S+) FLOPs, and the weights differ by (\S+)", output)

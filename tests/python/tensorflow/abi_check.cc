@@ -6,6 +6,7 @@
 #include "tensorflow/c/c_api_experimental.h"
 #include "tensorflow/c/eager/c_api_experimental.h"
 #include "tensorflow/c/experimental/grappler/grappler.h"
+#include "tensorflow/c/experimental/pluggable_profiler/pluggable_profiler.h"
 #include "tensorflow/c/kernels.h"
 #include "tensorflow/c/kernels_experimental.h"
 #include "tensorflow/c/ops.h"
@@ -18,6 +19,7 @@ namespace ours {
 #include "tensorflow/abi.h"
 #include "tensorflow/device/platform_abi.h"
 #include "tensorflow/eager_abi.h"
+#include "tensorflow/profiler.h"
 } // namespace ours
 
 // Out here, the types in the list are TensorFlow's own.
@@ -39,6 +41,17 @@ TG_EAGER_FUNCTIONS(X)
 #define SAME_FIELD(type, field)                                                                    \
     static_assert(offsetof(ours::type, field) == offsetof(type, field) &&                          \
                   sizeof(ours::type::field) == sizeof(type::field))
+
+SAME_SIZE(TP_Profiler);
+SAME_FIELD(TP_Profiler, device_type);
+SAME_SIZE(TP_ProfilerFns);
+SAME_FIELD(TP_ProfilerFns, start);
+SAME_FIELD(TP_ProfilerFns, stop);
+SAME_FIELD(TP_ProfilerFns, collect_data_xspace);
+SAME_SIZE(TF_ProfilerRegistrationParams);
+SAME_FIELD(TF_ProfilerRegistrationParams, profiler);
+SAME_FIELD(TF_ProfilerRegistrationParams, profiler_fns);
+SAME_FIELD(TF_ProfilerRegistrationParams, destroy_profiler);
 
 SAME_SIZE(TF_Bool);
 SAME_SIZE(TF_DataType);

@@ -126,7 +126,7 @@ def sample_poisson(keys: Any, rates: Any, dtype: Any) -> Any:
 def definition_line(jaxpr: Any) -> tuple[str, int]:
     """Return where the function that was traced to a jaxpr is defined."""
     place = jaxpr.debug_info.func_filename or "<unknown>", jaxpr.debug_info.func_lineno or 0
-    if source_info_util.is_user_filename(place[0]):
+    if place[1] and source_info_util.is_user_filename(place[0]):
         return place
     # plgpu.kernel wraps the user's function in one of its own.
     return next(_source_lines(jaxpr), place)

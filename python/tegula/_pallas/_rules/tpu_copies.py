@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from tegula._pallas import _refs
+from tegula._pallas import _landing, _refs
 from tegula._pallas._ir import Index, Tile, bit_width
 from tegula._pallas._jaxpr import Step, UnsupportedError, rule
 from tegula._pallas._refs import Ref, Span
@@ -29,6 +29,9 @@ def _start(step: Step, *operands: Any, tree: Any, add: bool, **routing: Any) -> 
         size = _bytes(source)
 
         def deliver(destination: Any, arrived: Any) -> None:
+            is_held = arrived is not None and device is None and not add
+            if is_held and _landing.can_hold_back(step.program, destination):
+                destination = _landing.hold_back(step.program, destination, arrived, _view)
             _copy(*_agree(source, _view(destination)), add=add)
             if arrived is not None:
                 step.writer.signal(_refs.resolve(arrived), size)
@@ -43,13 +46,15 @@ def _start(step: Step, *operands: Any, tree: Any, add: bool, **routing: Any) -> 
 @rule("dma_wait")
 def _wait(step: Step, *operands: Any, tree: Any, **_routing: Any) -> None:
     """Only the destination's size matters, so it may be any ref of that size."""
-    _, destination, semaphore, *_ = tree.unflatten(operands)
-    if semaphore is None:
-        return
-    _choose(
-        [destination, semaphore],
-        lambda ref, cell: take(step.program, _refs.resolve(cell), _bytes(_refs.view(ref))),
-    )
+    source, destination, semaphore, *_ = tree.unflatten(operands)
+
+    def wait(destination: Any, semaphore: Any) -> None:
+        take(step.program, _refs.resolve(semaphore), _bytes(_refs.view(destination)))
+        if step.program.holds_copies_back:
+            _landing.land(step.program, source, destination, semaphore)
+
+    if semaphore is not None:
+        _choose([destination, semaphore], wait)
 
 
 def _choose(refs: Sequence[Any], action: Callable[..., None]) -> None:

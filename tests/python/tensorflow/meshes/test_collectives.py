@@ -50,12 +50,13 @@ def test_each_device_sends_only_its_share_and_keeps_its_input():
     values = RING.broadcast(make_values(np.float32, (4000,)))
     first = values[0].numpy()
     before = tegula.stats()
-    results = tf.function(RING.all_reduce)(values)
+    results = RING.all_reduce(values)
     grown = {name: count - before[name] for name, count in tegula.stats().items()}
     assert grown["bytes_to_host"] == 2 * 3 * 16000
-    assert grown["device_launches"] >= 3 * 4
+    assert grown["device_launches"] == 3 * 4
     check(RING, results, [4 * first] * 4)
     check(RING, values, [first] * 4)
+    check(RING, tf.function(RING.all_reduce)(values), [4 * first] * 4)
 
 
 @pytest.mark.parametrize(
