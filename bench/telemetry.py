@@ -33,12 +33,9 @@ def main() -> None:
                     dropped += telemetry.health()["dropped"]
         telemetry.disable()
     off, again, on = seconds
-    print(
-        f"A call takes {1e3 * median(off):.2f} ms. {logged} events were logged, {dropped} dropped."
-    )
-    print(
-        f"On, it takes {ratio(on, off) - 1:+.1%} (under 5%). Off again: {ratio(again, off) - 1:+.1%}."
-    )
+    print(f"A call takes {1e3 * median(off):.2f} ms. {logged} events logged, {dropped} dropped.")
+    cost, noise = ratio(on, off) - 1, ratio(again, off) - 1
+    print(f"On, it takes {cost:+.1%}, which must be under 5%. Off again, {noise:+.1%}.")
 
 
 if __name__ == "__main__":

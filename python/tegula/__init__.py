@@ -43,7 +43,7 @@ def stats() -> dict[str, int]:
 
 
 def set_dump_dir(path: str | os.PathLike[str] | None) -> None:
-    """Write each stage of what is compiled from now on there, as TEGULA_DUMP_DIR does. None stops."""
+    """Dump what is compiled from now on, as TEGULA_DUMP_DIR does. None stops that."""
     _native.set_dump_dir(*([] if path is None else [os.fsencode(path)]))
 
 

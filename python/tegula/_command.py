@@ -34,7 +34,7 @@ def _make_parser() -> argparse.ArgumentParser:
         "explain",
         help="run a program, and say what Tegula did",
         usage="tegula explain [--html FILE] [--trace FILE] (script | -m module) [argument ...]",
-        description="Run a program, and list its clusters, the ops that were left, and its kernels.",
+        description="Run a program, and list its clusters, what was left, and its kernels.",
         allow_abbrev=False,
     )
     explain.add_argument("--html", metavar="FILE", help="also write a page, with a chart")

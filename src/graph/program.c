@@ -1,13 +1,13 @@
 // Runs the passes, and generates a kernel for each group that is left.
 #include "graph/program.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "graph/dump.h"
 #include "graph/passes.h"
 #include "graph/placement.h"
 #include "kernels/kernels.h"
+#include "runtime/watch.h"
 #include "trace/dump.h"
 
 static void fill_places(tg_group *group, const tg_layout *const *layouts) {
@@ -41,13 +41,12 @@ static const char *list_origins(tg_arena *arena, const tg_group *group) {
     return text.items;
 }
 
-static bool has_infinite_constant(const tg_group *group) {
-    bool has = false;
+static unsigned classify_constants(const tg_group *group) {
+    unsigned kinds = 0;
     TG_FOR_EACH (member, &group->members) {
-        has |= (*member)->kind == TG_NODE_SCALAR && tg_dtype_is((*member)->dtype, TG_KIND_FLOAT) &&
-               isinf((*member)->attributes.scalar.real);
+        kinds |= tg_watch_classify((*member)->dtype, (*member)->attributes.scalar);
     }
-    return has;
+    return kinds;
 }
 
 static tg_step generate_step(tg_graph *graph, const tg_group *group, const tg_target *target,
@@ -64,7 +63,7 @@ static tg_step generate_step(tg_graph *graph, const tg_group *group, const tg_ta
         .product_flops = generated.product_flops,
         .origin = group->root->origin,
         .nodes = list_origins(kernel_arena, group),
-        .has_infinity = has_infinite_constant(group),
+        .special_constants = classify_constants(group),
     };
 }
 

@@ -26,13 +26,13 @@ typedef struct tg_program_buffer {
 // a buffer while it writes another. Steps are launched for empty tensors too.
 typedef struct tg_step {
     const tg_kernel *kernel;
-    const int *buffers;       // For each of the kernel's, one of the program's.
-    const tg_size *arguments; // For each of the kernel's.
-    tg_size cycles;           // A rough cost on one core, from which the threads are chosen.
-    tg_size product_flops;    // Spent on matrix products and convolutions.
-    const char *origin;       // The user's op, for errors. May be NULL.
-    const char *nodes;        // All of the user's ops in it, with commas between. May be NULL.
-    bool has_infinity;        // As a constant, for padding or a mask.
+    const int *buffers;         // For each of the kernel's, one of the program's.
+    const tg_size *arguments;   // For each of the kernel's.
+    tg_size cycles;             // A rough cost on one core, from which the threads are chosen.
+    tg_size product_flops;      // Spent on matrix products and convolutions.
+    const char *origin;         // The user's op, for errors. May be NULL.
+    const char *nodes;          // All of the user's ops in it, with commas between. May be NULL.
+    unsigned special_constants; // By `tg_watch_classify`.
 } tg_step;
 
 typedef struct tg_program {

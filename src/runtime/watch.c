@@ -7,6 +7,20 @@
 
 #include "base/settings.h"
 
+enum {
+    ABOVE_ALL = 1,
+    BELOW_ALL = 2,
+    INFINITIES = ABOVE_ALL | BELOW_ALL,
+    NANS = 4,
+};
+
+unsigned tg_watch_classify(tg_dtype dtype, tg_scalar value) {
+    if (!tg_dtype_is(dtype, TG_KIND_FLOAT) || isfinite(value.real)) {
+        return 0;
+    }
+    return isnan(value.real) ? NANS : value.real > 0 ? ABOVE_ALL : BELOW_ALL;
+}
+
 static bool checks_numerics(void) {
     const tg_settings *settings = NULL;
     tg_status_free(tg_settings_get(&settings));
@@ -26,10 +40,8 @@ static finding scan(const char *data, const tg_trace_tensor *tensor, unsigned wa
     finding found = {0};
     int size = tg_dtype_bytes(tensor->dtype);
     for (int64_t at = 0; at + size <= tensor->bytes; at += size) {
-        double value = tg_scalar_read(tensor->dtype, data + at).real;
-        unsigned kind = wanted & (isnan(value)   ? TG_WATCH_NANS
-                                  : isinf(value) ? TG_WATCH_INFINITIES
-                                                 : 0);
+        unsigned kind =
+            wanted & tg_watch_classify(tensor->dtype, tg_scalar_read(tensor->dtype, data + at));
         found.kinds |= kind;
         found.count += kind != 0;
     }
@@ -64,8 +76,8 @@ static tg_status search(const tg_watch *watch, const tg_trace_tensor *tensor, un
 static tg_status prepare(tg_watch *watch, const tg_trace_tensor *tensor) {
     if (!tensor->is_fresh) {
         finding found;
-        TG_TRY(search(watch, tensor, TG_WATCH_INFINITIES | TG_WATCH_NANS, &found));
-        watch->excused |= found.kinds | (found.kinds ? TG_WATCH_INFINITIES : 0);
+        TG_TRY(search(watch, tensor, INFINITIES | NANS, &found));
+        watch->excused |= found.kinds | (found.kinds ? INFINITIES : 0);
     } else if (tensor->bytes > 0 && watch->stream) {
         return tg_stream_fill(watch->stream, tensor->address, 0, tensor->bytes);
     } else if (tensor->bytes > 0) {
@@ -81,6 +93,7 @@ static tg_status settle(const tg_watch *watch) {
 tg_status tg_watch_begin(tg_watch *watch) {
     tg_trace_event *event = &watch->event;
     bool checks = checks_numerics();
+    watch->excused &= INFINITIES;
     for (int i = 0; i < event->tensor_count; i++) {
         event->bytes += event->tensors[i].bytes;
         TG_TRY(checks ? prepare(watch, &event->tensors[i]) : NULL);
@@ -95,8 +108,7 @@ tg_status tg_watch_end(tg_watch *watch) {
     const tg_trace_event *event = &watch->event;
     TG_TRY(settle(watch));
     tg_trace_emit(*event);
-    unsigned wanted =
-        checks_numerics() ? (TG_WATCH_INFINITIES | TG_WATCH_NANS) & ~watch->excused : 0;
+    unsigned wanted = checks_numerics() ? (INFINITIES | NANS) & ~watch->excused : 0;
     for (const tg_trace_tensor *tensor = event->tensors;
          tensor < event->tensors + event->tensor_count; tensor++) {
         finding found = {0};
@@ -106,7 +118,7 @@ tg_status tg_watch_end(tg_watch *watch) {
                 TG_INVALID_ARGUMENT,
                 "TEGULA_CHECK_NUMERICS: the kernel %s made %s from inputs that had none (%" PRId64
                 " of %" PRId64 " elements); it computes %s",
-                event->name, found.kinds & TG_WATCH_NANS ? "a NaN" : "an infinity", found.count,
+                event->name, found.kinds & NANS ? "a NaN" : "an infinity", found.count,
                 tensor->bytes / tg_dtype_bytes(tensor->dtype),
                 event->detail   ? event->detail
                 : event->origin ? event->origin

@@ -5,15 +5,13 @@
 #include "device/stream.h"
 #include "trace/events.h"
 
-enum {
-    TG_WATCH_INFINITIES = 1,
-    TG_WATCH_NANS = 2,
-};
+// The kind of a number that is not finite, as a bit, or 0.
+unsigned tg_watch_classify(tg_dtype dtype, tg_scalar value);
 
 typedef struct tg_watch {
     tg_trace_event event; // Set its strings, flops and tensors.
     tg_stream *stream;    // Whose device has the tensors, or NULL for the host.
-    unsigned excused;     // Those of the two that its constants or inputs have.
+    unsigned excused;     // Set it to the kinds among its constants, which may pad or mask.
 } tg_watch;
 
 // If not, the next two have nothing to do.

@@ -16,7 +16,7 @@ const char *tg_trace_kind_name(tg_trace_kind kind) {
 
 // Listeners.
 
-_Atomic(tg_listener *) tg_trace_listeners;
+tg_listener *_Atomic tg_trace_listeners;
 static tg_lock lock;
 static atomic_int timing_listeners;
 

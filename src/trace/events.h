@@ -71,7 +71,7 @@ void tg_trace_remove_listener(tg_listener *listener);
 void tg_trace_lock(void);
 void tg_trace_unlock(void);
 
-extern _Atomic(tg_listener *) tg_trace_listeners;
+extern tg_listener *_Atomic tg_trace_listeners;
 
 static inline bool tg_trace_is_on(void) {
     return atomic_load_explicit(&tg_trace_listeners, memory_order_relaxed) != NULL;

@@ -26,7 +26,8 @@ struct tg_xla_call {
     const char *name;
     const char *place; // In the user's source, or NULL.
     const tg_loaded_kernel *loaded;
-    tg_stream *stream; // NULL on the host.
+    tg_stream *stream;          // NULL on the host.
+    unsigned special_constants; // By `tg_watch_classify`.
     int threads;
     int peers; // Or 0.
     int argument_count;
@@ -80,14 +81,17 @@ static void expect_buffer(tg_xla_call *call, const tg_kernel *kernel, const tg_o
     TG_PUSH(&call->arena, &call->expectations, expected);
 }
 
-static void expect_buffers(tg_xla_call *call, const tg_kernel *kernel, const tg_region *region) {
+static void read_region(tg_xla_call *call, const tg_kernel *kernel, const tg_region *region) {
     TG_FOR_EACH (item, &region->ops) {
         const tg_op *op = *item;
         if (op->code == TG_OP_BUFFER) {
             expect_buffer(call, kernel, op);
+        } else if (op->code == TG_OP_CONSTANT) {
+            call->special_constants |=
+                tg_watch_classify(op->results.items[0]->dtype, op->attributes.constant);
         }
         for (int i = 0; i < op->region_count; i++) {
-            expect_buffers(call, kernel, &op->regions[i]);
+            read_region(call, kernel, &op->regions[i]);
         }
     }
 }
@@ -108,7 +112,7 @@ static void describe(void *context) {
             TG_PUSH(&call->arena, &call->written_buffers, i);
         }
     }
-    expect_buffers(call, kernel, &kernel->body);
+    read_region(call, kernel, &kernel->body);
 }
 
 static tg_status load_on_device(creation *work) {
@@ -377,7 +381,8 @@ static tg_status run_watched(const binding *bound, const int64_t *arguments, int
     }
     tg_watch watch = {.event = {TG_TRACE_LAUNCH, call->name, .origin = call->place,
                                 .device = call->stream ? tg_stream_device(call->stream)->id : NULL,
-                                .tensor_count = call->buffer_count, .tensors = tensors}};
+                                .tensor_count = call->buffer_count, .tensors = tensors},
+                      .excused = call->special_constants};
     tg_status status = tg_watch_begin(&watch);
     status = status ? status : run_alone(bound, arguments, most_threads);
     status = status ? status : tg_watch_end(&watch);

@@ -51,7 +51,7 @@ class Explanation:
 
         launches = sum(row.calls for row in self._rows if row.kind == "launch")
         if not launches:
-            return "Tegula ran no kernel. On the CPU it takes graphs and Pallas kernels, and no eager ops."
+            return "Tegula ran no kernel. On the CPU it takes graphs, and no eager ops."
         return (
             f"{launches} launches took {1e3 * total('launch'):.2f} ms of {self._seconds:.2f} s,"
             f" and compiling took {total('compile'):.2f} s."

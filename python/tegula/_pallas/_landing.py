@@ -53,14 +53,18 @@ def _number_semaphore(program: Program, semaphore: Any) -> Tile:
 
 
 def hold_back(
-    program: Program, destination: Any, semaphore: Any, view: Callable[[Any], Ref]
-) -> Any:
-    """Return where to copy instead."""
+    program: Program,
+    destination: Any,
+    semaphore: Any,
+    view: Callable[[Any], Ref],
+    copy: Callable[[Any], None],
+) -> None:
+    """`copy` reads the source first, which may be the destination."""
     root = _root(destination)
     data, owners = _find_twins(program, root)
+    copy(_rebase(destination, data))
     _refs.fill(view(destination), _refs.poison(root.dtype))
     _refs.fill(view(_rebase(destination, owners)), _number_semaphore(program, semaphore))
-    return _rebase(destination, data)
 
 
 def land(program: Program, source: Any, destination: Any, semaphore: Any) -> None:

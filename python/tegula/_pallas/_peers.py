@@ -72,7 +72,8 @@ class Peers:
             return type(ref)(self.mirror(ref.ref, rank), ref.transforms)
         if ref not in self._mirrors:
             raise UnsupportedError(
-                f"another device's use of {ref.name}, such as a block that overhangs or whose index may differ there"
+                f"another device's use of {ref.name}, such as a block that overhangs"
+                " or whose index may differ there"
             )
         return self._mirrors[ref](rank)
 

@@ -18,7 +18,7 @@ static tg_task make_task(tg_arena *arena, const tg_program *program, const tg_st
                     .name = keep(arena, step->kernel->name),
                     .origin = keep(arena, step->origin),
                     .nodes = keep(arena, step->nodes),
-                    .has_infinity = step->has_infinity};
+                    .special_constants = step->special_constants};
     for (int i = 0; i < step->kernel->buffers.count; i++) {
         tg_operand operand = {step->buffers[i], step->kernel->buffers.items[i].is_written,
                               step->kernel->buffers.items[i].dtype};

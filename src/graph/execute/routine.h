@@ -23,7 +23,7 @@ typedef struct tg_task {
     const char *name;
     const char *origin;
     const char *nodes;
-    bool has_infinity;
+    unsigned special_constants;
 } tg_task;
 
 typedef struct tg_routine {

@@ -66,7 +66,7 @@ tg_status tg_witness_begin(tg_witness *witness, const tg_task *task, void *const
          .flops = witness->plan->values[tg_size_id(task->product_flops)],
          .tensor_count = task->operands.count, .tensors = witness->tensors},
         .stream = witness->plan->routine->device ? witness->call->stream : NULL,
-        .excused = task->has_infinity ? TG_WATCH_INFINITIES : 0,
+        .excused = task->special_constants,
     };
     return tg_watch_begin(&witness->watch);
 }

@@ -60,6 +60,12 @@ for index, is_right in [(lambda k, i: (i, 0), False), (lambda k, i: (0, 0), True
     result = call(revisits, grid=(2, 4), in_specs=[block], out_specs=block)
     assert np.isfinite(result[:8]).all() == is_right
 
+def copies_onto_itself(x_ref, out_ref, semaphore):
+    out_ref[...] = x_ref[...]
+    pltpu.async_copy(out_ref.at[0], out_ref.at[0], semaphore).wait()
+
+assert np.array_equal(call(copies_onto_itself, DMA), X)
+
 def pipelines(x_ref, out_ref):
     def step(x_ref, out_ref):
         out_ref[...] = x_ref[...] + 1
@@ -83,6 +89,17 @@ body = "\\n\\ndef kernel(x_ref, out_ref):\\n    out_ref[...] = jnp.log(x_ref[...
 exec(compile(body, {name!r} + ".py", "exec"), scope)
 with pytest.raises(Exception, match=r"(?s)TEGULA_CHECK_NUMERICS: .* a NaN .*\\(2 of 4096.*\\.py:4"):
     call(scope["kernel"], name={name!r})
+tegula.telemetry.disable()
+
+def masks(scale):
+    def kernel(x_ref, out_ref):
+        out_ref[...] = jnp.where(x_ref[...] > 9, x_ref[...] * scale, -jnp.inf)
+
+    return call(kernel)
+
+assert np.isinf(masks(1)).sum() == 10
+with pytest.raises(Exception, match="made an infinity"):
+    masks(1e38)
 """
     variables = {
         "TEGULA_TELEMETRY": 1,
@@ -93,5 +110,4 @@ with pytest.raises(Exception, match=r"(?s)TEGULA_CHECK_NUMERICS: .* a NaN .*\\(2
     events = map(json.loads, (tmp_path / "log").read_text().splitlines())
     assert [x["origin"] for x in events if x["kind"] == "launch"] == [f"{name}.py:4"]
     assert sorted(x.name for x in tmp_path.iterdir()) == ["dumps", "log"]
-    [code] = (tmp_path / "dumps").glob("*.c")
-    assert "#error" not in code.read_text()
+    assert {"#error" in x.read_text() for x in (tmp_path / "dumps").glob("*.c")} == {False}

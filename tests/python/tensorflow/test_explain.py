@@ -33,7 +33,8 @@ for _ in range(2):
     }
     assert set(events) >= {"staged", *COPIES}, set(events)
     line, event = events["staged"]
-    stats = {plane.stat_metadata[x.metadata_id].name: x.str_value or x.int64_value for x in event.stats}
+    names = plane.stat_metadata
+    stats = {names[x.metadata_id].name: x.str_value or x.int64_value for x in event.stats}
     assert stats["flops"] == 2 * 64**3 and stats["nodes"].startswith("square, Relu"), stats
     assert event.duration_ps > 0
 
@@ -53,9 +54,11 @@ stack += [layers.Dense(64, tf.math.log, name="middle"), layers.Dense(64, "softma
 model = keras.Sequential([keras.Input((8, 8, 4)), *stack])
 model.set_weights([np.full_like(x, 0.1) for x in model.get_weights()])
 function, x = tf.function(model), np.ones((32, 8, 8, 4), np.float32)
-assert np.isfinite(function(x)).all() and tegula.stats()["clusters"] == 1
-assert np.isnan(function(x * np.nan)).all()
-for bad, message in [(-x, "a NaN from .*computes .*middle.*Log"), (x * 3e38, "an infinity from .*conv2d")]:
+before = tegula.stats()["clusters"]
+assert np.isfinite(function(x)).all() and tegula.stats()["clusters"] == before + 1
+assert np.isnan(tf.function(stack[1])(x * np.nan)).all()
+assert tegula.stats()["clusters"] == before + 2
+for bad, message in [(-x, "a NaN .*computes .*middle.*Log"), (x * 3e38, "an infinity .*conv2d")]:
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         function(bad)
 """

@@ -28,11 +28,15 @@ def _start(step: Step, *operands: Any, tree: Any, add: bool, **routing: Any) -> 
         source = _view(source)
         size = _bytes(source)
 
+        def copy(destination: Any) -> None:
+            _copy(*_agree(source, _view(destination)), add=add)
+
         def deliver(destination: Any, arrived: Any) -> None:
             is_held = arrived is not None and device is None and not add
             if is_held and _landing.can_hold_back(step.program, destination):
-                destination = _landing.hold_back(step.program, destination, arrived, _view)
-            _copy(*_agree(source, _view(destination)), add=add)
+                _landing.hold_back(step.program, destination, arrived, _view, copy)
+            else:
+                copy(destination)
             if arrived is not None:
                 step.writer.signal(_refs.resolve(arrived), size)
 
@@ -45,7 +49,7 @@ def _start(step: Step, *operands: Any, tree: Any, add: bool, **routing: Any) -> 
 
 @rule("dma_wait")
 def _wait(step: Step, *operands: Any, tree: Any, **_routing: Any) -> None:
-    """Only the destination's size matters, so it may be any ref of that size."""
+    """Unless copies are held back, the destination may be any ref of the right size."""
     source, destination, semaphore, *_ = tree.unflatten(operands)
 
     def wait(destination: Any, semaphore: Any) -> None:

@@ -212,8 +212,8 @@ def test_a_peer_that_never_signals_or_never_comes():
         with pytest.raises(Exception, match="TEGULA_PEER_TIMEOUT has passed.*waiting for 1"):
             run(spread(call(kernel, REGULAR), mesh), x)
         def poll(x_ref, out_ref, semaphore):
-            lax.while_loop(lambda seen: seen < 1, lambda _: pl.semaphore_read(semaphore), 0)
-            pl.semaphore_signal(semaphore, device_id=(neighbour(1),))
+            seen = lax.while_loop(lambda seen: seen < 1, lambda _: pl.semaphore_read(semaphore), 0)
+            pl.semaphore_signal(semaphore, seen, device_id=(neighbour(1),))
 
         with pytest.raises(Exception, match="only read semaphores"):
             run(spread(call(poll, REGULAR), mesh), x)
