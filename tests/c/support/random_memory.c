@@ -369,7 +369,7 @@ void random_semaphore(generator *g) {
     tg_tile_signal(g->b, semaphore, tg_tile_cast(g->b, random_known(g, between(6, 9)), TG_I32));
     tg_value *amount = tg_tile_cast(g->b, random_known(g, between(0, 4)), TG_I32);
     tg_tile_append(g->b, TG_OP_AWAIT, (tg_value *[]){semaphore, amount}, 2, &(tg_attributes){0},
-                   NULL);
+                   &(tg_type){0});
     tg_tile_wait(g->b, semaphore, amount);
 }
 
