@@ -84,7 +84,8 @@ typedef enum tg_node_kind {
     // batch axis only repeats the operands, and each element along it sums over one part of the
     // depth.
     TG_NODE_STAGED,
-    // (padded image, filter as [points, inputs, outputs] or its pack) A convolution of 3 by 3 taps.
+    // (padded image, filter as [points, inputs, outputs] or its pack) A convolution of 3 by 3 taps,
+    // in tiles of `number` by `number` results.
     TG_NODE_WINOGRAD,
     // (padded image, gradient) [parts, points, inputs, outputs], whose sum over the parts is the
     // gradient of the filter's points.

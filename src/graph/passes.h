@@ -17,8 +17,8 @@ void tg_pass_find_attention(tg_graph *graph);
 // Moves scales by weights, such as batch norm's, into the weights of the product before them.
 void tg_pass_fold_scales(tg_graph *graph);
 
-// In a graph that trains, gives convolutions of 3 by 3 taps and their gradients fewer products.
-void tg_pass_use_winograd(tg_graph *graph);
+// Gives convolutions of 3 by 3 taps, and their gradients, fewer products where that pays.
+void tg_pass_use_winograd(tg_graph *graph, const tg_target *target);
 
 // Spells out the other softmaxes, gives each dot the operand layout that its kernel reads, and puts
 // a copy wherever a value must be in one particular place.

@@ -69,8 +69,9 @@ static tg_step generate_step(tg_graph *graph, const tg_group *group, const tg_ta
 
 typedef struct pass {
     const char *file; // The ending of its dump.
-    void (*run)(tg_graph *graph);
     bool is_wanted;
+    void (*run)(tg_graph *graph);
+    void (*run_for)(tg_graph *graph, const tg_target *target);
 } pass;
 
 static void run_passes(tg_graph *graph, const tg_target *target) {
@@ -79,28 +80,28 @@ static void run_passes(tg_graph *graph, const tg_target *target) {
     bool has_groups = tg_target_has_groups(target);
     const tg_graph_options *options = &graph->options;
     const pass passes[] = {
-        {"0-built.txt", NULL, true},
-        {"1-layouts.txt", tg_pass_choose_layouts, true},
-        {"2-simplify.txt", tg_pass_simplify, true},
-        {"3-attention.txt", tg_pass_find_attention,
-         tg_options_allow(options, TG_PATTERN_ATTENTION)},
-        {"4-fold.txt", tg_pass_fold_scales,
-         !has_groups && tg_options_allow(options, TG_PATTERN_BATCH_NORM_FOLD)},
-        {"5-winograd.txt", tg_pass_use_winograd,
-         !has_groups && tg_options_allow(options, TG_PATTERN_WINOGRAD)},
+        {"0-built.txt", true, .run = NULL},
+        {"1-layouts.txt", true, .run = tg_pass_choose_layouts},
+        {"2-simplify.txt", true, .run = tg_pass_simplify},
+        {"3-attention.txt", tg_options_allow(options, TG_PATTERN_ATTENTION),
+         .run = tg_pass_find_attention},
+        {"4-fold.txt", !has_groups && tg_options_allow(options, TG_PATTERN_BATCH_NORM_FOLD),
+         .run = tg_pass_fold_scales},
+        {"5-winograd.txt", !has_groups && tg_options_allow(options, TG_PATTERN_WINOGRAD),
+         .run_for = tg_pass_use_winograd},
+        {"6-lower.txt", true, .run_for = tg_pass_lower},
     };
     int dump = tg_dump_is_on() ? tg_dump_next() : 0;
-    for (int i = 0; i < TG_COUNT_OF(passes); i++) {
-        if (passes[i].is_wanted && passes[i].run) {
-            passes[i].run(graph);
+    for (const pass *step = passes; step < passes + TG_COUNT_OF(passes); step++) {
+        if (step->is_wanted && step->run) {
+            step->run(graph);
         }
-        if (passes[i].is_wanted && dump) {
-            tg_graph_dump(graph, dump, passes[i].file);
+        if (step->is_wanted && step->run_for) {
+            step->run_for(graph, target);
         }
-    }
-    tg_pass_lower(graph, target);
-    if (dump) {
-        tg_graph_dump(graph, dump, "6-lower.txt");
+        if (step->is_wanted && dump) {
+            tg_graph_dump(graph, dump, step->file);
+        }
     }
 }
 

@@ -51,7 +51,7 @@ bool tg_kernels_prefer_unpacked(const tg_target *target, tg_dtype dtype, tg_size
            tg_generate_divides(tg_kernels_panel_width(target, dtype, columns), columns);
 }
 
-static int64_t choose_rows(const tg_target *target, int64_t count, int64_t vectors) {
+int64_t tg_blocking_choose_rows(const tg_target *target, int64_t count, int64_t vectors) {
     int64_t best = tg_max(1, tg_min(count, tg_blocking_most_rows(target, vectors)));
     for (int64_t rows = best - 1; rows > 0; rows--) {
         // A lower tile must gain something, since each height is a kernel to compile.
@@ -77,9 +77,10 @@ tg_blocking tg_blocking_choose_tile(tg_generator *generator, tg_size run) {
     int64_t most = tg_blocking_most_rows(target, vectors);
     blocking.may_have_few_rows =
         !tg_size_is_constant(rows, NULL) && tg_size_estimate(rows) < 4 * most;
-    blocking.rows = blocking.may_have_few_rows
-                        ? tg_min(most, FEW_ROWS)
-                        : choose_rows(target, tg_min(tg_size_estimate(rows), INT32_MAX), vectors);
+    blocking.rows =
+        blocking.may_have_few_rows
+            ? tg_min(most, FEW_ROWS)
+            : tg_blocking_choose_rows(target, tg_min(tg_size_estimate(rows), INT32_MAX), vectors);
 
     // Short steps are unrolled, so that the loop's own instructions stay a small part.
     blocking.depth_step = 1;
@@ -134,6 +135,18 @@ static tg_size choose_ahead_step(tg_generator *generator, const tg_blocking *blo
                        tg_size_ceil_div(tg_generate_constant(generator, blocking->columns), tiles));
 }
 
+// Whether a is rows of plain memory, at least four times the size of a b that stays in the cache.
+static bool streams_rows(tg_generator *generator, tg_size run, tg_size depth, tg_size b_bytes) {
+    const tg_formula *formula = generator->formula;
+    const tg_expression *a = formula->product.a;
+    int64_t cache = generator->target->core_cache_bytes;
+    tg_size elements = tg_size_mul(tg_generate_elements(generator, &formula->rows), depth);
+    return a->kind == TG_EXPRESSION_LOAD && run == depth && formula->rows.count > 0 &&
+           tg_formula_is_contiguous(formula, &a->place.affine, &formula->product.depth) &&
+           tg_size_is_at_most(b_bytes, cache / 3) &&
+           tg_size_estimate(elements) >= tg_size_estimate(b_bytes);
+}
+
 tg_blocking tg_blocking_choose(tg_generator *generator, tg_size run) {
     const tg_formula *formula = generator->formula;
     tg_blocking blocking = tg_blocking_choose_tile(generator, run);
@@ -168,7 +181,8 @@ tg_blocking tg_blocking_choose(tg_generator *generator, tg_size run) {
                                : tg_size_select(is_small, tg_size_max(one, blocking.panels), one);
     blocking.blocks =
         choose_blocks(generator, &blocking, tg_size_times(run, blocking.rows * bytes));
-    if (formula->panel_width && !tg_size_is(blocking.tiles, 1)) {
+    blocking.streams_rows = !blocking.is_chunked && streams_rows(generator, run, depth, b_bytes);
+    if (formula->panel_width && !blocking.streams_rows && !tg_size_is(blocking.tiles, 1)) {
         blocking.ahead_step = choose_ahead_step(generator, &blocking, bytes);
     }
     return blocking;

@@ -19,6 +19,7 @@ typedef struct tg_blocking {
     int64_t depth_step;
     bool may_have_few_rows; // So few that it pays to take them one at a time.
     bool is_chunked;        // A panel may be too deep for the cache, and is then taken in chunks.
+    bool streams_rows;      // It is a that comes from afar, and is prefetched in place of b.
     tg_size chunk;
     tg_size tiles;
     tg_size blocks; // The tiles are shared evenly among these.
@@ -35,6 +36,9 @@ tg_blocking tg_blocking_choose_tile(tg_generator *generator, tg_size run);
 
 // The tallest tile of sums that leaves registers for a and b.
 int64_t tg_blocking_most_rows(const tg_target *target, int64_t vectors);
+
+// The height that gets through `count` rows soonest.
+int64_t tg_blocking_choose_rows(const tg_target *target, int64_t count, int64_t vectors);
 
 // How many parts, each at least `least` deep, it takes to make enough programs of so many.
 tg_size tg_blocking_count_parts(tg_size depth, int64_t least, int64_t programs);

@@ -75,6 +75,7 @@ typedef struct tg_images {
     tg_axes a[4];
     tg_axes b[4];
     tg_axes result[4];
+    int tile; // Its side.
 } tg_images;
 
 // Groups that follow each other along the rows or the depth of a product, and are its batch.

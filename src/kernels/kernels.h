@@ -49,16 +49,22 @@ typedef struct tg_product_sizes {
 // The parts of a depth that give each unit of a target with groups some work.
 tg_size tg_kernels_group_parts(const tg_target *target, const tg_product_sizes *product);
 
-// Winograd takes f32 images of known sides that whole tiles fill.
+// Winograd takes f32 images of known sides, in square tiles of one of two sizes. A filter's
+// gradient takes large ones, which must fill the image.
 enum {
-    TG_WINOGRAD_TILE = 4,
-    TG_WINOGRAD_SIDE = 6, // Of a tile's patch, and of its square of points.
+    TG_WINOGRAD_SMALL = 2,
+    TG_WINOGRAD_LARGE = 4,
+    TG_WINOGRAD_SIDE = 6, // Of a large tile's patch, and of its square of points.
     TG_WINOGRAD_POINTS = TG_WINOGRAD_SIDE * TG_WINOGRAD_SIDE,
     TG_WINOGRAD_CHANNELS = 16, // Divides the known numbers of channels.
 };
 
+static inline int64_t tg_kernels_winograd_points(int tile) {
+    return (int64_t)(tile + 2) * (tile + 2);
+}
+
 // How much a tap counts at a point, along one axis.
-double tg_kernels_winograd_weight(int point, int tap);
+double tg_kernels_winograd_weight(int tile, int point, int tap);
 
 enum {
     TG_MAX_HEAD = 512

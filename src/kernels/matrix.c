@@ -60,10 +60,29 @@ void tg_matrix_store(tg_generator *generator, tg_matrix matrix, tg_value *tile) 
     tg_tile_store(generator->builder, access);
 }
 
+static void fetch_ahead(tg_generator *generator, const tg_lookahead *ahead, tg_value *position) {
+    tg_builder *builder = generator->builder;
+    tg_value *ref = access_of(builder, ahead->memory, TG_SHAPE(1, 1)).ref;
+    tg_tile_prefetch(builder, ref,
+                     (tg_value *[]){tg_tile_index(builder, 0),
+                                    tg_generate_mul(generator, position, ahead->stride)});
+}
+
 tg_value *tg_matrix_multiply(tg_generator *generator, tg_matrix a, tg_matrix b, tg_value *depth,
                              int64_t step, tg_value *sum) {
+    return tg_matrix_multiply_fetching(generator, a, b, depth, step, sum, NULL);
+}
+
+tg_value *tg_matrix_multiply_fetching(tg_generator *generator, tg_matrix a, tg_matrix b,
+                                      tg_value *depth, int64_t step, tg_value *sum,
+                                      const tg_lookahead *ahead) {
     tg_op *loop = tg_generate_begin_loop(generator, NULL, depth, step, sum);
     tg_value *position = tg_tile_loop_index(loop);
+    int64_t row_bytes = sum->shape.extents[1] * tg_dtype_bytes(sum->dtype);
+    int64_t rows_a_line = tg_max(1, (int64_t)4 * TG_CACHE_LINE / row_bytes);
+    for (int64_t i = 0; ahead && i < step; i += rows_a_line) {
+        fetch_ahead(generator, ahead, tg_generate_plus(generator, position, i));
+    }
     tg_value *left = tg_matrix_load(generator, tg_matrix_from(generator, a, NULL, position),
                                     TG_SHAPE(sum->shape.extents[0], step));
     tg_value *right = tg_matrix_load(generator, tg_matrix_from(generator, b, position, NULL),

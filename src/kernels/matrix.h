@@ -32,4 +32,15 @@ void tg_matrix_store(tg_generator *generator, tg_matrix matrix, tg_value *tile);
 tg_value *tg_matrix_multiply(tg_generator *generator, tg_matrix a, tg_matrix b, tg_value *depth,
                              int64_t step, tg_value *sum);
 
+// Memory to prefetch during a product: from its start, `stride` elements for each unit of depth.
+typedef struct tg_lookahead {
+    tg_matrix memory;
+    tg_value *stride;
+} tg_lookahead;
+
+// `ahead` may be NULL. All of it is fetched if the stride is at most a quarter of b's width.
+tg_value *tg_matrix_multiply_fetching(tg_generator *generator, tg_matrix a, tg_matrix b,
+                                      tg_value *depth, int64_t step, tg_value *sum,
+                                      const tg_lookahead *ahead);
+
 #endif

@@ -210,6 +210,7 @@ static void add_winograd(tg_fuser *fuser, const tg_node *node, const tg_read *re
     const tg_node *b = node->operands[1];
     read->expression->kind = TG_EXPRESSION_PRODUCT;
     product->result = read->expression;
+    formula->images.tile = node->attributes.number;
     find_image_axes(fuser, node, read, formula->images.result);
     product->a = read_image(fuser, node->operands[0], read, formula->images.a);
     if (node->kind == TG_NODE_WINOGRAD) {

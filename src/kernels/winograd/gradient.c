@@ -91,7 +91,7 @@ void tg_generate_winograd_gradient(tg_generator *generator) {
     tg_tiling tiles = tg_winograd_tile_image(generator, images->b);
     tg_value *part = tg_generate_grid_axis(generator, formula->parts);
     tg_points patches =
-        take_channels(generator, &tg_winograd_from_pixels, formula->product.a, images->a);
+        take_channels(generator, tg_winograd_from_pixels(images->tile), formula->product.a, images->a);
     tg_points gradients =
         take_channels(generator, &tg_winograd_from_results, formula->product.b, images->b);
     int64_t pairs = patches.channels * gradients.channels;
@@ -116,7 +116,7 @@ void tg_generate_winograd_gradient(tg_generator *generator) {
     tg_generate_end_loop(generator, chunks, NULL);
 
     store_totals(generator, part, &patches, &gradients, totals);
-    tg_winograd_estimate(generator, tiles.count,
+    tg_winograd_estimate(generator, images->b,
                          tg_winograd_channels_of(generator, images->a) *
                              tg_winograd_channels_of(generator, images->b));
 }

@@ -4,7 +4,13 @@
 // in binary, and lose about a third as much to rounding as 1 and 2 do.
 static const double roots[] = {0.625, 1.5};
 
-double tg_kernels_winograd_weight(int point, int tap) {
+// A small tile's points are 0, 1, -1 and infinity.
+static const double small_weights[4][3] = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}};
+
+double tg_kernels_winograd_weight(int tile, int point, int tap) {
+    if (tile == TG_WINOGRAD_SMALL) {
+        return small_weights[point][tap];
+    }
     double a = roots[0] * roots[0];
     double b = roots[1] * roots[1];
     if (point == 0) {
@@ -50,7 +56,7 @@ static void points_to_results(tg_builder *builder, tg_value *const *x, tg_value 
                              tg_tile_binary(builder, TG_SUB, x[2 * i + 1], x[2 * i + 2])};
         out_y[0] = tg_tile_binary(builder, TG_ADD, out_y[0], parts[0]);
         double power = 1;
-        for (int k = 1; k < TG_WINOGRAD_TILE; k++) {
+        for (int k = 1; k < TG_WINOGRAD_LARGE; k++) {
             power *= roots[i];
             out_y[k] = out_y[k] ? scale_add(builder, power, parts[k % 2], out_y[k])
                                 : tg_tile_binary(builder, TG_MUL, parts[k % 2],
@@ -71,10 +77,31 @@ static void results_to_points(tg_builder *builder, tg_value *const *x, tg_value 
     }
 }
 
-const tg_transform tg_winograd_from_pixels = {TG_WINOGRAD_SIDE, TG_WINOGRAD_SIDE, pixels_to_points};
-const tg_transform tg_winograd_from_results = {TG_WINOGRAD_TILE, TG_WINOGRAD_SIDE,
-                                               results_to_points};
-const tg_transform tg_winograd_to_results = {TG_WINOGRAD_SIDE, TG_WINOGRAD_TILE, points_to_results};
+static void pixels_to_few_points(tg_builder *builder, tg_value *const *x, tg_value **out_y) {
+    out_y[0] = tg_tile_binary(builder, TG_SUB, x[0], x[2]);
+    out_y[1] = tg_tile_binary(builder, TG_ADD, x[2], x[1]);
+    out_y[2] = tg_tile_binary(builder, TG_SUB, x[2], x[1]);
+    out_y[3] = tg_tile_binary(builder, TG_SUB, x[3], x[1]);
+}
+
+static void few_points_to_results(tg_builder *builder, tg_value *const *x, tg_value **out_y) {
+    out_y[0] = tg_tile_binary(builder, TG_ADD, x[0], tg_tile_binary(builder, TG_ADD, x[1], x[2]));
+    out_y[1] = tg_tile_binary(builder, TG_ADD, x[3], tg_tile_binary(builder, TG_SUB, x[1], x[2]));
+}
+
+const tg_transform *tg_winograd_from_pixels(int tile) {
+    static const tg_transform small = {4, 4, pixels_to_few_points};
+    static const tg_transform large = {6, 6, pixels_to_points};
+    return tile == TG_WINOGRAD_SMALL ? &small : &large;
+}
+
+const tg_transform *tg_winograd_to_results(int tile) {
+    static const tg_transform small = {4, 2, few_points_to_results};
+    static const tg_transform large = {6, 4, points_to_results};
+    return tile == TG_WINOGRAD_SMALL ? &small : &large;
+}
+
+const tg_transform tg_winograd_from_results = {4, 6, results_to_points};
 
 void tg_winograd_transform_square(tg_generator *generator, const tg_transform *how,
                                   tg_value *square[TG_WINOGRAD_SIDE][TG_WINOGRAD_SIDE],
@@ -97,9 +124,9 @@ void tg_winograd_transform_square(tg_generator *generator, const tg_transform *h
 }
 
 tg_tiling tg_winograd_tile_image(tg_generator *generator, const tg_axes *image) {
-    tg_size side = tg_generate_constant(generator, TG_WINOGRAD_TILE);
-    tg_tiling tiles = {tg_size_div(tg_generate_elements(generator, &image[1]), side),
-                       tg_size_div(tg_generate_elements(generator, &image[2]), side), NULL};
+    tg_size side = tg_generate_constant(generator, generator->formula->images.tile);
+    tg_tiling tiles = {tg_size_ceil_div(tg_generate_elements(generator, &image[1]), side),
+                       tg_size_ceil_div(tg_generate_elements(generator, &image[2]), side), NULL};
     tiles.count = tg_size_mul(tg_generate_elements(generator, &image[0]),
                               tg_size_mul(tiles.down, tiles.across));
     return tiles;
@@ -112,7 +139,7 @@ tg_corner tg_winograd_locate(tg_generator *generator, const tg_tiling *tiles, tg
         tg_value *count = tg_generate_argument_of(generator, tiles, i, counts[i]);
         tg_value *rest = tg_generate_div(generator, number, count);
         number = tg_generate_sub(generator, number, tg_generate_mul(generator, rest, count));
-        first.at[i] = tg_generate_times(generator, number, TG_WINOGRAD_TILE);
+        first.at[i] = tg_generate_times(generator, number, generator->formula->images.tile);
         number = rest;
     }
     first.at[0] = number;
@@ -125,8 +152,11 @@ tg_site *tg_winograd_pixel_site(tg_generator *generator, const tg_axes *image, t
     tg_site *site = tg_site_begin(generator);
     site->shape = TG_SHAPE(1, width);
     tg_site_fix(site, &image[0], first.at[0]);
-    tg_site_fix(site, &image[1], tg_generate_add(generator, first.at[1], down));
-    tg_site_fix(site, &image[2], tg_generate_add(generator, first.at[2], across));
+    for (int i = 1; i < 3; i++) {
+        tg_value *at = tg_generate_add(generator, first.at[i], i == 1 ? down : across);
+        tg_value *last = tg_generate_plus(generator, tg_generate_extent(generator, &image[i]), -1);
+        tg_site_fix(site, &image[i], tg_generate_min(generator, at, last));
+    }
     tg_site_span(site, &image[3], channel, 1,
                  tg_site_edge(generator, &image[3], width, TG_EDGE_ZERO));
     return site;
@@ -163,8 +193,13 @@ int64_t tg_winograd_channels_of(tg_generator *generator, const tg_axes *image) {
     return tg_size_estimate(tg_generate_elements(generator, &image[3]));
 }
 
-void tg_winograd_estimate(tg_generator *generator, tg_size tiles, int64_t channel_pairs) {
-    generator->result.product_flops =
-        tg_size_times(tiles, channel_pairs * 2 * 9 * TG_WINOGRAD_TILE * TG_WINOGRAD_TILE);
-    generator->result.cycles = tg_size_times(tiles, channel_pairs * TG_WINOGRAD_POINTS / 12);
+void tg_winograd_estimate(tg_generator *generator, const tg_axes *image, int64_t channel_pairs) {
+    tg_size flops = tg_generate_constant(generator, channel_pairs * 2 * 9);
+    for (int i = 0; i < 3; i++) {
+        flops = tg_size_mul(flops, tg_generate_elements(generator, &image[i]));
+    }
+    int64_t points = tg_kernels_winograd_points(generator->formula->images.tile);
+    generator->result.product_flops = flops;
+    generator->result.cycles =
+        tg_size_times(tg_winograd_tile_image(generator, image).count, channel_pairs * points / 12);
 }

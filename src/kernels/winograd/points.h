@@ -3,7 +3,7 @@
 // A tile of 4 by 4 results takes 36 multiplications for each pair of channels in place of 144. Its
 // patch of 6 by 6 pixels is transformed to 36 points, each point is a matmul over the channels, and
 // the products are transformed back. A program takes a few tiles through all three steps, so that
-// the points never leave the cache.
+// the points never leave the cache. F(2x2, 3x3), with 16 points for 4 results, has a smaller filter.
 #ifndef TG_KERNELS_WINOGRAD_POINTS_H
 #define TG_KERNELS_WINOGRAD_POINTS_H
 
@@ -12,9 +12,9 @@
 
 typedef struct tg_transform tg_transform;
 
-extern const tg_transform tg_winograd_from_pixels;
-extern const tg_transform tg_winograd_to_results;
-extern const tg_transform tg_winograd_from_results; // The transpose of the one above.
+const tg_transform *tg_winograd_from_pixels(int tile);
+const tg_transform *tg_winograd_to_results(int tile);
+extern const tg_transform tg_winograd_from_results; // The transpose of that, for a large tile.
 
 // Along both axes of a square of vectors, each of which then goes to a row of `target`.
 void tg_winograd_transform_square(tg_generator *generator, const tg_transform *how,
@@ -37,6 +37,8 @@ typedef struct tg_corner {
 tg_tiling tg_winograd_tile_image(tg_generator *generator, const tg_axes *image);
 int64_t tg_winograd_channels_of(tg_generator *generator, const tg_axes *image);
 tg_corner tg_winograd_locate(tg_generator *generator, const tg_tiling *tiles, tg_value *number);
+
+// Past the end of the image it repeats the last pixel, on which no result in the image depends.
 tg_site *tg_winograd_pixel_site(tg_generator *generator, const tg_axes *image, tg_corner first,
                                 tg_value *down, tg_value *across, tg_value *channel, int64_t width);
 
@@ -56,7 +58,7 @@ tg_matrix tg_winograd_point_matrix(tg_generator *generator, const tg_points *of,
 void tg_winograd_fill_points(tg_generator *generator, const tg_points *of, tg_corner first,
                              tg_value *slot);
 
-// The work is counted as that of the plain convolution.
-void tg_winograd_estimate(tg_generator *generator, tg_size tiles, int64_t channel_pairs);
+// The work is counted as that of the plain convolution whose result is `image`.
+void tg_winograd_estimate(tg_generator *generator, const tg_axes *image, int64_t channel_pairs);
 
 #endif
