@@ -2,19 +2,23 @@
 
 #include "base/integer.h"
 
-void tg_epilogue_prefetch(const tg_product_tile *tile) {
+void tg_epilogue_prefetch_row(const tg_product_tile *tile, tg_value *slot) {
     tg_generator *generator = tile->batch->generator;
-    const tg_formula *formula = generator->formula;
+    const tg_axes *columns = &generator->formula->columns;
     if (tile->rows->count == 0) {
         return;
     }
-    tg_op *loop = tg_generate_begin_loop(
-        generator, tile->row, tg_generate_plus(generator, tile->row, tile->shape.extents[0]), 1,
-        NULL);
     tg_site *site = tg_site_inside(tile->batch, TG_SCALAR);
-    tg_site_fix(site, tile->rows, tg_tile_loop_index(loop));
-    tg_site_fix(site, &formula->columns, tile->column);
-    tg_site_prefetch(site, tile->rows, &formula->columns, tile->shape.extents[1]);
+    tg_site_fix(site, tile->rows, tg_generate_add(generator, tile->row, slot));
+    tg_site_fix(site, columns, tile->column);
+    tg_site_prefetch(site, tile->rows, columns, tile->shape.extents[1]);
+}
+
+void tg_epilogue_prefetch(const tg_product_tile *tile) {
+    tg_generator *generator = tile->batch->generator;
+    tg_op *loop = tg_generate_begin_loop(
+        generator, NULL, tg_tile_index(generator->builder, tile->shape.extents[0]), 1, NULL);
+    tg_epilogue_prefetch_row(tile, tg_tile_loop_index(loop));
     tg_generate_end_loop(generator, loop, NULL);
 }
 

@@ -15,6 +15,7 @@ typedef struct tg_product_tile {
 
 // What the epilogue will read and write can arrive while the tile is multiplied.
 void tg_epilogue_prefetch(const tg_product_tile *tile);
+void tg_epilogue_prefetch_row(const tg_product_tile *tile, tg_value *slot);
 
 void tg_epilogue_run(const tg_product_tile *tile, tg_matrix sums);
 

@@ -27,7 +27,8 @@ typedef struct matmul {
     tg_value *ahead_step; // The elements of b to prefetch for each step of the depth, or NULL.
 
     // Of the present tile.
-    tg_value *panel; // A ref of [depth, columns].
+    tg_value *panel;                // A ref of [depth, columns].
+    const tg_product_tile *awaited; // Its epilogue's memory is fetched on the way, unless NULL.
 } matmul;
 
 static tg_value *view_panel(const matmul *kernel, tg_value *number) {
@@ -75,23 +76,63 @@ static void prefetch(const matmul *kernel, tg_value *row, tg_value *depth) {
     tg_tile_prefetch(kernel->builder, kernel->panel, (tg_value *[]){kernel->chunk.end, position});
 }
 
-static tg_value *multiply_chunk(const matmul *kernel, tg_value *row, tg_value *sum) {
+// A stretch is a row's share of the depth, and fetches all of one row of the next tile.
+static void prefetch_row(const matmul *kernel, tg_value *row, tg_value *steps) {
+    tg_generator *generator = kernel->generator;
+    int64_t rows = kernel->blocking.rows;
+    tg_site *site = tg_site_inside(kernel->batch, TG_SCALAR);
+    tg_site_fix(site, &kernel->formula->rows, row);
+    tg_site_fix(site, &kernel->chunk.run, tg_generate_times(generator, steps, rows));
+    tg_site_prefetch_load(site, kernel->formula->product.a, rows * kernel->blocking.depth_step);
+}
+
+// `coming` is a row of a to fetch on the way, or NULL.
+static tg_value *multiply_stretch(const matmul *kernel, const tg_depth *stretch, tg_value *row,
+                                  tg_value *coming, tg_value *sum) {
     tg_generator *generator = kernel->generator;
     int64_t rows = sum->shape.extents[0];
     int64_t length = kernel->blocking.depth_step;
-    tg_depth_step step = tg_depth_begin(generator, &kernel->chunk, length, sum);
+    tg_depth_step step = tg_depth_begin(generator, stretch, length, sum);
     if (kernel->ahead_step && rows == kernel->blocking.rows) {
         prefetch(kernel, row, step.position);
+    }
+    if (coming) {
+        prefetch_row(kernel, coming, tg_generate_sub(generator, step.position, stretch->first));
     }
 
     tg_site *site = tg_site_inside(kernel->batch, TG_SHAPE(rows, length));
     tg_site_span(site, &kernel->formula->rows, row, 0,
                  tg_site_edge(generator, &kernel->formula->rows, rows, TG_EDGE_REPEAT));
-    tg_depth_span(site, &kernel->chunk, &step, 1, TG_EDGE_NONE);
+    tg_depth_span(site, stretch, &step, 1, TG_EDGE_NONE);
     tg_value *a = tg_site_evaluate(site, kernel->formula->product.a);
     tg_value *b = tg_tile_load(kernel->builder, rows_from(kernel, kernel->panel, step.position),
                                TG_SHAPE(length, kernel->blocking.columns));
     return tg_depth_end(generator, &step, tg_tile_dot(kernel->builder, a, b, step.carried));
+}
+
+// A core can wait for only so many lines, and would stall on a whole tile's. So the depth goes in
+// a stretch for each row, whose lines are fetched meanwhile.
+static tg_value *multiply_chunk(const matmul *kernel, tg_value *row, tg_value *sum) {
+    tg_generator *generator = kernel->generator;
+    int64_t rows = sum->shape.extents[0];
+    if (!kernel->awaited || rows == 1) {
+        return multiply_stretch(kernel, &kernel->chunk, row, NULL, sum);
+    }
+    int64_t step = kernel->blocking.depth_step;
+    tg_value *length = tg_generate_times(
+        generator, tg_generate_ceil_div(generator, kernel->chunk.end, rows * step), step);
+    tg_op *loop =
+        tg_generate_begin_loop(generator, NULL, tg_tile_index(kernel->builder, rows), 1, sum);
+    tg_epilogue_prefetch_row(kernel->awaited, tg_tile_loop_index(loop));
+    tg_depth stretch = kernel->chunk;
+    stretch.is_whole = false;
+    stretch.first = tg_generate_mul(generator, tg_tile_loop_index(loop), length);
+    stretch.end = tg_generate_add(generator, stretch.first, length);
+    tg_value *coming = tg_generate_add(generator, tg_generate_plus(generator, row, rows),
+                                       tg_tile_loop_index(loop));
+    sum = multiply_stretch(kernel, &stretch, row, kernel->blocking.streams_rows ? coming : NULL,
+                           tg_tile_loop_carried(loop, 0));
+    return tg_generate_end_loop(generator, loop, sum);
 }
 
 // Leaves the chunk's sums for `rows` rows from `row` on in the scratch, from `slot` on.
@@ -159,7 +200,10 @@ static void multiply_block(matmul *kernel, tg_value *totals) {
         multiply_tile(kernel, tile.row);
         finish_chunk(kernel, &tile, totals);
     } else {
-        tg_epilogue_prefetch(&tile);
+        kernel->awaited = kernel->chunk.taps.count == 0 ? &tile : NULL;
+        if (!kernel->awaited) {
+            tg_epilogue_prefetch(&tile);
+        }
         multiply_tile(kernel, tile.row);
         tg_epilogue_run(&tile, kernel->sums);
     }
