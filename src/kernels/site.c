@@ -311,6 +311,12 @@ void tg_site_prefetch_load(tg_site *site, const tg_expression *load, int64_t cou
     prefetch_run(site, &load->place, load->dtype, FOR_LOAD, count);
 }
 
+void tg_site_prefetch_result(tg_site *site, const tg_result *result, int64_t count) {
+    if (!result->condition) {
+        prefetch_run(site, &result->place, result->value->dtype, FOR_STORE, count);
+    }
+}
+
 static void prefetch_place(tg_site *site, const tg_place *place, tg_dtype dtype, purpose use,
                            const tg_axes *rows, const tg_axes *columns, int64_t count) {
     const tg_size *steps = place->affine.steps;

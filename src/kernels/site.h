@@ -67,8 +67,9 @@ tg_value *tg_site_mask(tg_site *site, tg_value *x, tg_scalar outside);
 // `count` elements further along the columns.
 void tg_site_prefetch(tg_site *site, const tg_axes *rows, const tg_axes *columns, int64_t count);
 
-// Likewise `count` elements of one load's memory.
+// Likewise `count` elements of one load's memory, or of one result's.
 void tg_site_prefetch_load(tg_site *site, const tg_expression *load, int64_t count);
+void tg_site_prefetch_result(tg_site *site, const tg_result *result, int64_t count);
 
 // Stores the elements of `value` that `mask` has, unless that is NULL. The site may be fixed at a
 // tile of positions.

@@ -2,6 +2,7 @@
 // depthwise convolution, and sums over leading axes. A group with few results shares out the terms
 // too, over the rows of its tile.
 #include "base/integer.h"
+#include "kernels/sliding.h"
 #include "kernels/spread.h"
 #include "kernels/sweep.h"
 
@@ -202,11 +203,7 @@ static bool has_few_results(tg_generator *generator) {
     return tg_size_estimate(results) < tg_spread_points(target) * target->group.compute_units;
 }
 
-void tg_generate_windows(tg_generator *generator) {
-    const tg_formula *formula = generator->formula;
-    const tg_expression *reduction = formula->reductions.items[0];
-    tg_sweep sweep = tg_sweep_plan(formula);
-    tg_size taps = tg_generate_elements(generator, &formula->reduced);
+static void sweep_tiles(tg_generator *generator, tg_sweep sweep, tg_size taps) {
     bool is_long = !tg_size_is_constant(taps, NULL) || tg_size_estimate(taps) >= LONG_SUM;
 
     tg_sweep_tile tile;
@@ -225,6 +222,16 @@ void tg_generate_windows(tg_generator *generator) {
            strands);
     tg_site_finish(site);
     tg_sweep_end(generator, &sweep);
+}
+
+void tg_generate_windows(tg_generator *generator) {
+    const tg_formula *formula = generator->formula;
+    const tg_expression *reduction = formula->reductions.items[0];
+    tg_sweep sweep = tg_sweep_plan(formula);
+    tg_size taps = tg_generate_elements(generator, &formula->reduced);
+    if (!tg_sliding_generate(generator, &sweep)) {
+        sweep_tiles(generator, sweep, taps);
+    }
 
     int64_t lanes = tg_generate_lanes(generator->target, reduction->dtype);
     tg_size all_terms = tg_size_mul(tg_generate_elements(generator, &formula->spanned), taps);

@@ -146,6 +146,22 @@ TEST(pooling) {
     sweep(arena, AVERAGE_POOL, 2);
 }
 
+// Rows that tiles fill and do not, with taps that are all unrolled and that are not.
+TEST(windows_that_overlap_along_a_known_row) {
+    static const layer_kind kinds[] = {DEPTHWISE, MAX_POOL, DEPTHWISE, AVERAGE_POOL};
+    for (int i = 0; i < (test_is_full() ? 60 : 2); i++) {
+        layer l = {kinds[i % 4], 2, {PICK(1, 3, 5), PICK(3, 4, 7)}, PICK(1, 2), 1, PICK(0, 1), 1, 1,
+                   false};
+        tg_shape shape = TG_SHAPE(PICK(2, UNKNOWN_A), PICK(5, 8), PICK(9, 16, 23), PICK(3, 32, 41));
+        trial *t = trial_begin(arena, "kind %d on %s: taps %d %d, stride %d, padded %d", l.kind,
+                               trial_shape_text(arena, shape), l.taps[0], l.taps[1], l.stride,
+                               l.is_padded);
+        tg_build_output(t->graph, apply(t, &l, trial_input(t, shape)));
+        trial_compare(t, (trial_unknowns){.a = 3});
+        trial_end(t);
+    }
+}
+
 TEST(wide_convolutions_of_three_by_three) {
     for (int i = 0; i < (test_is_full() ? 12 : 1); i++) {
         layer l = {CONVOLUTION, 2, {3, 3}, 1, 1, PICK(1, 1, 0), 1, PICK(32, 64, 80), false};
