@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tegula.tensorflow import _devices
+from tegula.tensorflow import _calls, _devices
 from tegula.tensorflow._library import check, plugin
 
 try:
@@ -53,6 +53,7 @@ def _attach() -> bool:
     if is_on:
         BaseSession.partial_run_setup = _without_clusters(BaseSession.partial_run_setup)
         _follow_task()
+        _calls.shorten()
         _devices.attach(context.context())
     return is_on.value
 

@@ -1,0 +1,109 @@
+"""A repeated call of a tf.function runs the trace that TensorFlow would choose, with no search."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.python.eager.polymorphic_function import tracing_compilation
+
+import tegula.tensorflow  # noqa: F401
+
+pytestmark = pytest.mark.compat
+
+
+@pytest.fixture
+def searches(monkeypatch):
+    made, search = [], tracing_compilation.call_function
+
+    def counted(*arguments, **options):
+        made.append(arguments)
+        return search(*arguments, **options)
+
+    monkeypatch.setattr(tracing_compilation, "call_function", counted)
+    return made
+
+
+def settled(function, *arguments):
+    for _ in range(3):
+        result = function(*arguments)
+    return result
+
+
+def test_a_repeated_call_skips_the_search_and_sees_updates_and_tapes(searches):
+    weight, x = tf.Variable(2.0), tf.constant([1.0, 3.0])
+    function = tf.function(lambda x: {"y": x * weight})
+    settled(function, x)
+    searches.clear()
+    weight.assign(5.0)
+    with tf.GradientTape() as tape:
+        y = function(x)["y"]
+    assert not searches
+    assert list(y.numpy()) == [5, 15]
+    assert tape.gradient(y, weight) == 4
+
+
+def test_each_shape_and_dtype_keeps_its_own_trace():
+    function = tf.function(lambda x: tf.constant(f"{x.shape} {x.dtype.name}"))
+    tensors = [
+        tf.zeros(shape, dtype) for shape in ((), (2,), (1, 2)) for dtype in ("int32", "half")
+    ]
+    for x in 3 * tensors:
+        assert function(x).numpy().decode() == f"{x.shape} {x.dtype.name}"
+    assert function.experimental_get_tracing_count() == len(tensors)
+
+
+def test_later_traces_do_not_disturb_the_choice():
+    function = tf.function(lambda x: tf.constant(str(x.shape)))
+    function.get_concrete_function(tf.TensorSpec([None, None]))
+    assert settled(function, tf.zeros((2, 3))) == "(None, None)"
+    function.get_concrete_function(tf.TensorSpec([None, None, None]))
+    assert settled(function, tf.zeros((2, 3))) == "(None, None)"
+    assert settled(function, tf.zeros(4)) == "(4,)"
+
+
+def test_a_signature_still_refuses_other_tensors():
+    function = tf.function(lambda x: x + 1, input_signature=[tf.TensorSpec([None, 2])])
+    assert settled(function, tf.zeros((1, 2))).shape == (1, 2)
+    with pytest.raises(TypeError):
+        function(tf.zeros((1, 3)))
+
+
+def test_defaults_and_values_captured_at_call_time_arrive():
+    shifts, state = [1.0], {"scale": tf.constant(2.0)}
+
+    def scaled(x):
+        graph = tf.compat.v1.get_default_graph()
+        return x * graph.capture_call_time_value(lambda: state["scale"], tf.TensorSpec(()))
+
+    functions = tf.function(lambda x, shifts=shifts: x + sum(shifts)), tf.function(scaled)
+    assert [settled(function, tf.constant(1.0)) for function in functions] == [2, 2]
+    state["scale"] = tf.constant(7.0)
+    assert [function(tf.constant(1.0)) for function in functions] == [2, 7]
+
+
+def test_a_strategy_gets_a_trace_of_its_own():
+    function = tf.function(lambda _: tf.constant(tf.distribute.in_cross_replica_context()))
+    assert not settled(function, tf.zeros(1))
+    with tf.distribute.OneDeviceStrategy("/cpu:0").scope():
+        assert settled(function, tf.zeros(1))
+    assert not function(tf.zeros(1))
+
+
+def test_a_function_that_makes_variables_makes_them_once_and_can_be_freed():
+    class Counter(tf.Module):
+        total = None
+
+        @tf.function
+        def __call__(self, x):
+            if self.total is None:
+                self.total = tf.Variable(0.0)
+            return self.total.assign_add(x)
+
+    counter = Counter()
+    np.testing.assert_equal([float(counter(tf.ones(()))) for _ in range(5)], [1, 2, 3, 4, 5])
+    total = weakref.ref(counter.total)
+    del counter
+    gc.collect()
+    assert total() is None
