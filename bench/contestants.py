@@ -65,6 +65,8 @@ INDUCTOR_CONTESTANTS = {
     "tegula": Contestant("tegula_inductor", "torch_jax", _TEGULA_ON, borrows_tegula=True),
 }
 
+RUNTIMES = ("zentf", "onnxruntime", "openvino")
+
 TRAINING_CONTESTANTS = {n: c for n, c in CONTESTANTS.items() if c.stock or n == "tegula"}
 OVERHEAD_CONTESTANTS = {name: CONTESTANTS[name] for name in ("default", "tegula")}
 

@@ -5,7 +5,7 @@ from statistics import geometric_mean, median
 from typing import Any
 
 from bench.contest import Entry, ratio
-from bench.contestants import CONTESTANTS, NAMES
+from bench.contestants import CONTESTANTS, NAMES, RUNTIMES
 from bench.workloads import MATMUL
 
 Record = dict[str, Any]
@@ -109,13 +109,11 @@ def inference(records: dict[str, Record], unit: str = "call") -> str:
     ]
     speedups = {w: [speedup(runs[w], name) for name in names] for w in runs}
     speedups["Geometric mean"] = [_mean(list(c)) for c in zip(*speedups.values(), strict=True)]
+    rows = ([w, *(_cell(value, ".2f") for value in row)] for w, row in speedups.items())
+    has_stock = any(CONTESTANTS[name].stock for name in names)
     return (
         _table(f"Milliseconds a {unit}:", [*header, "Peak GFLOP/s"], times)
-        + _table(
-            "Speed over the best stock setting:",
-            header,
-            ([w, *(_cell(value, ".2f") for value in row)] for w, row in speedups.items()),
-        )
+        + (_table("Speed over the best stock setting:", header, rows) if has_stock else "")
         + fields("Relative L2 error against the first contestant:", "error", ".0e")
         + fields("Seconds of the first call:", "first_call_seconds", ".1f")
         + fields("Peak memory in MiB:", "peak_bytes", ".0f", MIB)
@@ -130,6 +128,30 @@ def _against_target(speed: float | None, least: float) -> str:
     return f"{_cell(speed, '.2f')} (at least {least:.3g}: {_verdict(speed, lambda x: x >= least)})"
 
 
+def _over_runtimes(entries: Entries) -> float | None:
+    return min(filter(None, (time_ratio(entries, n, "tegula") for n in RUNTIMES)), default=None)
+
+
+def _share_of_peak(record: Record, flops: float | None) -> float | None:
+    times = record["entries"].get("tegula", {}).get("seconds")
+    if not (flops and times):
+        return None
+    return ratio([1e-9 * flops / seconds for seconds in times], record["peak_gflops"])
+
+
+def lead(target: float, records: dict[str, Record]) -> str:
+    """Inference, and Tegula against the fastest runtime. `target` is for the geometric mean."""
+    speeds = {workload: _over_runtimes(record["entries"]) for workload, record in records.items()}
+    rows = []
+    for workload, record in records.items():
+        flops = record["entries"].get("tegula", {}).get("product_flops")
+        share = _share_of_peak(record, flops)
+        rows.append([workload, _cell(speeds[workload], ".2f"), _cell(share, ".0%")])
+    rows.append(["Geometric mean", _against_target(_mean([*speeds.values()]), target), "-"])
+    header = ["Workload", "Speed over the fastest runtime", "Share of peak"]
+    return inference(records) + _table("Tegula:", header, rows)
+
+
 def _memory_over_allowance(record: Record) -> float | None:
     """Tegula may use what TensorFlow does as it comes, and a copy of the optimizer's state."""
     peaks = (record["entries"].get(name, {}).get("peak_bytes") for name in ("tegula", "default"))
@@ -141,15 +163,13 @@ def _memory_over_allowance(record: Record) -> float | None:
 def _training_row(workload: str, record: Record) -> list[str]:
     entries, flops = record["entries"], record.get("flops")
     faster, memory = speedup(entries, "tegula"), _memory_over_allowance(record)
-    times = entries.get("tegula", {}).get("seconds")
-    rates = [1e-9 * flops / seconds for seconds in times] if flops and times else None
     return [
         workload,
         f"{_cell(faster, '.2f')} {_verdict(faster, lambda value: value >= TRAINING_TARGET)}",
         f"{_cell(memory, '.2f')} {_verdict(memory, lambda value: value <= 1)}",
         _cell(flops and record["state_bytes"] / MIB, ".0f"),
         _cell(flops and flops / 1e9, ".1f"),
-        _cell(ratio(rates, record["peak_gflops"]) if rates else None, ".0%"),
+        _cell(_share_of_peak(record, flops), ".0%"),
         *(_field(entries, "tegula", counter, ".0f") for counter in ("clusters", "launches")),
     ]
 

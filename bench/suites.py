@@ -14,6 +14,7 @@ from bench.contestants import (
     INDUCTOR_CONTESTANTS,
     KERNEL_CONTESTANTS,
     OPS_CONTESTANTS,
+    RUNTIMES,
     TRAINING_CONTESTANTS,
 )
 from bench.environments import ContestantError
@@ -141,9 +142,12 @@ class Suite:
 
 
 _FRAMEWORKS = [name for name in CONTESTANTS if name != "numpy"]
+_RACERS = [*RUNTIMES, "tegula"]
 
 SUITES = {
-    "inference": Suite(workloads.INFERENCE, _FRAMEWORKS, _speed, report.inference),
+    "inference": Suite(workloads.INFERENCE, _FRAMEWORKS, _speed, partial(report.lead, 1.15)),
+    "batched": Suite(workloads.BATCHED, _RACERS, _speed, partial(report.lead, 1)),
+    "applications": Suite(workloads.APPLICATIONS, _RACERS, _speed, partial(report.lead, 1)),
     "matmul": Suite(workloads.MATMUL, ["numpy", "default", "tegula"], _speed, report.matmul),
     "training": Suite(workloads.TRAINING, [*TRAINING_CONTESTANTS], _training, report.training),
     "overhead": Suite(workloads.OVERHEAD, ["default", "tegula"], _speed, report.overhead),

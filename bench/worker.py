@@ -55,7 +55,8 @@ class Worker:
         self.call: Call
 
     def _counts(self) -> dict[str, int]:
-        return {name: _counter(name) for name in ("clusters", "launches") if self.is_tegula}
+        names = ("clusters", "launches", "product_flops")
+        return {name: _counter(name) for name in names if self.is_tegula}
 
     def start(self, batch: int, output_path: str) -> dict[str, Any]:
         """Makes the first call with this batch size, and saves a later call's outputs."""

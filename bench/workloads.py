@@ -74,6 +74,8 @@ INFERENCE = _by_name(
     Workload("ranker", "ranker", 13, 13, batch=256),
 )
 
+BATCHED = _by_name(*(replace(w, name=f"{w.name}_16", batch=16) for w in INFERENCE.values()))
+
 MATMUL = _by_name(Workload("matmul", "matmul", 1024, 64, batch=1024))
 
 # A member of every family in keras.applications, then networks of other kinds.
@@ -103,6 +105,9 @@ MODELS = _by_name(
     Workload("unet_upsampling", "unet_upsampling", 128, 24),
 )
 
+# Those whose network is a class of keras.applications, and which INFERENCE does not have.
+APPLICATIONS = {n: w for n, w in MODELS.items() if w.network[0].isupper() and n not in INFERENCE}
+
 STARTUP = _by_name(INFERENCE["resnet50"], Workload("densenet201", "DenseNet201", 224, 64))
 
 TRAINING = _by_name(
@@ -112,7 +117,7 @@ TRAINING = _by_name(
     Training("fit_encoder", "text_classifier", 128, 8, batch=16, fits=True),
 )
 
-NETWORKS: dict[str, Workload] = {**INFERENCE, **MATMUL, **MODELS, **STARTUP, **TRAINING}
+NETWORKS: dict[str, Workload] = {**INFERENCE, **BATCHED, **MATMUL, **MODELS, **STARTUP, **TRAINING}
 
 OVERHEAD = _by_name(
     Kernel("three_ops", ((8, 16),) * 2),
