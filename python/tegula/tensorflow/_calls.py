@@ -16,7 +16,9 @@ def shorten() -> None:
     try:
         from tensorflow.core.function.polymorphism.function_type import FunctionType
         from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
+        from tensorflow.python.util import traceback_utils
 
+        traceback_utils._EXCLUDED_PATHS += (__file__,)
         Function._call = _with_shortcuts(Function._call)
         FunctionType.__hash__ = _remembered(FunctionType.__hash__)
     except (ImportError, AttributeError):
@@ -67,11 +69,14 @@ def _with_shortcuts(call: Callable[..., Any]) -> Callable[..., Any]:
         if keywords or options is None or not are_tensors(arguments) or not executing_eagerly():
             return call(self, *arguments, **keywords)
 
-        # A new trace may suit these tensors better than an old one.
-        trace_count = len(options.function_cache)
+        # Shortcuts hold only among the traces that they were chosen from.
+        traces = options.function_cache.values()
+        known, shortcuts = vars(options).get("_tegula_shortcuts", (None, {}))
+        if known != traces:
+            shortcuts = {}
+            options._tegula_shortcuts = traces, shortcuts
         specs = [(tensor._datatype_enum(), tensor._shape_tuple()) for tensor in arguments]
-        key = (trace_count, make_function_context(options.scope_type), *specs)
-        shortcuts = vars(options).setdefault("_tegula_shortcuts", {})
+        key = (make_function_context(options.scope_type), *specs)
         if (trace := shortcuts.get(key)) is not None:
             captures = trace._captured_inputs
             captures = list(captures) if are_tensors(captures) else trace.captured_inputs
@@ -79,7 +84,7 @@ def _with_shortcuts(call: Callable[..., Any]) -> Callable[..., Any]:
 
         result = call(self, *arguments)
         is_new = key not in shortcuts and len(shortcuts) < MOST_SHORTCUTS
-        if is_new and len(options.function_cache) == trace_count:
+        if is_new and options.function_cache.values() == traces:
             shortcuts[key] = _find_trace(options, arguments)
         return result
 

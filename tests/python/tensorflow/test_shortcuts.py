@@ -66,8 +66,19 @@ def test_later_traces_do_not_disturb_the_choice():
 def test_a_signature_still_refuses_other_tensors():
     function = tf.function(lambda x: x + 1, input_signature=[tf.TensorSpec([None, 2])])
     assert settled(function, tf.zeros((1, 2))).shape == (1, 2)
-    with pytest.raises(TypeError):
+    with pytest.raises(TypeError) as error:
         function(tf.zeros((1, 3)))
+    assert "_calls.py" not in {entry.path.name for entry in error.traceback}
+
+
+def test_a_trace_that_was_dropped_never_runs_again():
+    scale, x = [1.0], tf.constant(1.0)
+    function = tf.function(lambda x: x * scale[0])
+    assert settled(function, x) == 1
+    scale[0] = 2.0
+    function._function_cache.clear()
+    function.get_concrete_function(x)
+    assert [function(x) for _ in range(3)] == [2, 2, 2]
 
 
 def test_defaults_and_values_captured_at_call_time_arrive():
