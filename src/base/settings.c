@@ -97,6 +97,19 @@ static const char *read_path(const char *name, const char *suffix, char out_path
     return out_path;
 }
 
+static const char *read_target(void) {
+    static char name[32];
+    const char *value = variable("TEGULA_TARGET");
+    if (!value) {
+        return NULL;
+    }
+    snprintf(name, sizeof name, "%s", skip_spaces(value));
+    for (size_t end = strlen(name); end > 0 && isspace((unsigned char)name[end - 1]); end--) {
+        name[end - 1] = '\0';
+    }
+    return name;
+}
+
 static const char *read_cache_dir(void) {
     static char path[PATH_MAX];
     if (read_path("TEGULA_CACHE_DIR", "", path)) {
@@ -191,6 +204,7 @@ static void read_settings(void) {
     settings.log = read_word("TEGULA_LOG", levels, TG_LOG_WARNING, "off, warning, info or debug");
     read_threads();
     settings.peer_timeout = read_count("TEGULA_PEER_TIMEOUT", 60);
+    settings.target = read_target();
     settings.compiler = read_path("TEGULA_CC", "", compiler);
     settings.cache_dir = read_cache_dir();
     settings.temporary_dir = read_path("TMPDIR", "", temporary_dir);

@@ -63,6 +63,7 @@ typedef struct tg_settings {
     int threads;               // TEGULA_NUM_THREADS, or 0.
     int openmp_threads;        // OMP_NUM_THREADS, or 0.
     int peer_timeout;          // TEGULA_PEER_TIMEOUT
+    const char *target;        // TEGULA_TARGET, or NULL. The CPU's driver knows the names.
     const char *compiler;      // TEGULA_CC, or NULL.
     const char *cache_dir;     // TEGULA_CACHE_DIR or its default. NULL for a user with no home.
     const char *temporary_dir; // TMPDIR, or NULL.

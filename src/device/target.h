@@ -49,7 +49,13 @@ typedef struct tg_target {
     int64_t near_cache_bytes; // The first-level data cache of one core.
     int64_t core_cache_bytes; // The largest cache that one core has to itself.
     int threads;              // Of the host, also when they only compile.
+    int assumed_threads;      // If not 0, the code must not depend on `threads`.
 } tg_target;
+
+// For choices that change a kernel's code. Those that change only its arguments take `threads`.
+static inline int tg_target_code_threads(const tg_target *target) {
+    return target->assumed_threads ? target->assumed_threads : target->threads;
+}
 
 static inline bool tg_target_has_groups(const tg_target *target) {
     return target->group.size > 0;

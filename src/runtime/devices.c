@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "device/drivers.h"
 #include "runtime/census.h"
+#include "runtime/runtime.h"
 
 typedef struct wish {
     tg_candidate *candidate;
@@ -75,6 +76,9 @@ static tg_status list_named(tg_device_name name, tg_candidates *out_candidates) 
 tg_status tg_runtime_check_settings(void) {
     const tg_settings *settings = NULL;
     TG_TRY(tg_settings_get(&settings));
+    if (settings->target && !settings->disable) {
+        TG_TRY(tg_runtime_host_target(&(tg_target){0}));
+    }
     for (int i = 0; i < settings->devices.count && !settings->disable; i++) {
         const char *name = settings->devices.names[i].driver;
         const tg_drivers *drivers = drivers_for(name);

@@ -16,8 +16,8 @@ typedef struct tg_devices {
 // All that pass, the host first. A card that two drivers see is there once.
 TG_MUST_USE tg_status tg_runtime_all_devices(tg_devices *out_devices);
 
-// Fails if a variable cannot be understood, or TEGULA_DEVICES names a driver that does not exist.
-// Starts no driver.
+// Fails if a variable cannot be understood, TEGULA_DEVICES names a driver that does not exist, or
+// TEGULA_TARGET an instruction set that the host lacks. Starts no driver.
 TG_MUST_USE tg_status tg_runtime_check_settings(void);
 
 // Those that TEGULA_DEVICES names, in its order. For what it names but cannot be had, there is one

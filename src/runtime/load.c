@@ -63,7 +63,7 @@ static void find_or_add(void *context) {
         target->converts_f16,
         target->near_cache_bytes,
         target->core_cache_bytes,
-        target->threads,
+        tg_target_code_threads(target),
         target->group.loops_over_items,
         target->has_exponentials,
     };

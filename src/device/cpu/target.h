@@ -9,6 +9,10 @@
 // The widest instruction set that the host has, and the threads that the settings allow.
 tg_target tg_cpu_target(const tg_host *host, const tg_settings *settings);
 
+// Replaces all that the code for `target` depends on by what the name of an instruction set
+// implies, so that any machine with that set generates the same source. Fails if the host lacks it.
+TG_MUST_USE tg_status tg_cpu_name_target(const tg_host *host, const char *name, tg_target *target);
+
 // That of this machine and this process's settings.
 TG_MUST_USE tg_status tg_cpu_host_target(tg_target *out_target);
 
