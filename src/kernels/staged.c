@@ -322,7 +322,7 @@ static void choose_blocks(staged *kernel) {
     tg_generator *generator = kernel->generator;
     side *sides[] = {&kernel->rows, &kernel->columns};
     int64_t tiles[] = {kernel->blocking.rows, kernel->blocking.columns};
-    int64_t threads = generator->target->threads;
+    int64_t threads = tg_target_code_threads(generator->target);
     for (int halved = 0; halved <= 2; halved++) {
         int64_t programs =
             tg_size_estimate(tg_size_mul(tg_generate_elements(generator, &kernel->formula->batch),

@@ -57,7 +57,7 @@ static int64_t choose_row_tile(const tg_target *target, tg_size batches, tg_size
     int64_t tile = choose_tile(rows, tg_generate_lanes(target, TG_F32));
     while (tg_size_is_constant(rows, NULL) && tile > MIN_TILE &&
            tg_ceil_div(tg_size_estimate(rows), tile) <
-               tg_ceil_div(target->threads, tg_max(1, tg_size_estimate(batches)))) {
+               tg_ceil_div(tg_target_code_threads(target), tg_max(1, tg_size_estimate(batches)))) {
         tile = tg_ceil_div(tile, 2);
     }
     return tile;

@@ -49,7 +49,7 @@ static int64_t count_wanted_pieces(const tg_kernel *kernel, const tg_target *tar
         *(axis->is_ordered ? &work : &programs) *= (double)tg_max(1, axis->extent);
     }
     bool has_groups = tg_target_has_groups(target);
-    int workers = has_groups ? target->group.compute_units : target->threads;
+    int workers = has_groups ? target->group.compute_units : tg_target_code_threads(target);
     double wanted = workers > 1 ? PROGRAMS_PER_THREAD * workers / programs : 1;
     double least_work = has_groups ? LEAST_GROUP_WORK : LEAST_PIECE_WORK;
     return (int64_t)fmax(1, fmin(ceil(wanted), work / least_work));
