@@ -39,9 +39,12 @@ static void stay_off(tg_status cause) {
 static tg_status prepare(const tg_settings *settings) {
     TG_TRY(tg_abi_load());
     TG_TRY(tg_rivals_check(&is_second_copy));
-    if (!settings->strict) {
-        TG_TRY(tg_runtime_probe());
+    // A strict process probes too, since the cache that it fills may have to serve another.
+    tg_status status = tg_runtime_probe();
+    if (status && !settings->strict) {
+        return status;
     }
+    tg_status_free(status);
     return tg_cluster_op_register();
 }
 
