@@ -62,10 +62,8 @@ add_library(tegula_objects OBJECT ${core_sources})
 add_library(tegula SHARED $<TARGET_OBJECTS:tegula_objects>)
 target_link_libraries(tegula PRIVATE ${system_libraries})
 tegula_limit_exports(tegula)
-install(TARGETS tegula DESTINATION tegula)
 
 # The headers that a driver is built against.
-install(DIRECTORY include DESTINATION tegula)
 file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/include SYMBOLIC)
 
@@ -79,7 +77,6 @@ tegula_limit_exports(tegula_tensorflow)
 add_library(tegula_tensorflow_device MODULE ${tensorflow_device_sources})
 target_link_libraries(tegula_tensorflow_device PRIVATE tegula_tensorflow)
 tegula_limit_exports(tegula_tensorflow_device)
-install(TARGETS tegula_tensorflow tegula_tensorflow_device DESTINATION tegula)
 
 # JAX takes its handlers from Python, so the handler is part of the extension.
 add_library(tegula_xla_objects OBJECT ${xla_sources})
@@ -93,7 +90,6 @@ if(TEGULA_PYTHON)
     target_compile_definitions(tegula_python PRIVATE
         Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN TG_VERSION="${PROJECT_VERSION}")
     target_link_libraries(tegula_python PRIVATE tegula Python::Module)
-    install(TARGETS tegula_python DESTINATION tegula)
 
     file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
         python/*.py python/*.pyi python/*.typed)
@@ -104,7 +100,12 @@ if(TEGULA_PYTHON)
     endforeach()
 endif()
 
-if(NOT SKBUILD)
+if(SKBUILD)
+    install(TARGETS tegula tegula_tensorflow tegula_tensorflow_device tegula_python
+        DESTINATION tegula)
+    install(DIRECTORY include DESTINATION tegula)
+else()
+    include(cmake/install.cmake)
     enable_testing()
     add_subdirectory(tests/c EXCLUDE_FROM_ALL)
 endif()
