@@ -92,7 +92,7 @@ def _check_compiler() -> Finding:
             "compiler",
             lambda: _try(_KERNEL, "cpu:0", TEGULA_CACHE_DIR=cache),
             "cpu:0 ran a kernel that was compiled afresh",
-            "install gcc or clang, or name one in TEGULA_CC",
+            "install gcc or clang, or `pip install 'tegula[cc]'`, or name one in TEGULA_CC",
         )
 
 

@@ -4,10 +4,44 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
+
+static size_t count_strings(const char *const *strings) {
+    size_t count = 0;
+    while (strings && strings[count]) {
+        count++;
+    }
+    return count;
+}
+
+static bool is_changed(const char *variable, const char *const *changes) {
+    while (*changes && strncmp(variable, *changes, strcspn(*changes, "=") + 1) != 0) {
+        changes++;
+    }
+    return *changes;
+}
+
+const char **tg_process_change_environment(const char *const *changes) {
+    const char *const *own = (const char *const *)environ;
+    size_t own_count = count_strings(own);
+    size_t count = count_strings(changes);
+    const char **all = (const char **)calloc(count + own_count + 1, sizeof *all);
+    if (!all) {
+        return NULL;
+    }
+    memcpy((void *)all, (const void *)changes, count * sizeof *all);
+    for (size_t i = 0; i < own_count && own[i]; i++) {
+        if (!is_changed(own[i], changes)) {
+            all[count++] = own[i];
+        }
+    }
+    return all;
+}
 
 // The process leads a group of its own, so that its children can be killed with it, and has none
 // of the host's signal settings.

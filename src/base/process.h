@@ -33,6 +33,10 @@ typedef struct tg_command {
     int64_t time_limit;
 } tg_command;
 
+// This process's environment, with `changes` like "NAME=value" in force. Both lists end with NULL.
+// Gives a heap block that points into them, or NULL.
+const char **tg_process_change_environment(const char *const *changes);
+
 // Gives 0 or an error number.
 int tg_process_start(const tg_command *command, tg_process *out_process);
 

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -65,11 +64,9 @@ tg_status tg_cache_check(const char *path) {
     }
     int folder = -1;
     TG_TRY(tg_folder_open(path, &folder));
-    struct statvfs mount;
     const char *fault = faccessat(folder, ".", W_OK, 0) != 0 ? "cannot be written"
-                        : fstatvfs(folder, &mount) != 0      ? NULL
-                        : mount.f_flag & ST_NOEXEC           ? "is mounted with noexec"
-                        : mount.f_blocks && !mount.f_bavail  ? "is on a full disk"
+                        : !tg_folder_may_hold_code(path)     ? "is mounted with noexec"
+                        : !tg_folder_has_room(path)          ? "is on a full disk"
                                                              : NULL;
     close(folder);
     return fault ? tg_status_make(TG_UNAVAILABLE, "%s %s", path, fault) : NULL;
@@ -102,7 +99,9 @@ static tg_digest checksum(tg_digest key, const char *bytes, int64_t count) {
 static tg_binary read_entry(tg_cache cache, tg_digest key, const char *name) {
     struct stat info;
     char *bytes = cache.folder < 0 ? NULL : read_file(cache.folder, name, &info);
-    if (bytes && tg_folder_trusts(&info) && info.st_size > (int64_t)sizeof(tg_digest)) {
+    if (bytes && !tg_folder_trusts(&info)) {
+        pass_over(tg_status_make(TG_UNAVAILABLE, "other users can write to %s", name));
+    } else if (bytes && info.st_size > (int64_t)sizeof(tg_digest)) {
         int64_t count = info.st_size - (int64_t)sizeof(tg_digest);
         tg_digest expected = checksum(key, bytes, count);
         if (memcmp(bytes + count, &expected, sizeof expected) == 0) {
@@ -121,9 +120,21 @@ tg_cpu_entry tg_cache_load(tg_cache cache, tg_digest key) {
     tg_cpu_entry entry = NULL;
     if (object.bytes) {
         free(object.bytes);
-        pass_over(tg_folder_load(cache.folder, name.text, &entry));
+        tg_status status = tg_folder_load(cache.folder, name.text, &entry);
+        if (status) {
+            tg_log_write(TG_LOG_INFO, "cannot load from the cache: %s", tg_status_message(status));
+            tg_status_free(status);
+        }
     }
     return entry;
+}
+
+bool tg_cache_copy(tg_cache cache, tg_digest key, int folder) {
+    tg_cache_name name = tg_cache_name_of(key);
+    tg_binary object = read_entry(cache, key, name.text);
+    bool is_copied = object.bytes && tg_file_create(folder, name.text, object.bytes, object.count);
+    free(object.bytes);
+    return is_copied;
 }
 
 tg_binary tg_cache_read(tg_cache cache, tg_digest key) {

@@ -34,6 +34,9 @@ TG_MUST_USE tg_status tg_cache_check(const char *path);
 // NULL on a miss.
 tg_cpu_entry tg_cache_load(tg_cache cache, tg_digest key);
 
+// Puts an entry's shared object in `folder`, under the key's name. False on a miss.
+bool tg_cache_copy(tg_cache cache, tg_digest key, int folder);
+
 // Makes an entry of the shared object that has the key's name in `folder`.
 void tg_cache_store(tg_cache cache, tg_digest key, int folder);
 

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/integer.h"
@@ -71,19 +72,54 @@ static void list_compilations(batch *work) {
     }
 }
 
+// How well a folder suits as the place to compile in.
+enum {
+    FULL,
+    CANNOT_HOLD_CODE,
+    FIT,
+};
+
+static int judge_parent(const char *path) {
+    return !tg_folder_has_room(path)       ? FULL
+           : tg_folder_may_hold_code(path) ? FIT
+                                           : CANNOT_HOLD_CODE;
+}
+
 static tg_status create_work_folder(const batch *work, tg_temporary_folder *out_folder) {
-    const char *parents[] = {work->settings->temporary_dir, "/tmp", work->settings->cache_dir};
-    tg_status status = NULL;
-    for (int i = 0; i < TG_COUNT_OF(parents); i++) {
-        if (parents[i]) {
-            tg_status_free(status);
-            status = tg_folder_create_temporary(parents[i], out_folder);
-            if (!status) {
-                break;
+    const char *parents[] = {work->settings->temporary_dir, "/tmp",
+                             work->cache.folder >= 0 ? work->settings->cache_dir : NULL};
+    tg_status failure = NULL;
+    for (int wanted = FIT; wanted >= FULL; wanted--) {
+        for (int i = 0; i < TG_COUNT_OF(parents); i++) {
+            if (parents[i] && judge_parent(parents[i]) == wanted) {
+                tg_status status = tg_folder_create_temporary(parents[i], out_folder);
+                if (!status) {
+                    tg_status_free(failure);
+                    return NULL;
+                }
+                failure = tg_status_first(failure, status);
             }
         }
     }
-    return tg_status_annotate(status, "nowhere to compile; set TMPDIR to a writable folder");
+    return tg_status_annotate(failure, "nowhere to compile; set TMPDIR to a writable folder");
+}
+
+// A cache on a mount with noexec has entries that load only from elsewhere.
+static void load_copies(batch *work, int folder) {
+    int left = 0;
+    for (int i = 0; i < work->miss_count; i++) {
+        const miss *missed = &work->misses[i];
+        if (tg_cache_copy(work->cache, missed->key, folder)) {
+            tg_status_free(tg_folder_load(folder, missed->name.text, &missed->request->code.entry));
+            unlinkat(folder, missed->name.text, 0);
+        }
+        if (missed->request->code.entry) {
+            tg_counter_add(TG_COUNTER_CACHE_HITS, 1);
+        } else {
+            work->misses[left++] = *missed;
+        }
+    }
+    work->miss_count = left;
 }
 
 // The cache comes first, because it is often the temporary folder that forbids running code.
@@ -99,17 +135,15 @@ static tg_status load_compiled(const batch *work, const miss *missed, int folder
         "folder that may hold programs");
 }
 
-static tg_status compile_misses(batch *work) {
+static tg_status compile_misses(batch *work, const tg_temporary_folder *folder) {
     int64_t start = tg_clock_now();
     list_compilations(work);
-    tg_temporary_folder folder;
-    TG_TRY(create_work_folder(work, &folder));
     tg_compiler compiler = {
         .program = work->settings->compiler,
         .isa = work->target->isa,
         .processes = (int)tg_max(1, tg_min(work->target->threads, TG_MAX_THREADS)),
         .time_limit = (int64_t)COMPILE_SECONDS_LIMIT * TG_SECOND,
-        .folder = &folder,
+        .folder = folder,
     };
     int64_t traced = tg_trace_begin();
     tg_progress_begin(work->compilation_count);
@@ -120,10 +154,9 @@ static tg_status compile_misses(batch *work) {
     for (int i = 0; i < work->miss_count; i++) {
         if (work->misses[i].compilation->is_done) {
             status =
-                tg_status_first(status, load_compiled(work, &work->misses[i], folder.descriptor));
+                tg_status_first(status, load_compiled(work, &work->misses[i], folder->descriptor));
         }
     }
-    tg_folder_remove_temporary(&folder);
     tg_cache_trim(work->cache, TG_CACHE_MAX_BYTES);
     if (!status) {
         tg_log_write(TG_LOG_INFO, "compiled %d kernels in %.2f s", work->compilation_count,
@@ -132,11 +165,36 @@ static tg_status compile_misses(batch *work) {
     return status;
 }
 
+static tg_status obtain_misses(batch *work) {
+    tg_temporary_folder folder;
+    TG_TRY(create_work_folder(work, &folder));
+    load_copies(work, folder.descriptor);
+    tg_status status = work->miss_count > 0 ? compile_misses(work, &folder) : NULL;
+    tg_folder_remove_temporary(&folder);
+    return status;
+}
+
+// Whoever names a target counts on the cache, and must hear why it did not serve.
+static tg_status blame_cache(const batch *work, tg_status status) {
+    const tg_settings *settings = work->settings;
+    if (!status || !settings->target) {
+        return status;
+    }
+    if (work->cache.folder >= 0) {
+        return tg_status_annotate(status, "the cache in %s lacks a kernel for %s",
+                                  settings->cache_dir, settings->target);
+    }
+    tg_status cause = tg_cache_check(settings->cache_dir);
+    status = tg_status_annotate(status, "the cache is not used (%s)", tg_status_message(cause));
+    tg_status_free(cause);
+    return status;
+}
+
 static tg_status obtain(batch *work, tg_code_request *requests, int count) {
     for (int i = 0; i < count; i++) {
         look_up(work, &requests[i]);
     }
-    tg_status status = work->miss_count > 0 ? compile_misses(work) : NULL;
+    tg_status status = work->miss_count > 0 ? blame_cache(work, obtain_misses(work)) : NULL;
     for (int i = 0; i < count; i++) {
         requests[i].is_done = requests[i].code.entry;
     }

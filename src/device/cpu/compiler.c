@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -12,14 +13,13 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "device/cpu/target.h"
+#include "device/cpu/zig.h"
 #include "trace/counters.h"
 #include "trace/progress.h"
 
 enum {
     MAX_ARGUMENTS = 40
 };
-
-static const char *const usual_programs[] = {"cc", "gcc", "clang"};
 
 static const char *const common_flags[] = {
     // What the emitter's source relies on.
@@ -73,6 +73,40 @@ typedef struct process {
     tg_process child;
 } process;
 
+// All that a compiler writes stays in the folder, so it needs no home and leaves nothing behind.
+static int spawn(const tg_compiler *compiler, const files *paths, int log, tg_process *out_child) {
+    static const char *const places[] = {"TMPDIR", "ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"};
+    char texts[TG_COUNT_OF(places)][PATH_MAX + NAME_MAX];
+    const char *changes[TG_COUNT_OF(places) + 1] = {0};
+    for (int i = 0; i < TG_COUNT_OF(places); i++) {
+        snprintf(texts[i], sizeof texts[i], "%s=%s", places[i], compiler->folder->path);
+        changes[i] = texts[i];
+    }
+    const char **environment = tg_process_change_environment(changes);
+    if (!environment) {
+        return ENOMEM;
+    }
+
+    bool is_zig = tg_zig_is(compiler->program);
+    const char *arguments[MAX_ARGUMENTS] = {compiler->program};
+    int count = is_zig ? append(arguments, 1, tg_zig_arguments()) : 1;
+    count = append(arguments, count, common_flags);
+    count = append(arguments, count, tg_cpu_isa_flags(compiler->isa));
+    const char *library = is_zig ? tg_zig_math_library() : "-lm";
+    append(arguments, count, (const char *[]){paths->source, "-o", paths->object, library, NULL});
+
+    int error = tg_process_start(
+        &(tg_command){arguments, environment, log, log, compiler->time_limit}, out_child);
+    free((void *)environment);
+    return error;
+}
+
+static tg_status lack_room(const tg_compiler *compiler, int error) {
+    return tg_status_make(TG_RESOURCE_EXHAUSTED,
+                          "cannot write to %s: %s; make room there or set TMPDIR",
+                          compiler->folder->path, strerror(error));
+}
+
 // TG_NOT_FOUND means that there is no such program.
 static tg_status start(const tg_compiler *compiler, tg_compilation *compilation,
                        process *out_process) {
@@ -90,19 +124,11 @@ static tg_status start(const tg_compiler *compiler, tg_compilation *compilation,
                      0600);
     }
     if (log < 0) {
-        return tg_status_make(TG_RESOURCE_EXHAUSTED,
-                              "cannot write to %s: %s; make room there or set TMPDIR",
-                              compiler->folder->path, strerror(errno));
+        return lack_room(compiler, errno);
     }
 
-    const char *arguments[MAX_ARGUMENTS] = {compiler->program};
-    int count = append(arguments, 1, common_flags);
-    count = append(arguments, count, tg_cpu_isa_flags(compiler->isa));
-    append(arguments, count, (const char *[]){paths.source, "-o", paths.object, "-lm", NULL});
-
     out_process->compilation = compilation;
-    int error = tg_process_start(&(tg_command){arguments, NULL, log, log, compiler->time_limit},
-                                 &out_process->child);
+    int error = spawn(compiler, &paths, log, &out_process->child);
     close(log);
     if (error) {
         return tg_status_make(error == ENOENT ? TG_NOT_FOUND : TG_UNAVAILABLE,
@@ -127,6 +153,10 @@ static tg_status judge(const tg_compiler *compiler, tg_compilation *compilation,
     compilation->is_done = !has_failed && is_whole_object(folder, compilation->name);
     if (compilation->is_done) {
         return NULL;
+    }
+    // The compiler could not even write its complaint.
+    if (!tg_folder_has_room(compiler->folder->path)) {
+        return lack_room(compiler, ENOSPC);
     }
     files paths;
     name_files(compiler, compilation, &paths);
@@ -186,9 +216,11 @@ static tg_status run_program(const tg_compiler *compiler, tg_compilation *compil
 
 // A program that is missing or broken gives way to the next. A lack of time or room does not.
 static tg_status run_usual_programs(tg_compiler compiler, tg_compilation *compilations, int count) {
+    char zig[PATH_MAX];
+    const char *programs[] = {"cc", "gcc", "clang", tg_zig_find(zig) ? zig : "python-zig"};
     tg_status broken = NULL;
-    for (int i = 0; i < TG_COUNT_OF(usual_programs); i++) {
-        compiler.program = usual_programs[i];
+    for (int i = 0; i < TG_COUNT_OF(programs); i++) {
+        compiler.program = programs[i];
         tg_status status = run_program(&compiler, compilations, count);
         if (tg_status_code(status) == TG_NOT_FOUND) {
             tg_status_free(status);
@@ -215,7 +247,8 @@ tg_status tg_compiler_run(const tg_compiler *compiler, tg_compilation *compilati
         return cause;
     }
     tg_status status = tg_status_make(
-        TG_UNAVAILABLE, "%s; install gcc or clang, or set TEGULA_CC to one that works",
+        TG_UNAVAILABLE,
+        "%s; install gcc or clang, or tegula[cc], or set TEGULA_CC to one that works",
         tg_status_message(cause));
     tg_status_free(cause);
     return status;

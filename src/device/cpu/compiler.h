@@ -13,7 +13,7 @@ typedef struct tg_compilation {
 } tg_compilation;
 
 typedef struct tg_compiler {
-    const char *program; // A name or path, or NULL to try cc, gcc and clang in turn.
+    const char *program; // A name or path, or NULL to try cc, gcc, clang and Zig in turn.
     tg_isa isa;
     int processes;      // The most at once, from 1 to TG_MAX_THREADS.
     int64_t time_limit; // For each, in nanoseconds.

@@ -20,6 +20,12 @@ TG_MUST_USE tg_status tg_folder_open_existing(const char *path, int *out_folder)
 // Makes the folder and its parents if they are missing. The caller closes the descriptor.
 TG_MUST_USE tg_status tg_folder_open(const char *path, int *out_folder);
 
+// Whether its disk can take what a compiler writes.
+bool tg_folder_has_room(const char *path);
+
+// False on a mount with noexec.
+bool tg_folder_may_hold_code(const char *path);
+
 // Calls `visit` with each name in the folder.
 void tg_folder_list(int folder, void (*visit)(void *context, const char *name), void *context);
 
@@ -31,10 +37,11 @@ typedef struct tg_temporary_folder {
     char path[PATH_MAX];
 } tg_temporary_folder;
 
+// The first call also removes those that killed processes have left in `parent`.
 TG_MUST_USE tg_status tg_folder_create_temporary(const char *parent,
                                                  tg_temporary_folder *out_folder);
 
-// Removes it with its files.
+// Removes it with all that it holds.
 void tg_folder_remove_temporary(tg_temporary_folder *folder);
 
 #endif
