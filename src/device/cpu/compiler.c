@@ -102,7 +102,7 @@ static int spawn(const tg_compiler *compiler, const files *paths, int log, tg_pr
 }
 
 static tg_status lack_room(const tg_compiler *compiler, int error) {
-    return tg_status_make(TG_RESOURCE_EXHAUSTED,
+    return tg_status_make(TG_FAILED_PRECONDITION,
                           "cannot write to %s: %s; make room there or set TMPDIR",
                           compiler->folder->path, strerror(error));
 }
@@ -130,6 +130,9 @@ static tg_status start(const tg_compiler *compiler, tg_compilation *compilation,
     out_process->compilation = compilation;
     int error = spawn(compiler, &paths, log, &out_process->child);
     close(log);
+    if (error == ENOMEM) {
+        return tg_status_out_of_memory();
+    }
     if (error) {
         return tg_status_make(error == ENOENT ? TG_NOT_FOUND : TG_UNAVAILABLE,
                               "cannot run the C compiler \"%s\": %s", compiler->program,
@@ -179,7 +182,7 @@ static bool has_ended(const tg_compiler *compiler, const process *running, tg_st
         return true;
     }
     has_timed_out = true;
-    *out_status = tg_status_make(TG_RESOURCE_EXHAUSTED,
+    *out_status = tg_status_make(TG_FAILED_PRECONDITION,
                                  "the C compiler \"%s\" did not finish within %g seconds; set "
                                  "TEGULA_CC to another",
                                  compiler->program, (double)compiler->time_limit / TG_SECOND);
@@ -237,13 +240,13 @@ static tg_status run_usual_programs(tg_compiler compiler, tg_compilation *compil
 
 tg_status tg_compiler_run(const tg_compiler *compiler, tg_compilation *compilations, int count) {
     if (has_timed_out && count > 0) {
-        return tg_status_make(TG_RESOURCE_EXHAUSTED,
+        return tg_status_make(TG_FAILED_PRECONDITION,
                               "the C compiler did not finish in time earlier, "
                               "and is not run again; set TEGULA_CC to another");
     }
     tg_status cause = compiler->program ? run_program(compiler, compilations, count)
                                         : run_usual_programs(*compiler, compilations, count);
-    if (!cause || tg_status_code(cause) == TG_RESOURCE_EXHAUSTED) {
+    if (tg_status_code(cause) != TG_NOT_FOUND && tg_status_code(cause) != TG_UNAVAILABLE) {
         return cause;
     }
     tg_status status = tg_status_make(

@@ -76,11 +76,25 @@ TEST(a_broken_compiler_gives_way_to_the_next) {
     CHECK_OK(compile(NULL, good_source));
 }
 
+// This one does as Zig does: it wants a command first, and keeps a tree of files.
+TEST(zig_comes_last_and_leaves_nothing) {
+    script(arena, "bin/python-zig",
+           tg_arena_format(arena,
+                           "PATH='%s'; [ \"$1 $2\" = 'cc -target' ] && "
+                           "mkdir -p \"${ZIG_GLOBAL_CACHE_DIR:?}/o/1\" && "
+                           "touch \"${ZIG_LOCAL_CACHE_DIR:?}/o/1/a.o\" && shift 3 && cc \"$@\"",
+                           getenv("PATH")));
+    setenv("PATH", test_path(arena, "bin"), true);
+    setenv("ZIG_GLOBAL_CACHE_DIR", test_path(arena, "elsewhere"), true);
+    CHECK_OK(compile(NULL, good_source));
+    CHECK_EQUAL(test_count_files(arena, "."), 1);
+}
+
 TEST(a_hung_compiler_is_stopped) {
     tg_compilation compilation = {.source = good_source, .name = "one.so"};
     CHECK_FAILS(compile_all(script(arena, "hung", "sleep 1000"), &compilation, 1, TG_SECOND / 10),
-                TG_RESOURCE_EXHAUSTED, "did not finish within 0.1 seconds");
-    CHECK_FAILS(compile("cc", good_source), TG_RESOURCE_EXHAUSTED, "is not run again");
+                TG_FAILED_PRECONDITION, "did not finish within 0.1 seconds");
+    CHECK_FAILS(compile("cc", good_source), TG_FAILED_PRECONDITION, "is not run again");
 }
 
 TEST(the_host_may_ignore_its_children) {

@@ -63,6 +63,17 @@ TEST(a_filled_cache_serves_with_no_compiler_after_a_move) {
     CHECK_EQUAL(tg_counter_read(TG_COUNTER_CACHE_HITS), 1);
 }
 
+TEST(under_a_named_target_a_failure_says_why_the_cache_did_not_serve) {
+    use_cache(arena, "cache");
+    setenv("TEGULA_CC", "no-such-compiler", true);
+    setenv("TEGULA_TARGET", "sse2", true);
+    tg_code_request request = {.name = "test", .source = source_of(arena, 1)};
+    CHECK_FAILS(tg_code_obtain(&target, &request, 1), TG_UNAVAILABLE, "lacks a kernel for sse2");
+    CHECK(chmod(test_path(arena, "cache"), 0775) == 0);
+    CHECK_FAILS(tg_code_obtain(&target, &request, 1), TG_UNAVAILABLE,
+                "the cache is not used (other users can write");
+}
+
 TEST(equal_sources_compile_once_and_a_failure_spares_the_rest) {
     use_cache(arena, "cache");
     setenv("TEGULA_CC", "cc", true);
@@ -133,7 +144,7 @@ TEST(folders_that_cannot_be_made_give_way) {
 
 TEST(processes_fill_one_cache_together) {
     enum {
-        PROCESSES = 4,
+        PROCESSES = 8,
         KERNELS = 3
     };
 
