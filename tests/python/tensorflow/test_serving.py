@@ -7,21 +7,27 @@ from support import run_script
 
 TARGET = {"x86_64": "sse2", "aarch64": "neon"}[platform.machine()]
 
-# The length is unknown too, so that some batch happens to equal it.
+# The two inputs make for a faster variant, in which their extents are equal.
 FILL = """
-import keras, numpy as np, tensorflow as tf, tegula.tensorflow
-from keras import layers
+import numpy as np, tensorflow as tf, tegula.tensorflow
 
-x = keras.Input((None, 64))
-y = layers.Conv1D(64, 3, padding="same", activation="relu")(x)
-y = layers.LayerNormalization()(y + layers.MultiHeadAttention(2, 32)(y, y))
-model = keras.Model(x, layers.Dense(300, "softmax")(layers.GlobalAveragePooling1D()(y)))
-model.export(FOLDER + "/model", verbose=False)
+random = np.random.default_rng(0)
+model = tf.Module()
+model.filter = tf.Variable(random.normal(0, 0.1, (3, 64, 64)).astype(np.float32))
+model.weight = tf.Variable(random.normal(0, 0.1, (64, 300)).astype(np.float32))
 
-inputs = np.random.default_rng(0).normal(size=(64, 24, 64)).astype(np.float32)
-np.savez(FOLDER + "/data", inputs=inputs, outputs=model(inputs))
+def classify(x, y):
+    x = tf.nn.relu(tf.nn.conv1d(x * y, model.filter, 1, "SAME"))
+    x = tf.nn.softmax(tf.matmul(x, x, transpose_b=True) / 8) @ x
+    return tf.nn.softmax(tf.reduce_mean(x, 1) @ model.weight)
+
+model.serve = tf.function(classify, 2 * [tf.TensorSpec([None, None, 64])], autograph=False)
+tf.saved_model.save(model, FOLDER + "/model")
+
+x = random.normal(size=(64, 24, 64)).astype(np.float32)
+np.savez(FOLDER + "/data", x=x, expected=classify(x, x))
 loaded = tf.saved_model.load(FOLDER + "/model")
-loaded.serve(inputs[:3])
+loaded.serve(x[:3], x[:3])
 assert tegula.stats()["compiles"] > 0
 """
 
@@ -30,11 +36,11 @@ import json, os
 os.environ.pop("HOME", None)
 import numpy as np, tensorflow as tf, tegula.tensorflow
 
-model, data = tf.saved_model.load(FOLDER + "/model"), dict(np.load(FOLDER + "/data.npz"))
-for batch in [24, *range(1, 65)]:
+model = tf.saved_model.load(FOLDER + "/model")
+x, expected = np.load(FOLDER + "/data.npz").values()
+for batch in range(1, 65):
     before = tegula.stats()["launches"]
-    outputs = model.serve(data["inputs"][:batch])
-    np.testing.assert_allclose(outputs, data["outputs"][:batch], rtol=1e-3)
+    np.testing.assert_allclose(model.serve(x[:batch], x[:batch]), expected[:batch], rtol=1e-3)
     assert tegula.stats()["launches"] > before
 print(json.dumps(tegula.stats()))
 """
@@ -55,4 +61,5 @@ def test_every_batch_is_served_from_a_moved_cache(tmp_path):
     stats = json.loads(process.stdout)
     assert (stats["compiles"], stats["fallbacks"]) == (0, 0)
     assert stats["cache_hits"] == len(list(cache.iterdir()))
+    assert "built a faster variant" in process.stderr
     assert "lacks a kernel" not in process.stderr
