@@ -45,18 +45,11 @@ def emulated_suite(tmp_path_factory):
     require(shutil.which(CROSS_COMPILER), CROSS_COMPILER)
     require(shutil.which("qemu-aarch64"), "qemu-aarch64")
     build = tmp_path_factory.mktemp("aarch64")
-    libraries = build / "python" / "tegula"
     options = ["-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_C_COMPILER={CROSS_COMPILER}"]
     options += ["-DCMAKE_BUILD_TYPE=Release", "-DTEGULA_PYTHON=OFF"]
-    flags = [f"-I{ROOT}/include", f"-I{ROOT}/src", f"-L{libraries}", f"-Wl,-rpath,{libraries}"]
-    source = Path(__file__).with_name("on_the_host.c")
-    for command in (
-        ["cmake", "-S", ROOT, "-B", build, "-G", "Ninja", *options],
-        ["cmake", "--build", build, "--target", "tegula"],
-        [CROSS_COMPILER, source, *flags, "-ltegula", "-o", build / "suite"],
-    ):
-        subprocess.run(command, check=True)
-    return ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", build / "suite"]
+    subprocess.run(["cmake", "-S", ROOT, "-B", build, "-G", "Ninja", *options], check=True)
+    subprocess.run(["cmake", "--build", build, "--target", "conformance"], check=True)
+    return ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", build / "conformance"]
 
 
 @pytest.mark.full
