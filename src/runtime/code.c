@@ -202,9 +202,10 @@ static tg_status obtain(batch *work, tg_code_request *requests, int count) {
 }
 
 tg_status tg_code_obtain(const tg_target *target, tg_code_request *requests, int count) {
-    batch work = {.target = target};
-    TG_TRY(tg_settings_get(&work.settings));
-    work.cache = tg_cache_open(work.settings->cache_dir);
+    const tg_settings *settings = NULL;
+    TG_TRY(tg_settings_get(&settings));
+    batch work = {
+        .target = target, .settings = settings, .cache = tg_cache_open(settings->cache_dir)};
     work.misses = calloc((size_t)count, sizeof *work.misses);
     work.compilations = calloc((size_t)count, sizeof *work.compilations);
     tg_status status = work.misses && work.compilations ? obtain(&work, requests, count)

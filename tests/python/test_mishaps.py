@@ -181,7 +181,7 @@ def test_full_folders_give_way(machine):
 @pytest.mark.usefixtures("may_mount")
 def test_with_every_disk_full_the_error_says_so_until_there_is_room(machine):
     # The last mount hides /tmp, where Python and Tegula may be, so it comes once they are loaded.
-    source = f"""
+    source = """
         ops.softmax
         assert os.system("mount -t tmpfs -o size=16k none /tmp") == 0
         try:
