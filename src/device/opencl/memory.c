@@ -115,7 +115,8 @@ tg_status tg_opencl_allocate(tg_driver_device *handle, int64_t bytes, void **out
     // An atomic on a narrow element swaps the whole word.
     bytes = tg_round_up(bytes, sizeof(uint32_t));
     // Some platforms would go on allocating, and page to the host at every launch.
-    bool fits = (device->allocated_bytes += bytes) <= device->description.memory_bytes;
+    int64_t earlier = atomic_fetch_add(&device->allocated_bytes, bytes);
+    bool fits = earlier + bytes <= device->description.memory_bytes;
     tg_status status =
         fits ? create_resident(device, bytes, out_address) : tg_status_out_of_memory();
     if (status) {
