@@ -9,8 +9,12 @@ enum {
     ALIGNMENT = 16
 };
 
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
 // Under AddressSanitizer each allocation is a block of its own, so that overruns are seen.
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 enum {
     BLOCK_BYTES = 0
 };

@@ -9,11 +9,16 @@
 enum {
     MAX_COPIED_ELEMENTS = 128,
     MAX_COPIED_BYTES = 4096, // Of the NodeDef of a larger constant that repeats one value.
+    MAX_OUTPUTS = 1 << 16,   // Of a node. An edge that names a port makes all those before it.
 };
 
 tg_flow_tensor *tg_flow_output(tg_arena *arena, tg_flow_node *node, int port) {
     if (port == TG_CONTROL_PORT) {
         return &node->control;
+    }
+    if (port >= MAX_OUTPUTS) {
+        tg_arena_fail(arena, TG_UNIMPLEMENTED, "node '%s' has more than %d outputs",
+                      node->def->name, MAX_OUTPUTS);
     }
     while (node->outputs.count <= port) {
         tg_flow_tensor *tensor = TG_NEW(arena, tg_flow_tensor, 1);
@@ -94,14 +99,18 @@ static tg_flow_node *find_node(tg_arena *arena, const tg_map *by_name, const cha
     return node;
 }
 
+static void check_inputs(tg_arena *arena, const tg_flow_node *node) {
+    if (node->def->data_input_count < tg_role_least_inputs(node->role)) {
+        tg_arena_fail(arena, TG_INVALID_ARGUMENT, "node '%s' lacks an input", node->def->name);
+    }
+}
+
 static void link_inputs(tg_arena *arena, const tg_map *by_name, tg_flow_node *node) {
     TG_FOR_EACH (input, &node->def->inputs) {
         tg_flow_node *source = find_node(arena, by_name, input->node);
         TG_PUSH(arena, &node->inputs, tg_flow_output(arena, source, input->port));
     }
-    if (node->def->data_input_count < tg_role_least_inputs(node->role)) {
-        tg_arena_fail(arena, TG_INVALID_ARGUMENT, "node '%s' lacks an input", node->def->name);
-    }
+    check_inputs(arena, node);
 }
 
 static void join_frame(tg_arena *arena, tg_map *frames, tg_flow_node *enter) {
@@ -123,11 +132,20 @@ static tg_flow_node *make_node(tg_flow *flow, const tg_node_def *def) {
     return node;
 }
 
+// Edges are written anew from the names, and must lead to the same nodes when they are read.
+static void check_name(tg_arena *arena, const tg_map *by_name, const char *name) {
+    tg_input_def edge = tg_input_def_parse(arena, (tg_bytes){name, strlen(name)});
+    if (strcmp(edge.node, name) != 0 || tg_map_get(by_name, name, strlen(name))) {
+        tg_arena_fail(arena, TG_INVALID_ARGUMENT, "no edge could name the node '%s'", name);
+    }
+}
+
 static tg_map make_nodes(tg_flow *flow) {
     tg_arena *arena = flow->arena;
     tg_map by_name = {0};
     tg_map frames = {0};
     TG_FOR_EACH (def, &flow->def.nodes) {
+        check_name(arena, &by_name, def->name);
         tg_flow_node *node = make_node(flow, def);
         if (node->role == TG_ROLE_ENTER) {
             join_frame(arena, &frames, node);
@@ -448,6 +466,7 @@ void tg_flow_relink(tg_flow *flow) {
         if (!has_its_defined_inputs(*node)) {
             redefine_inputs(flow->arena, *node);
         }
+        check_inputs(flow->arena, *node); // It may have come from a function.
     }
     sort_nodes(flow);
     analyze(flow);
