@@ -6,7 +6,8 @@ add_library(tegula_archive STATIC $<TARGET_OBJECTS:tegula_objects>
     $<TARGET_OBJECTS:tegula_tensorflow_objects> $<TARGET_OBJECTS:tegula_xla_objects>)
 target_link_libraries(tegula_archive PUBLIC ${system_libraries})
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c fuzz/*.c)
+list(FILTER support_sources EXCLUDE REGEX "/fuzz/(fuzzer|.*_test)\\.c$")
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC tegula_archive)
 target_compile_definitions(test_support PUBLIC
@@ -30,6 +31,18 @@ foreach(source IN LISTS test_sources)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 1800)
 endforeach()
+
+set(wrapped malloc calloc aligned_alloc strdup asprintf free mmap munmap)
+list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+foreach(name IN ITEMS memory_flat_test memory_refusal_test)
+    target_sources(${name} PRIVATE memory/heap.c memory/layer.c)
+    target_link_options(${name} PRIVATE ${wrapped})
+endforeach()
+
+# Only clang links it, in the build that `make fuzz` sets up.
+add_executable(fuzzer fuzz/fuzzer.c)
+target_link_libraries(fuzzer PRIVATE test_support)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 
 add_library(mock_driver MODULE runtime/mock_driver.c)
 target_include_directories(mock_driver PRIVATE ${PROJECT_SOURCE_DIR}/examples)

@@ -192,7 +192,8 @@ void test_on_threads(int count, void (*body)(void *context, int thread), void *c
     }
 }
 
-int main(int count, char **arguments) {
+// libFuzzer brings its own.
+__attribute__((weak)) int main(int count, char **arguments) {
     const char *chosen_seed = getenv("TEGULA_TEST_SEED");
     seed = chosen_seed ? chosen_seed : seed;
     setenv("TEGULA_CACHE_DIR", TEST_BUILD_DIR "/kernels", true);
