@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/map.h"
+
 enum {
     MAX_UNITS = 4096
 };
@@ -14,7 +16,8 @@ typedef struct reading {
     const tg_filter *filter;
     const tg_units *known; // NULL if nothing is, and then each entry stands for itself.
     tg_units taken;
-    char kind; // The first letter of the first entry.
+    tg_map ids; // Of those.
+    char kind;  // The first letter of the first entry.
     const char *error;
 } reading;
 
@@ -89,10 +92,8 @@ static bool refuse(reading *r, const char *entry) {
 }
 
 static bool take(reading *r, tg_unit unit) {
-    TG_FOR_EACH (earlier, &r->taken) {
-        if (strcmp(earlier->id, unit.id) == 0) {
-            return react(r, r->filter->on_repeat, unit.id, "is there twice");
-        }
+    if (tg_map_get(&r->ids, unit.id, strlen(unit.id))) {
+        return react(r, r->filter->on_repeat, unit.id, "is there twice");
     }
     int step = r->taken.count ? unit.number - r->taken.items[r->taken.count - 1].number : 1;
     if (r->filter->order == TG_ORDER_CONSECUTIVE && step != 1) {
@@ -102,6 +103,7 @@ static bool take(reading *r, tg_unit unit) {
         return react(r, TG_IS_ERROR, unit.id, "is less than the id before it");
     }
     TG_PUSH(r->arena, &r->taken, unit);
+    tg_map_put(r->arena, &r->ids, unit.id, strlen(unit.id), r);
     return r->taken.count < MAX_UNITS;
 }
 
