@@ -9,11 +9,6 @@ enum {
     WORD_BITS = 64
 };
 
-bool tg_marks_have(tg_marks marks, int mark) {
-    int word = mark / WORD_BITS;
-    return marks.count > 0 && word < marks.count && marks.words[word] >> mark % WORD_BITS & 1;
-}
-
 bool tg_marks_include(tg_marks all, tg_marks some) {
     bool includes = some.count <= all.count;
     for (int i = 0; includes && all.words != some.words && i < some.count; i++) {
@@ -22,12 +17,18 @@ bool tg_marks_include(tg_marks all, tg_marks some) {
     return includes;
 }
 
-int tg_marks_below(tg_marks marks, int limit) {
-    int mark = (int)tg_min(limit, (int64_t)marks.count * WORD_BITS) - 1;
-    while (mark >= 0 && !tg_marks_have(marks, mark)) {
-        mark -= marks.words[mark / WORD_BITS] ? 1 : mark % WORD_BITS + 1;
+int tg_marks_below(tg_marks marks, tg_marks skipped, int limit) {
+    int end = (int)tg_min(limit, (int64_t)marks.count * WORD_BITS);
+    while (end > 0) {
+        int word = (end - 1) / WORD_BITS;
+        uint64_t bits = marks.words[word] & ~(word < skipped.count ? skipped.words[word] : 0);
+        bits &= UINT64_MAX >> (WORD_BITS - 1 - (end - 1) % WORD_BITS);
+        if (bits) {
+            return (word + 1) * WORD_BITS - 1 - __builtin_clzll(bits);
+        }
+        end = word * WORD_BITS;
     }
-    return mark;
+    return -1;
 }
 
 static tg_marks unite(tg_arena *arena, tg_marks a, tg_marks b) {
@@ -124,7 +125,7 @@ void tg_history_await(tg_chronicle *chronicle, tg_flow_node *node, tg_marks even
     tg_flow_node *gate = tg_map_get(&chronicle->gates, events.words, size);
     if (!gate) {
         gate = tg_flow_add_node(chronicle->flow, node, "NoOp", (tg_bytes){0});
-        for (int mark = INT_MAX; (mark = tg_marks_below(events, mark)) >= 0;) {
+        for (int mark = INT_MAX; (mark = tg_marks_below(events, (tg_marks){0}, mark)) >= 0;) {
             TG_PUSH(arena, &gate->inputs, obtain_signal(chronicle, mark));
         }
         tg_map_put(arena, &chronicle->gates, events.words, size, gate);
@@ -142,12 +143,10 @@ static void pay(tg_chronicle *chronicle, tg_flow_node *node, tg_marks debts) {
             paid = unite(arena, paid, source.history.deferred);
         }
     }
-    for (int mark = INT_MAX; (mark = tg_marks_below(debts, mark)) >= 0;) {
-        if (!tg_marks_have(paid, mark)) {
-            tg_flow_tensor *control = &chronicle->deferred.items[mark]->control;
-            TG_PUSH(arena, &node->inputs, control);
-            paid = unite(arena, paid, tg_history_of(chronicle, control).deferred);
-        }
+    for (int mark = INT_MAX; (mark = tg_marks_below(debts, paid, mark)) >= 0;) {
+        tg_flow_tensor *control = &chronicle->deferred.items[mark]->control;
+        TG_PUSH(arena, &node->inputs, control);
+        paid = unite(arena, paid, tg_history_of(chronicle, control).deferred);
     }
 }
 

@@ -14,11 +14,10 @@ typedef struct tg_marks {
     const uint64_t *words;
 } tg_marks;
 
-bool tg_marks_have(tg_marks marks, int mark);
 bool tg_marks_include(tg_marks all, tg_marks some);
 
-// The highest mark below `limit`, or -1.
-int tg_marks_below(tg_marks marks, int limit);
+// The highest mark below `limit` that is not among `skipped`, or -1.
+int tg_marks_below(tg_marks marks, tg_marks skipped, int limit);
 
 // It goes back only as far as the last event on each path.
 typedef struct tg_history {

@@ -150,18 +150,18 @@ static bool may_change(const update *change, const variable *target) {
 static bool find_last_update(const deferral *state, const variable *target, tg_history history,
                              update **out_last) {
     update *last = NULL;
-    for (int mark = INT_MAX; (mark = tg_marks_below(history.deferred, mark)) >= 0;) {
+    tg_marks earlier = {0}; // What the last one follows, and so accounts for.
+    for (int mark = INT_MAX; (mark = tg_marks_below(history.deferred, earlier, mark)) >= 0;) {
         update *change = look_up(&state->updates, state->chronicle.deferred.items[mark]);
         if (!change || !may_change(change, target)) {
             continue;
         }
-        bool is_accounted_for = last ? tg_marks_have(last->history.deferred, mark)
-                                     : change->target == target && change->is_computable &&
-                                           tg_marks_include(change->history.events, history.events);
-        if (!is_accounted_for) {
+        if (last || change->target != target || !change->is_computable ||
+            !tg_marks_include(change->history.events, history.events)) {
             return false;
         }
-        last = last ? last : change;
+        last = change;
+        earlier = change->history.deferred;
     }
     *out_last = last;
     return true;

@@ -504,6 +504,19 @@ TEST(depth_is_no_limit) {
     CHECK_EQUAL(optimize(&waiting).flow->groups.count, 1001);
 }
 
+TEST(many_updates_of_one_variable_are_one_cluster) {
+    sketch s = draw(arena, "h _Arg; u0 NoOp");
+    for (int i = 1; i <= 1000; i++) {
+        add(&s, "old%d ReadVariableOp h ^u%d", i, i - 1);
+        add(&s, "step%d Tanh old%d", i, i);
+        add(&s, "u%d AssignAddVariableOp h step%d", i, i);
+    }
+    add(&s, "r _Retval step1000 ^u1000");
+    outcome result = optimize(&s);
+    CHECK_STRING(groups_of(result.flow, "step1 step64 step65 step1000"), "AAAA");
+    CHECK(waits_for(result.rewritten, "u1000", "u1") && waits_for(result.rewritten, "u65", "u64"));
+}
+
 // Bit i is set if the node comes after the stateful node "n<i>".
 static uint64_t find_ancestors(const tg_flow *flow, const char *name) {
     const tg_flow_node *start = find(flow, name);
