@@ -5,6 +5,8 @@
 PYTHON ?= python3
 WERROR ?= OFF
 JOBS ?= $(shell nproc)
+PARSERS ?= tile protobuf json visibility
+FUZZ_SECONDS ?= 600
 
 TENSORFLOW := 2.22
 OLDER_TENSORFLOWS := 2.19 2.21
@@ -24,8 +26,8 @@ COMPAT_TARGETS := $(OLDER_TENSORFLOWS:%=test-tensorflow-%)
 # The newest JAX needs Python 3.12.
 NEWEST_JAX_TARGET := $(shell $(PYTHON) -c 'import sys; print("test-jax-newest" * (sys.hexversion >= 0x30C0000))')
 
-.PHONY: help install demo demo-training bench gpu-check test test-quick test-full test-c test-python test-jax test-torch lint format wheel
-.PHONY: environments test-jax-newest $(COMPAT_TARGETS)
+.PHONY: help install demo demo-training bench gpu-check test test-quick test-full test-c test-threads test-python test-jax test-torch lint format wheel
+.PHONY: bench-optimizer fuzz environments test-jax-newest $(COMPAT_TARGETS)
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 .SECONDARY:
@@ -45,11 +47,16 @@ demo-training: install .venv/has/requirements/demo.txt ## Train a convnet on han
 bench: install ## Measure Tegula and its peers. Takes ARGS.
 	python -m bench $(ARGS)
 
+bench-optimizer: .venv/has/requirements/build.txt ## Time the optimizer on graphs of 5,000 and 50,000 nodes.
+	cmake -S . -B build/optimizer -G Ninja -DTEGULA_PYTHON=OFF
+	cmake --build build/optimizer --parallel $(JOBS) --target optimizer_bench
+	build/optimizer/tests/c/optimizer_bench
+
 gpu-check: build/gpu_bench ## Test and measure each GPU, or DEVICE, with only a C compiler. Takes ARGS.
 	build/gpu_bench --conformance $(DEVICE:%=--device %) $(ARGS)
 
 test: OLDER_TESTS := -m compat --ignore tests/python/jax
-test: test-c test-python test-jax test-torch $(COMPAT_TARGETS) ## Test C, Python, JAX, PyTorch, and the basics on older TensorFlows.
+test: test-c test-threads test-python test-jax test-torch $(COMPAT_TARGETS) ## Test C, Python, JAX, PyTorch, and the basics on older TensorFlows.
 
 test-quick: JAX_TESTS := -m compat
 test-quick: test-c install test-jax ## Test C, and the basics on the default TensorFlow and JAX.
@@ -58,13 +65,30 @@ test-quick: test-c install test-jax ## Test C, and the basics on the default Ten
 test-full: export TEGULA_TEST_FULL := 1
 test-full: FULL := --full
 test-full: OLDER_TESTS := tests/python/tensorflow
-test-full: test-c test-python test-jax test-torch $(NEWEST_JAX_TARGET) $(COMPAT_TARGETS) ## Add the long sweeps, and test every TensorFlow.
+test-full: test-c test-threads test-python test-jax test-torch $(NEWEST_JAX_TARGET) $(COMPAT_TARGETS) ## Add the long sweeps, and test every TensorFlow.
 
 test-c: .venv/has/requirements/build.txt ## Test C under ASan and UBSan.
 	cmake -S . -B build/sanitize -G Ninja -DTEGULA_SANITIZE=ON -DTEGULA_PYTHON=OFF \
 	    -DTEGULA_WERROR=$(WERROR)
 	cmake --build build/sanitize --parallel $(JOBS) --target c_tests
 	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
+
+# Without optimization the build takes a fraction of the time.
+test-threads: .venv/has/requirements/build.txt ## Test the threaded C under TSan.
+	cmake -S . -B build/threads -G Ninja -DTEGULA_PYTHON=OFF -DCMAKE_BUILD_TYPE=None \
+	    -DCMAKE_C_FLAGS='-fsanitize=thread -g1'
+	cmake --build build/threads --parallel $(JOBS) --target threaded_tests
+	TSAN_OPTIONS='halt_on_error=1 atexit_sleep_ms=0' ctest --test-dir build/threads \
+	    --build-config threads --tests-regex ^threads_ --parallel $(JOBS) --output-on-failure
+
+fuzz: .venv/has/requirements/build.txt ## Fuzz each of PARSERS for FUZZ_SECONDS. Needs clang and libFuzzer.
+	cmake -S . -B build/fuzz -G Ninja -DTEGULA_SANITIZE=ON -DTEGULA_PYTHON=OFF \
+	    -DCMAKE_C_COMPILER=clang -DCMAKE_C_FLAGS=-fsanitize=fuzzer-no-link
+	cmake --build build/fuzz --parallel $(JOBS) --target fuzzer
+	cd build/fuzz && for parser in $(PARSERS); do \
+	    mkdir -p corpus/$$parser && tests/c/fuzzer --$$parser -max_total_time=$(FUZZ_SECONDS) \
+	        -timeout=20 -artifact_prefix=$$parser- corpus/$$parser || exit; \
+	done
 
 test-python: install .venv/has/requirements/demo.txt .venv/has/requirements/ray.txt ## Test Python on the default TensorFlow. Takes ARGS for pytest.
 	python -m $(PYTEST) $(FULL) $(ARGS)
@@ -92,7 +116,7 @@ lint: .venv/has/requirements/build.txt .venv/has/requirements/lint.txt ## Check 
 	ruff check
 	mypy
 	cmake -S . -B build/lint -G Ninja
-	find bench/gpu src tests/c tools -name '*.c' | xargs -n 4 -P $(JOBS) clang-tidy -p build/lint --quiet
+	find bench/gpu bench/optimizer src tests/c tools -name '*.c' | xargs -n 4 -P $(JOBS) clang-tidy -p build/lint --quiet
 	clang-tidy --quiet $(LOOSE_C_FILES) -- $(LOOSE_C_FLAGS)
 
 format: .venv/has/requirements/lint.txt ## Format the C and Python sources.

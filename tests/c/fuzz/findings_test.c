@@ -1,4 +1,7 @@
-// Inputs that once crashed a parser, or made it take all memory.
+// Inputs that once crashed a parser, or made it slow or greedy.
+#include <stdlib.h>
+
+#include "discover/visibility.h"
 #include "fuzz/graphs.h"
 #include "test.h"
 
@@ -24,4 +27,12 @@ TEST(a_name_stands_for_one_node) {
         CHECK_FAILS(read_graph(fuzz_spell_graph(arena, graphs[i])), TG_INVALID_ARGUMENT,
                     "no edge could name");
     }
+}
+
+TEST(a_long_range_is_cut_and_its_repeats_are_seen) {
+    tg_inventory inventory = {.vendor = tg_vendor_named("neuron")};
+    setenv("NEURON_RT_VISIBLE_CORES", "0-211211", true);
+    CHECK_EQUAL(tg_visibility_read(arena, &inventory, 1).units.count, 4096);
+    setenv("NEURON_RT_VISIBLE_CORES", "0-4000,17", true);
+    CHECK_CONTAINS(tg_visibility_read(arena, &inventory, 1).error, "\"17\" is there twice");
 }

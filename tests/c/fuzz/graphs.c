@@ -195,7 +195,7 @@ static void draw_op(tg_arena *arena, const tg_import_row *row, fuzz_seeds *seeds
     }
 }
 
-fuzz_seeds fuzz_draw_graphs(tg_arena *arena) {
+fuzz_seeds fuzz_spell_structures(tg_arena *arena) {
     fuzz_seeds seeds = {0};
     for (int i = 0; i <= TG_COUNT_OF(structures); i++) {
         tg_text graph = i < TG_COUNT_OF(structures)
@@ -203,6 +203,11 @@ fuzz_seeds fuzz_draw_graphs(tg_arena *arena) {
                             : fuzz_spell_call(arena, "i Identity c:output:0");
         TG_PUSH(arena, &seeds, tg_bytes_of_text(&graph));
     }
+    return seeds;
+}
+
+fuzz_seeds fuzz_draw_graphs(tg_arena *arena) {
+    fuzz_seeds seeds = fuzz_spell_structures(arena);
     for (const tg_import_table *const *table = tg_import_tables; *table; table++) {
         for (int i = 0; i < (*table)->count; i++) {
             draw_op(arena, &(*table)->rows[i], &seeds);

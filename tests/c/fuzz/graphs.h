@@ -10,7 +10,10 @@ tg_text fuzz_spell_graph(tg_arena *arena, const char *nodes);
 // A graph that calls one of Keras' functions. That has a convolution "c", and returns the node "i".
 tg_text fuzz_spell_call(tg_arena *arena, const char *last_node);
 
-// Control flow, variables, a call, and one for most of the imported ops.
+// Control flow, lists, variables and a call.
+fuzz_seeds fuzz_spell_structures(tg_arena *arena);
+
+// Those, and one for most of the imported ops.
 fuzz_seeds fuzz_draw_graphs(tg_arena *arena);
 
 #endif

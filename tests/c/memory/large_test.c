@@ -94,8 +94,6 @@ TEST(a_sum_and_a_gather_reach_the_end) {
     CHECK_EQUAL(((const uint8_t *)compute(gather_marked_row, TG_U8))[5], 7);
 }
 
-// The rest take seconds, and up to 2 GiB.
-
 static tg_node *sum_columns(tg_graph *graph, tg_node *x) {
     return tg_build_reduce(graph, TG_ADD, x, 1, false);
 }
@@ -111,17 +109,17 @@ static tg_node *multiply_by_ones(tg_graph *graph, tg_node *x) {
 }
 
 TEST(sums_along_each_axis_and_a_product) {
-    for (int round = 0; test_is_full() && round < 2; round++) {
+    const float *rows = compute(sum_rows, TG_F32);
+    CHECK(rows[0] == 1 && rows[MARKED_ROW] == 7 && rows[ROWS - 1] == 2);
+    if (test_is_full()) {
         const float *columns = compute(sum_columns, TG_F32);
         CHECK(columns[0] == 1 && columns[5] == 7 && columns[COLUMNS - 1] == 2);
-        const float *rows = compute(sum_rows, TG_F32);
-        CHECK(rows[0] == 1 && rows[MARKED_ROW] == 7 && rows[ROWS - 1] == 2);
         const float (*product)[4] = compute(multiply_by_ones, TG_F32);
         CHECK(product[0][0] == 1 && product[MARKED_ROW][1] == 7 && product[ROWS - 1][3] == 2);
     }
 }
 
-// Each adds one, so that an element which is not written shows.
+// Each adds one, so that an element which is not written shows. The results take 2 GiB.
 
 static tg_node *add_one(tg_graph *graph, tg_node *x) {
     return tg_build_with_number(graph, TG_ADD, x, 1);
@@ -145,8 +143,8 @@ static void check_marks(function *apply, int64_t of_one, int64_t of_seven, int64
 
 TEST(every_element_of_a_result_is_written) {
     int64_t marked = (int64_t)MARKED_ROW * COLUMNS + 5;
+    check_marks(add_one, 0, marked, count - 1);
     if (test_is_full()) {
-        check_marks(add_one, 0, marked, count - 1);
         check_marks(transpose, 0, (int64_t)5 * ROWS + MARKED_ROW, count - 1);
         check_marks(reverse_all, count - 1, count - 1 - marked, 0);
     }

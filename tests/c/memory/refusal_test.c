@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 
 #include "collective/ring.h"
-#include "fuzz/parsers.h"
+#include "fuzz/graphs.h"
 #include "graph/execute/stock.h"
 #include "memory/heap.h"
 #include "memory/layer.h"
@@ -130,23 +130,23 @@ static tg_status read_input(void) {
     return fuzz_read(parser, input, &is_accepted);
 }
 
-static void sweep_seeds(tg_arena *arena, const fuzz_parser *chosen, int count, int sample) {
+static void sweep_seeds(const fuzz_parser *chosen, fuzz_seeds seeds, int most) {
     parser = chosen;
-    fuzz_seeds seeds = parser->draw_seeds(arena);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < seeds.count && i < most; i++) {
         input = seeds.items[i];
-        sweep_again(read_input, sample);
+        sweep_again(read_input, 100);
     }
 }
 
 TEST(parsers) {
-    sweep_seeds(arena, &fuzz_tile, 2, 100);
-    sweep_seeds(arena, &fuzz_json, 4, 100);
-    sweep_seeds(arena, &fuzz_visibility, 24, 100);
+    sweep_seeds(&fuzz_tile, fuzz_tile.draw_seeds(arena), 2);
+    sweep_seeds(&fuzz_json, fuzz_json.draw_seeds(arena), 4);
+    sweep_seeds(&fuzz_visibility, fuzz_visibility.draw_seeds(arena), 24);
 }
 
 TEST(the_optimizer) {
-    sweep_seeds(arena, &fuzz_protobuf, 16, 100);
+    fuzz_seeds graphs = test_is_full() ? fuzz_draw_graphs(arena) : fuzz_spell_structures(arena);
+    sweep_seeds(&fuzz_protobuf, graphs, graphs.count);
 }
 
 // Graphs.
