@@ -6,7 +6,8 @@ add_library(tegula_archive STATIC $<TARGET_OBJECTS:tegula_objects>
     $<TARGET_OBJECTS:tegula_tensorflow_objects> $<TARGET_OBJECTS:tegula_xla_objects>)
 target_link_libraries(tegula_archive PUBLIC ${system_libraries})
 
-file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c fuzz/*.c)
+list(FILTER support_sources EXCLUDE REGEX "/fuzz/(fuzzer|.*_test)\\.c$")
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC tegula_archive)
 target_compile_definitions(test_support PUBLIC
@@ -30,6 +31,35 @@ foreach(source IN LISTS test_sources)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 1800)
 endforeach()
+
+# What `make test-threads` runs under TSan: a program, or the one of its tests that is named.
+add_custom_target(threaded_tests)
+function(tegula_test_threads program)
+    add_dependencies(threaded_tests ${program})
+    add_test(NAME threads_${program} COMMAND ${program} ${ARGN} CONFIGURATIONS threads)
+endfunction()
+tegula_test_threads(base_lock_test)
+tegula_test_threads(device_pool_test)
+tegula_test_threads(device_stream_test the_host_keeps_the_contract)
+tegula_test_threads(graph_executable_test)
+tegula_test_threads(graph_weights_test threads_call_while_weights_change_and_executables_die)
+tegula_test_threads(ops_public_test threads_may_make_the_first_call_at_once)
+tegula_test_threads(runtime_devices_test threads_that_race_get_one_list)
+tegula_test_threads(runtime_runtime_test)
+tegula_test_threads(trace_events_test)
+tegula_test_threads(xla_handler_test)
+
+set(wrapped malloc calloc aligned_alloc strdup asprintf free mmap munmap)
+list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+foreach(name IN ITEMS memory_flat_test memory_refusal_test)
+    target_sources(${name} PRIVATE memory/heap.c memory/layer.c)
+    target_link_options(${name} PRIVATE ${wrapped})
+endforeach()
+
+# Only clang links it, in the build that `make fuzz` sets up.
+add_executable(fuzzer fuzz/fuzzer.c)
+target_link_libraries(fuzzer PRIVATE test_support)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 
 add_library(mock_driver MODULE runtime/mock_driver.c)
 target_include_directories(mock_driver PRIVATE ${PROJECT_SOURCE_DIR}/examples)
@@ -56,6 +86,10 @@ add_executable(gpu_bench ${gpu_bench_sources})
 target_compile_definitions(gpu_bench PRIVATE BENCH_SOURCE_DIR="${gpu_bench}")
 target_link_libraries(gpu_bench PRIVATE tegula_archive)
 add_dependencies(bench_program_test gpu_bench)
+
+add_executable(optimizer_bench ${PROJECT_SOURCE_DIR}/bench/optimizer/main.c)
+target_link_libraries(optimizer_bench PRIVATE tegula_archive)
+add_dependencies(c_tests optimizer_bench)
 
 # The target `ops_page` writes the tables of docs/ops.md.
 set(ops_page ${PROJECT_SOURCE_DIR}/docs/ops.md)
