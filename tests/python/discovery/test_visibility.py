@@ -91,7 +91,7 @@ def test_unset_means_all_and_empty_means_none(tree, family):
     variable = manager(family).get_visible_accelerator_ids_env_var()
     os.environ[variable] = "-1" if family == "intel" else ""
     assert visible(family) == ""
-    assert why_not(family) == f'hidden by {variable}=""'
+    assert why_not(family) == f'hidden by {variable}="{os.environ[variable]}"'
     assert manager(family).get_current_node_num_accelerators() == count
 
 
