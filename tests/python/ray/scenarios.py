@@ -105,7 +105,8 @@ def leases():
 
         # A lone core is taken from the chip that is split already, and a pair is a whole chip.
         (one, first), (pair, second), (four, third) = hold(1), hold(2), hold(4)
-        assert (first, second, third) in [("1", "2,3", "4,5,6,7"), ("1", "6,7", "2,3,4,5")]
+        held = first, second, third
+        assert held in [("1", "2,3", "4,5,6,7"), ("1", "6,7", "2,3,4,5")], held
         ray.kill(pair)
         pair, again = hold(2)
         assert again == second
