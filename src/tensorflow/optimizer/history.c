@@ -21,8 +21,10 @@ int tg_marks_below(tg_marks marks, tg_marks skipped, int limit) {
     int end = (int)tg_min(limit, (int64_t)marks.count * WORD_BITS);
     while (end > 0) {
         int word = (end - 1) / WORD_BITS;
-        uint64_t bits = marks.words[word] & ~(word < skipped.count ? skipped.words[word] : 0);
-        bits &= UINT64_MAX >> (WORD_BITS - 1 - (end - 1) % WORD_BITS);
+        uint64_t bits = marks.words[word] & UINT64_MAX >> (WORD_BITS - 1 - (end - 1) % WORD_BITS);
+        if (skipped.words && word < skipped.count) {
+            bits &= ~skipped.words[word];
+        }
         if (bits) {
             return (word + 1) * WORD_BITS - 1 - __builtin_clzll(bits);
         }
