@@ -15,6 +15,9 @@ NEWEST_JAX := 0.12.1
 BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip --disable-pip-version-check --quiet
 export PATH := $(BIN):$(PATH)
+# Python compiles a module at its first import, which is far less work than all of a framework.
+INSTALL := install --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 # Each worker loads a framework and whole models, so memory limits their number.
 PYTEST := pytest --numprocesses $(JOBS) --maxprocesses 4 --dist worksteal
 
@@ -150,26 +153,26 @@ environments: .venv/has-tensorflow .venv/has/requirements/demo.txt .venv/has/req
 	touch $@
 
 .venv/has/%: % | .venv/has-pip
-	$(PIP) install --no-compile --requirement $<
+	$(PIP) $(INSTALL) --requirement $<
 	mkdir -p $(@D) && touch $@
 
 .venv/has-tensorflow: requirements/test.txt | .venv/has-pip
-	$(PIP) install --requirement $< 'tensorflow-cpu==$(TENSORFLOW).*'
+	$(PIP) $(INSTALL) --requirement $< 'tensorflow-cpu==$(TENSORFLOW).*'
 	touch $@
 
 build/jax/has-jax: requirements/test.txt requirements/jax.txt | .venv/has-pip
 	$(PYTHON) -m venv --without-pip $(@D)
-	$(PIP) --python $(@D) install $(^:%=--requirement %)
+	$(PIP) --python $(@D) $(INSTALL) $(^:%=--requirement %)
 	touch $@
 
 build/torch/has-torch: requirements/test.txt requirements/jax.txt requirements/torch.txt | .venv/has-pip
 	$(PYTHON) -m venv --without-pip $(@D)
-	$(PIP) --python $(@D) install $(^:%=--requirement %)
+	$(PIP) --python $(@D) $(INSTALL) $(^:%=--requirement %)
 	touch $@
 
 build/jax-%/has-jax: requirements/test.txt | .venv/has-pip
 	$(PYTHON) -m venv --clear --without-pip $(@D)
-	$(PIP) --python $(@D) install --requirement $< absl-py flatbuffers 'jax==$*'
+	$(PIP) --python $(@D) $(INSTALL) --requirement $< absl-py flatbuffers 'jax==$*'
 	touch $@
 
 # The tensorflow-cpu of 2.19 lacks functions that device mode needs.
@@ -181,7 +184,7 @@ build/tensorflow-2.21/has-tensorflow: requirements/jax.txt
 
 build/tensorflow-%/has-tensorflow: requirements/test.txt | .venv/has-pip
 	$(PYTHON) -m venv --without-pip $(@D)
-	$(PIP) --python $(@D) install $(^:%=--requirement %) '$(PACKAGE)==$*.*'
+	$(PIP) --python $(@D) $(INSTALL) $(^:%=--requirement %) '$(PACKAGE)==$*.*'
 	touch $@
 
 # NVIDIA's own wheels stand in for its toolkit.

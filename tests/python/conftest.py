@@ -5,6 +5,7 @@ Each framework's tests are in a folder of its name, which is left out where it i
 
 import importlib.util
 import os
+import random
 import shutil
 import sys
 import tempfile
@@ -23,6 +24,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full: a long test, skipped without --full")
+    config.addinivalue_line("markers", "sampled(n): without --full, a seeded one in n runs")
     config.addinivalue_line("markers", "compat: run on every supported version of its framework")
 
     # Tegula reads its variables once, so this comes before any test module is imported.
@@ -66,9 +68,20 @@ def pytest_collection_finish():
     hide_framework_folders()
 
 
+def is_left_out(item):
+    sampled = item.get_closest_marker("sampled")
+    if not sampled or item.get_closest_marker("compat"):
+        return False
+    return random.Random(f"{item.config.getoption('--seed')} {item.name}").randrange(*sampled.args)
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("full") and not item.config.getoption("--full"):
+    if item.config.getoption("--full"):
+        return
+    if item.get_closest_marker("full"):
         pytest.skip("needs --full")
+    if is_left_out(item):
+        pytest.skip("needs --full, or another --seed")
 
 
 @pytest.fixture(scope="session")

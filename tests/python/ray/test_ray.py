@@ -39,6 +39,7 @@ def test_actors_on_two_nodes_have_distinct_devices_and_outlive_a_kill(tmp_path):
     run_scenario("models", tmp_path, CUDA_HOME=home, STAND_IN_DEVICES="2", OCL_ICD_VENDORS="/none")
 
 
+@pytest.mark.full
 def test_leases_are_adjacent_exclusive_early_and_freed(tmp_path):
     run_scenario("leases", tmp_path)
 

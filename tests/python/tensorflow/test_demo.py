@@ -38,6 +38,7 @@ def test_pretrained_weights_see_a_cat():
     assert len(re.findall(r"first\)\n.*% .*cat", output)) == 2
 
 
+@pytest.mark.full
 def test_digits_are_learnt_to_their_usual_accuracy():
     output = run_example("train_digits.py", TEGULA_STRICT=1)
     assert int(re.search(r"launched (\d+) kernels", output)[1]) > 0

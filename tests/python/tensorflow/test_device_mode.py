@@ -81,6 +81,7 @@ def test_state_is_right_where_work_runs_only_when_waited_for(pytestconfig, full)
     run_tests(pytestconfig, arguments, devices.stand_in("cuda"))
 
 
+@pytest.mark.full
 @needs_device_mode
 def test_graphs_are_right_on_the_stand_in(pytestconfig):
     names = ["test_as_on_the_host.py", "test_samples.py", "test_networks.py"]

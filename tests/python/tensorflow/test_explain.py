@@ -70,6 +70,7 @@ def test_the_profile_has_kernels():
 
 
 @needs_device_mode
+@pytest.mark.full
 def test_the_profile_and_the_check_of_numerics_on_a_device():
     names = "DEVICE, COPIES = 'opencl:0', ['copy to device', 'copy to host']"
     run_script(names + PROFILE + NUMERICS, TEGULA_CHECK_NUMERICS=1, **devices.opencl())

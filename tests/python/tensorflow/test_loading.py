@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from support import run_script, tegula
 
+pytestmark = pytest.mark.sampled(4)
+
 PLUGIN = Path(tegula._native.__file__).with_name("libtegula_tensorflow.so")
 
 # `run()` calls a dense layer, checks its result, and gives the ops of the graph that was executed.
