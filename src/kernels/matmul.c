@@ -27,8 +27,8 @@ typedef struct matmul {
     tg_value *ahead_step; // The elements of b to prefetch for each step of the depth, or NULL.
 
     // Of the present tile.
-    tg_value *panel;                // A ref of [depth, columns].
-    const tg_product_tile *awaited; // Its epilogue's memory is fetched on the way, unless NULL.
+    tg_value *panel; // A ref of [depth, columns].
+    tg_product_tile tile;
 } matmul;
 
 static tg_value *view_panel(const matmul *kernel, tg_value *number) {
@@ -110,12 +110,16 @@ static tg_value *multiply_stretch(const matmul *kernel, const tg_depth *stretch,
     return tg_depth_end(generator, &step, tg_tile_dot(kernel->builder, a, b, step.carried));
 }
 
+static bool goes_in_stretches(const matmul *kernel) {
+    return !kernel->blocking.is_chunked && kernel->chunk.taps.count == 0;
+}
+
 // A core can wait for only so many lines, and would stall on a whole tile's. So the depth goes in
 // a stretch for each row, whose lines are fetched meanwhile.
 static tg_value *multiply_chunk(const matmul *kernel, tg_value *row, tg_value *sum) {
     tg_generator *generator = kernel->generator;
     int64_t rows = sum->shape.extents[0];
-    if (!kernel->awaited || rows == 1) {
+    if (!goes_in_stretches(kernel) || rows == 1) {
         return multiply_stretch(kernel, &kernel->chunk, row, NULL, sum);
     }
     int64_t step = kernel->blocking.depth_step;
@@ -123,7 +127,7 @@ static tg_value *multiply_chunk(const matmul *kernel, tg_value *row, tg_value *s
         generator, tg_generate_ceil_div(generator, kernel->chunk.end, rows * step), step);
     tg_op *loop =
         tg_generate_begin_loop(generator, NULL, tg_tile_index(kernel->builder, rows), 1, sum);
-    tg_epilogue_prefetch_row(kernel->awaited, tg_tile_loop_index(loop));
+    tg_epilogue_prefetch_row(&kernel->tile, tg_tile_loop_index(loop));
     tg_depth stretch = kernel->chunk;
     stretch.is_whole = false;
     stretch.first = tg_generate_mul(generator, tg_tile_loop_index(loop), length);
@@ -191,21 +195,19 @@ static void multiply_block(matmul *kernel, tg_value *totals) {
                         tg_generate_argument(generator, kernel->blocking.panels_each));
     tg_op *panels = tg_generate_begin_loop(generator, kernel->first_panel, end_panel, 1, NULL);
     tg_value *panel = tg_tile_loop_index(panels);
-    tg_product_tile tile = {kernel->batch, &kernel->formula->rows,
-                            TG_SHAPE(kernel->blocking.rows, kernel->blocking.columns),
-                            tg_tile_loop_index(tiles),
-                            tg_generate_times(generator, panel, kernel->blocking.columns)};
+    kernel->tile = (tg_product_tile){kernel->batch, &kernel->formula->rows,
+                                     TG_SHAPE(kernel->blocking.rows, kernel->blocking.columns),
+                                     tg_tile_loop_index(tiles),
+                                     tg_generate_times(generator, panel, kernel->blocking.columns)};
     kernel->panel = view_panel(kernel, panel);
+    if (!totals && !goes_in_stretches(kernel)) {
+        tg_epilogue_prefetch(&kernel->tile);
+    }
+    multiply_tile(kernel, kernel->tile.row);
     if (totals) {
-        multiply_tile(kernel, tile.row);
-        finish_chunk(kernel, &tile, totals);
+        finish_chunk(kernel, &kernel->tile, totals);
     } else {
-        kernel->awaited = kernel->chunk.taps.count == 0 ? &tile : NULL;
-        if (!kernel->awaited) {
-            tg_epilogue_prefetch(&tile);
-        }
-        multiply_tile(kernel, tile.row);
-        tg_epilogue_run(&tile, kernel->sums);
+        tg_epilogue_run(&kernel->tile, kernel->sums);
     }
     tg_generate_end_loop(generator, panels, NULL);
     tg_generate_end_loop(generator, tiles, NULL);

@@ -90,8 +90,8 @@ void tg_generate_winograd_gradient(tg_generator *generator) {
     const tg_images *images = &formula->images;
     tg_tiling tiles = tg_winograd_tile_image(generator, images->b);
     tg_value *part = tg_generate_grid_axis(generator, formula->parts);
-    tg_points patches =
-        take_channels(generator, tg_winograd_from_pixels(images->tile), formula->product.a, images->a);
+    tg_points patches = take_channels(generator, tg_winograd_from_pixels(images->tile),
+                                      formula->product.a, images->a);
     tg_points gradients =
         take_channels(generator, &tg_winograd_from_results, formula->product.b, images->b);
     int64_t pairs = patches.channels * gradients.channels;

@@ -3,7 +3,7 @@
 // A tile of 4 by 4 results takes 36 multiplications for each pair of channels in place of 144. Its
 // patch of 6 by 6 pixels is transformed to 36 points, each point is a matmul over the channels, and
 // the products are transformed back. A program takes a few tiles through all three steps, so that
-// the points never leave the cache. F(2x2, 3x3), with 16 points for 4 results, has a smaller filter.
+// the points never leave the cache. F(2x2, 3x3) has 16 points for 4 results, and a smaller filter.
 #ifndef TG_KERNELS_WINOGRAD_POINTS_H
 #define TG_KERNELS_WINOGRAD_POINTS_H
 
