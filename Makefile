@@ -26,6 +26,7 @@ LIST_C_FILES := find bench examples include src tests tools -name '*.[ch]'
 LOOSE_C_FILES := $(wildcard bench/*.c examples/*.c examples/*/*.c tests/python/*/*.c tests/stand_in/*.c)
 LOOSE_C_FLAGS := -std=gnu11 -Iinclude -D_GNU_SOURCE -DIS_MUSA=0 -DSOURCES=\"\" -DVERSION=1
 COMPAT_TARGETS := $(OLDER_TENSORFLOWS:%=test-tensorflow-%)
+OLDEST_TARGET := $(firstword $(COMPAT_TARGETS))
 # The newest JAX needs Python 3.12.
 NEWEST_JAX_TARGET := $(shell $(PYTHON) -c 'import sys; print("test-jax-newest" * (sys.hexversion >= 0x30C0000))')
 
@@ -59,7 +60,7 @@ gpu-check: build/gpu_bench ## Test and measure each GPU, or DEVICE, with only a 
 	build/gpu_bench --conformance $(DEVICE:%=--device %) $(ARGS)
 
 test: OLDER_TESTS := -m compat --ignore tests/python/jax
-test: test-c test-threads test-python test-jax test-torch $(COMPAT_TARGETS) ## Test C, Python, JAX, PyTorch, and the basics on older TensorFlows.
+test: test-c test-threads test-python test-jax test-torch $(OLDEST_TARGET) ## Test C, Python, JAX, PyTorch, and the basics on the oldest TensorFlow.
 
 test-quick: JAX_TESTS := -m compat
 test-quick: test-c install test-jax ## Test C, and the basics on the default TensorFlow and JAX.
@@ -67,7 +68,7 @@ test-quick: test-c install test-jax ## Test C, and the basics on the default Ten
 
 test-full: export TEGULA_TEST_FULL := 1
 test-full: FULL := --full
-test-full: OLDER_TESTS := tests/python/tensorflow
+test-full: OLDER_TESTS := tests/python/tensorflow tests/python/test_both_frameworks.py
 test-full: test-c test-threads test-python test-jax test-torch $(NEWEST_JAX_TARGET) $(COMPAT_TARGETS) ## Add the long sweeps, and test every TensorFlow.
 
 test-c: .venv/has/requirements/build.txt ## Test C under ASan and UBSan.
@@ -143,7 +144,7 @@ build/gpu_bench: $(GPU_BENCH_FILES)
 # What `test` installs, for those who want it done early.
 environments: .venv/has-tensorflow .venv/has/requirements/demo.txt .venv/has/requirements/ray.txt \
     build/jax/has-jax build/torch/has-torch \
-    $(OLDER_TENSORFLOWS:%=build/tensorflow-%/has-tensorflow)
+    $(OLDEST_TARGET:test-%=build/%/has-tensorflow)
 
 # Each file below records that something has been installed.
 

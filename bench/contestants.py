@@ -7,9 +7,9 @@ from bench.workloads import INDUCTOR, KERNELS, OPS, OVERHEAD, TRAINING
 
 # The packages of each environment that the benchmark sets up itself.
 ENVIRONMENTS = {
-    "onednn": ("tensorflow-cpu==2.21.*",),
+    "onednn": ("tensorflow-cpu==2.21.*", "numpy<2.6"),
     "zentf": ("tensorflow==2.21.*", "zentf==2.21.*", "numpy==1.26.*"),
-    "export": ("tensorflow-cpu==2.21.*", "tf2onnx==1.17.*"),
+    "export": ("tensorflow-cpu==2.21.*", "tf2onnx==1.17.*", "numpy<2.6"),
     "onnxruntime": ("onnxruntime==1.32.*",),
     "openvino": ("openvino==2026.5.*",),
     "jax": ("jax==0.10.*", "absl-py"),

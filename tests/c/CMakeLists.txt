@@ -32,6 +32,10 @@ foreach(source IN LISTS test_sources)
     set_tests_properties(${name} PROPERTIES TIMEOUT 1800)
 endforeach()
 
+set_tests_properties(device_nvrtc_test graph_groups_test graph_layout_test graph_movement_test
+    graph_reduction_test graph_training_test tile_elementwise_test tile_groups_test
+    PROPERTIES ENVIRONMENT TEGULA_TEST_PERIOD=2)
+
 # What `make test-threads` runs under TSan: a program, or the one of its tests that is named.
 add_custom_target(threaded_tests)
 function(tegula_test_threads program)

@@ -214,6 +214,7 @@ def test_a_process_that_fails_gives_the_cause(files):
         process.start(1024)
 
 
+@pytest.mark.full
 def test_a_run_reports_a_peer_that_cannot_be_installed_and_resumes(files, monkeypatch, capsys):
     monkeypatch.setitem(contestants.ENVIRONMENTS, "openvino", ("--no-index", "openvino"))
     monkeypatch.setattr("bench.contest.ROUND_SECONDS", 0)

@@ -204,7 +204,17 @@ void test_on_threads(int count, void (*body)(void *context, int thread), void *c
 }
 
 // libFuzzer brings its own.
-__attribute__((weak)) int main(int count, char **arguments) {
+__attribute__((weak)) // A long program runs only one of every TEGULA_TEST_PERIOD tests, and the
+                      // seed says which.
+                      static bool is_sampled(int number) {
+    const char *period = getenv("TEGULA_TEST_PERIOD");
+    tg_digest digest = {0};
+    tg_hash_string(&digest, seed);
+    return !period || test_is_full() ||
+           (digest.low / 2 + (uint64_t)number) % strtoull(period, NULL, 10) == 0;
+}
+
+int main(int count, char **arguments) {
     const char *chosen_seed = getenv("TEGULA_TEST_SEED");
     seed = chosen_seed ? chosen_seed : seed;
     setenv("TEGULA_CACHE_DIR", TEST_BUILD_DIR "/kernels", true);
@@ -214,9 +224,9 @@ __attribute__((weak)) int main(int count, char **arguments) {
     int failed = 0;
     for (int i = 0; i < test_count; i++) {
         bool passed = true;
-        if (count < 2) {
+        if (count < 2 && is_sampled(i)) {
             passed = passes_in_child(&tests[i], exit);
-        } else if (strcmp(arguments[1], tests[i].name) == 0) {
+        } else if (count >= 2 && strcmp(arguments[1], tests[i].name) == 0) {
             run_here(&tests[i]);
         } else {
             continue;

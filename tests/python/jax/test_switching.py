@@ -13,6 +13,8 @@ from support import counting, needs_jax, run, run_script
 
 import tegula.jax
 
+pytestmark = pytest.mark.sampled(2)
+
 # Defines `double`, and `report`, which calls it and prints launches and fallbacks.
 PROGRAM = """
 import jax, numpy as np, tegula

@@ -11,6 +11,8 @@ from reference import DTYPES, assert_close, check, draw, extent
 import tegula
 from tegula import masks, ops
 
+pytestmark = pytest.mark.sampled(2)
+
 # Each gives the options of a call, and which keys each query then sees, by positions i and j.
 
 

@@ -107,6 +107,7 @@ def test_torch_compile_with_gradients(backend, rng):
             assert_all_close([value, *torch.autograd.grad(value, reals)], expected)
 
 
+@pytest.mark.full
 def test_the_first_call_may_be_inside_torch_compile():
     source = """if True:
         import torch, tegula

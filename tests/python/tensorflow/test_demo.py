@@ -21,6 +21,7 @@ def run_demo(**variables):
     return output
 
 
+@pytest.mark.full
 def test_without_a_hub_it_says_so_and_uses_random_weights(tmp_path):
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))

@@ -12,6 +12,8 @@ import pytest
 from support import run_script, tegula, tf
 from test_device_mode import needs_device_mode
 
+pytestmark = pytest.mark.sampled(2)
+
 X = np.ones((64, 256), np.float32)
 
 PROFILE = """

@@ -118,7 +118,7 @@ def predict_and_fit(data_format, groups, weights, images, targets):
     return results, np.array(launches)
 
 
-@pytest.mark.parametrize("groups", [2, full(1)])
+@pytest.mark.parametrize("groups", [full(2), full(1)])
 def test_keras_network_runs_like_its_channels_last_twin(groups):
     images, targets = floats(4, 12, 10, 3), floats(4, 4)
     model = build_network("channels_last", groups)

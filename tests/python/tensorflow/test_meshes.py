@@ -4,6 +4,7 @@ from pathlib import Path
 
 import clients
 import devices
+import pytest
 from support import run_script
 from test_device_mode import needs_device_mode, run_tests
 
@@ -42,6 +43,7 @@ def test_a_sharded_matmul_and_an_all_reduce_in_dtensor():
     """)
 
 
+@pytest.mark.full
 def test_two_processes_gather_one_topology():
     reports = clients.run_clients("""
         import json, os

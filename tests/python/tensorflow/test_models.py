@@ -94,6 +94,7 @@ def check_unknown_batch(name, seed):
     assert len(compiling) <= 2, f"these batch sizes compiled: {compiling}"
 
 
+@pytest.mark.sampled(2)
 def test_model_matches_stock(sampled, seed):
     run_apart(check_static_batch, sampled, seed)
 

@@ -114,6 +114,7 @@ def test_a_dropped_function_leaves_nothing():
     assert tegula.stats()["weight_cache_bytes"] == before
 
 
+@pytest.mark.full
 def test_memory_stays_flat():
     """A hundred models of 4 MiB each, and then 10,000 calls of one."""
     run_script(

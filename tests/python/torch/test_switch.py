@@ -4,7 +4,10 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
 import scripts
+
+pytestmark = pytest.mark.sampled(3)
 
 # `report` prints whether the call launched a kernel, and the fallbacks so far.
 PROGRAM = """

@@ -6,6 +6,8 @@ from on_device import DEVICE, launching
 from support import assert_close, counting, tf, to_numpy
 from tensorflow.python.ops import data_flow_ops, list_ops
 
+pytestmark = pytest.mark.sampled(3)
+
 CPU = "/device:CPU:0"
 MATRIX = np.arange(12, dtype=np.float32).reshape(4, 3) / 10
 

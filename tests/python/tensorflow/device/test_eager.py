@@ -10,6 +10,8 @@ from support import assert_close, counting, tf
 
 import tegula.tensorflow
 
+pytestmark = pytest.mark.sampled(3)
+
 rng = np.random.default_rng(0)
 
 

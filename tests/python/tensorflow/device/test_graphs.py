@@ -18,6 +18,8 @@ from support import (
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from test_functions import normal, traced
 
+pytestmark = pytest.mark.sampled(3)
+
 
 def compare_without_copies(function, *arguments):
     """Gives the Run, whose nodes are those of the graph."""

@@ -6,6 +6,8 @@ import pytest
 from on_device import DEVICE, launching
 from support import assert_close, counting, run_script, tf, to_numpy
 
+pytestmark = pytest.mark.sampled(3)
+
 CPU = "/device:CPU:0"
 MATRIX = np.arange(12, dtype=np.float32).reshape(4, 3)
 

@@ -12,6 +12,8 @@ from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.client import pywrap_tf_session
 from tensorflow.python.framework import kernels
 
+pytestmark = pytest.mark.sampled(3)
+
 CPU = "/device:CPU:0"
 SHAPE = (5, 3)
 INDICES = np.int32([4, 0, 4, 2])
@@ -213,6 +215,7 @@ def test_rarer_ops():
         assert_close(run(), expected, 0)
 
 
+@pytest.mark.sampled(1)
 def test_what_shares_a_buffer_keeps_its_value():
     ones = np.ones(SHAPE, np.float32)
     rows = tf.IndexedSlices(ones[:1], np.int32([0]))
@@ -260,6 +263,7 @@ def test_updates_are_in_place_also_after_sparse_ones():
     np.testing.assert_array_equal(value.numpy()[2:5], np.repeat([[2], [4], [2]], 256, axis=1))
 
 
+@pytest.mark.sampled(1)
 def test_updates_while_earlier_ones_are_pending():
     """Nothing waits until the end, while buffers are freed and the host's arrays are reused."""
 
@@ -283,6 +287,7 @@ def test_updates_while_earlier_ones_are_pending():
     assert_close(results, expected)
 
 
+@pytest.mark.sampled(1)
 def test_threads_lose_no_update():
     with tf.device(DEVICE):
         variable = tf.Variable(np.zeros((4, 300), np.float32))

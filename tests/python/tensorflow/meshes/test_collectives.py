@@ -9,6 +9,8 @@ import tegula
 import tegula.tensorflow
 from tegula.mesh import Topology, create_mesh
 
+pytestmark = pytest.mark.sampled(3)
+
 MESH = create_mesh(["a", "b"], [2, 2], Topology((2, 2, 1, 1)))
 RING = create_mesh(["x"], [4], Topology((2, 2, 1, 1)))
 PAIR = create_mesh(["x"], [2], Topology((2, 1, 1, 1)))
