@@ -206,7 +206,7 @@ void test_on_threads(int count, void (*body)(void *context, int thread), void *c
 // libFuzzer brings its own.
 __attribute__((weak)) // A long program runs only one of every TEGULA_TEST_PERIOD tests, and the
                       // seed says which.
-                      static bool is_sampled(int number) {
+static bool is_sampled(int number) {
     const char *period = getenv("TEGULA_TEST_PERIOD");
     tg_digest digest = {0};
     tg_hash_string(&digest, seed);
