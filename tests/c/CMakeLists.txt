@@ -34,7 +34,7 @@ endforeach()
 
 set_tests_properties(device_nvrtc_test graph_groups_test graph_layout_test graph_movement_test
     graph_reduction_test graph_training_test tile_elementwise_test tile_groups_test
-    PROPERTIES ENVIRONMENT TEGULA_TEST_PERIOD=2)
+    PROPERTIES ENVIRONMENT TEGULA_TEST_HALF=1)
 
 # What `make test-threads` runs under TSan: a program, or the one of its tests that is named.
 add_custom_target(threaded_tests)

@@ -203,18 +203,15 @@ void test_on_threads(int count, void (*body)(void *context, int thread), void *c
     }
 }
 
-// libFuzzer brings its own.
-__attribute__((weak)) // A long program runs only one of every TEGULA_TEST_PERIOD tests, and the
-                      // seed says which.
+// With TEGULA_TEST_HALF, a long program runs every other test, and the seed says which.
 static bool is_sampled(int number) {
-    const char *period = getenv("TEGULA_TEST_PERIOD");
     tg_digest digest = {0};
     tg_hash_string(&digest, seed);
-    return !period || test_is_full() ||
-           (digest.low / 2 + (uint64_t)number) % strtoull(period, NULL, 10) == 0;
+    return !getenv("TEGULA_TEST_HALF") || test_is_full() || digest.low % 2 == (uint64_t)number % 2;
 }
 
-int main(int count, char **arguments) {
+// libFuzzer brings its own.
+__attribute__((weak)) int main(int count, char **arguments) {
     const char *chosen_seed = getenv("TEGULA_TEST_SEED");
     seed = chosen_seed ? chosen_seed : seed;
     setenv("TEGULA_CACHE_DIR", TEST_BUILD_DIR "/kernels", true);
