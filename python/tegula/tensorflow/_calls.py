@@ -1,7 +1,7 @@
-"""Spares a repeated call of a `tf.function` the search for its trace.
+"""Spares a repeated call of a `tf.function` the search for its trace, and the layers round it.
 
-After a model has run, Python's own code is out of the caches, and that search takes as long as a
-small network does. What runs is the trace that TensorFlow chose for an earlier call like this one.
+After a model has run, Python's own code is out of the caches, and those take as long as a small
+network does. What runs is the trace that TensorFlow chose for an earlier call like this one.
 """
 
 import functools
@@ -9,6 +9,16 @@ from collections.abc import Callable
 from typing import Any
 
 MOST_SHORTCUTS = 64  # For one function.
+FUNCTION_FIELDS = (
+    "_created_variables",
+    "_key_for_call_stats",
+    "_no_variable_creation_config",
+    "_run_functions_eagerly",
+    "_variable_creation_config",
+)
+
+Tensors = tuple[Any, ...]
+Shortcut = Callable[[Tensors], Any]
 
 
 def shorten() -> None:
@@ -18,9 +28,11 @@ def shorten() -> None:
         from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
         from tensorflow.python.util import traceback_utils
 
-        traceback_utils._EXCLUDED_PATHS += (__file__,)
-        Function._call = _with_shortcuts(Function._call)
-        FunctionType.__hash__ = _remembered(FunctionType.__hash__)
+        probe = Function(lambda: None, "probe")
+        if all(hasattr(probe, field) for field in FUNCTION_FIELDS):
+            traceback_utils._EXCLUDED_PATHS += (__file__,)
+            Function.__call__ = traceback_utils.filter_traceback(_with_shortcuts(Function.__call__))
+            FunctionType.__hash__ = _remembered(FunctionType.__hash__)
     except (ImportError, AttributeError):
         return
 
@@ -38,7 +50,7 @@ def _remembered(compute: Callable[[Any], int]) -> Callable[[Any], int]:
     return wrapper
 
 
-def _find_trace(options: Any, tensors: tuple[Any, ...]) -> Any:
+def _find_trace(options: Any, tensors: Tensors) -> Any:
     """The trace that has just run, or None if its choice or its inputs depend on anything else."""
     from tensorflow.python.eager.polymorphic_function.tracing_compilation import trace_function
 
@@ -50,13 +62,50 @@ def _find_trace(options: Any, tensors: tuple[Any, ...]) -> Any:
     return trace if list(map(id, inputs)) == list(map(id, tensors)) else None
 
 
-def _with_shortcuts(call: Callable[..., Any]) -> Callable[..., Any]:
-    from tensorflow.python.eager.context import executing_eagerly
-    from tensorflow.python.eager.polymorphic_function.function_context import make_function_context
+def _shortcut_to(trace: Any) -> Shortcut:
+    """Goes to the runtime, unless the trace's own call has something to do on the way."""
+    from tensorflow.python.eager.polymorphic_function.atomic_function import InterpolateRuntimeError
+    from tensorflow.python.eager.record import could_possibly_record
+    from tensorflow.python.framework.errors import OpError
     from tensorflow.python.framework.ops import EagerTensor
 
-    def are_tensors(values: Any) -> bool:
-        return set(map(type, values)) <= {EagerTensor}
+    function, call_flat = trace._inference_function, trace._call_flat
+    name, call = function.name, function._bound_context.call_function
+    outputs, pack = function.function_type.flat_outputs, function.function_type.pack_output
+    has_handles = any(output.dtype._handle_data for output in outputs)
+    is_plain = not has_handles and not function._call_options.control_captures
+
+    def shortcut(tensors: Tensors) -> Any:
+        inputs = [*tensors, *trace._captured_inputs]
+        if not is_plain or could_possibly_record() or not set(map(type, inputs)) <= {EagerTensor}:
+            return call_flat(list(tensors), trace.captured_inputs)
+        try:
+            return pack(call(name, inputs, len(outputs)))
+        except OpError:
+            with InterpolateRuntimeError(function):
+                raise
+
+    return shortcut
+
+
+def _find_shortcut(options: Any, tensors: Tensors) -> Shortcut | None:
+    try:
+        trace = _find_trace(options, tensors)
+        return None if trace is None else _shortcut_to(trace)
+    except (ImportError, AttributeError):
+        return None
+
+
+def _with_shortcuts(call: Callable[..., Any]) -> Callable[..., Any]:
+    from tensorflow.python.eager.context import executing_eagerly
+    from tensorflow.python.eager.polymorphic_function import polymorphic_function
+    from tensorflow.python.eager.polymorphic_function.function_context import make_function_context
+    from tensorflow.python.framework.ops import EagerTensor
+    from tensorflow.python.profiler import trace as profiler
+
+    # TensorFlow warns when too large a share of a function's calls trace it.
+    count_call = polymorphic_function._frequent_tracing_detector_manager.called_without_tracing
+    is_profiled = profiler.enabled if callable(profiler.enabled) else lambda: profiler.enabled
 
     @functools.wraps(call)
     def wrapper(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -66,7 +115,14 @@ def _with_shortcuts(call: Callable[..., Any]) -> Callable[..., Any]:
             if has_made_variables
             else self._variable_creation_config
         )
-        if keywords or options is None or not are_tensors(arguments) or not executing_eagerly():
+        if (
+            keywords
+            or options is None
+            or not set(map(type, arguments)) <= {EagerTensor}
+            or not executing_eagerly()
+            or self._run_functions_eagerly
+            or is_profiled()
+        ):
             return call(self, *arguments, **keywords)
 
         # Shortcuts hold only among the traces that they were chosen from.
@@ -77,15 +133,14 @@ def _with_shortcuts(call: Callable[..., Any]) -> Callable[..., Any]:
             options._tegula_shortcuts = traces, shortcuts
         specs = [(tensor._datatype_enum(), tensor._shape_tuple()) for tensor in arguments]
         key = (make_function_context(options.scope_type), *specs)
-        if (trace := shortcuts.get(key)) is not None:
-            captures = trace._captured_inputs
-            captures = list(captures) if are_tensors(captures) else trace.captured_inputs
-            return trace._call_flat(list(arguments), captures)
+        if (shortcut := shortcuts.get(key)) is not None:
+            count_call(self._key_for_call_stats)
+            return shortcut(arguments)
 
         result = call(self, *arguments)
         is_new = key not in shortcuts and len(shortcuts) < MOST_SHORTCUTS
         if is_new and options.function_cache.values() == traces:
-            shortcuts[key] = _find_trace(options, arguments)
+            shortcuts[key] = _find_shortcut(options, arguments)
         return result
 
     return wrapper

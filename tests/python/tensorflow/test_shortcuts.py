@@ -44,6 +44,56 @@ def test_a_repeated_call_skips_the_search_and_sees_updates_and_tapes(searches):
     assert tape.gradient(y, weight) == 4
 
 
+def test_a_shortcut_gives_any_structure_and_the_same_errors(searches):
+    weight = tf.Variable([1.0, 2.0])
+
+    @tf.function
+    def function(i):
+        return {"picked": (tf.gather(weight * 2, i), None), "rows": tf.ragged.range([i])}
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Detected at node"):
+        function(tf.constant(2))
+    settled(function, tf.constant(0))
+    searches.clear()
+    result = function(tf.constant(1))
+    assert (result["picked"], result["rows"].to_list()) == ((4, None), [[0]])
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Detected at node") as error:
+        function(tf.constant(2))
+    assert "_calls.py" not in {entry.path.name for entry in error.traceback}
+    assert not searches
+    assert settled(tf.function(lambda: None)) is None
+
+
+def test_an_accumulator_sees_a_repeated_call():
+    function, x = tf.function(lambda x: x * x), tf.constant(3.0)
+    settled(function, x)
+    with tf.autodiff.ForwardAccumulator(x, tf.constant(1.0)) as accumulator:
+        y = function(x)
+    assert accumulator.jvp(y) == 6
+
+
+def test_eager_running_and_the_profiler_get_the_whole_call(searches, tmp_path):
+    function, x = tf.function(lambda _: tf.constant(tf.executing_eagerly())), tf.zeros(1)
+    assert not settled(function, x)
+    tf.config.run_functions_eagerly(True)
+    try:
+        assert function(x)
+    finally:
+        tf.config.run_functions_eagerly(False)
+    searches.clear()
+    with tf.profiler.experimental.Profile(str(tmp_path)):
+        function(x)
+    assert searches
+
+
+def test_rare_tracing_brings_no_warning(caplog):
+    function = tf.function(lambda x: x + 1)
+    for size in range(8):
+        for _ in range(20):
+            function(tf.zeros(size))
+    assert "retracing" not in caplog.text
+
+
 def test_each_shape_and_dtype_keeps_its_own_trace():
     function = tf.function(lambda x: tf.constant(f"{x.shape} {x.dtype.name}"))
     tensors = [
