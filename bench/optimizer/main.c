@@ -2,7 +2,6 @@
 //
 // It times all that the plugin does between reading a GraphDef and writing the new one, with the
 // kernels' code at hand. TensorFlow's own passes and its inference of shapes are not in it.
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +16,7 @@ enum {
     SMALL = 5000,
     LARGE = 50000,
     WIDTH = 16,
-    ROUNDS = 3,
+    ROUNDS = 7,
 };
 
 // Graphs. Nodes are known by their numbers, and node 0 is the input.
@@ -183,10 +182,12 @@ static void run_job(void *context) {
     work->seconds = read_cpu_seconds() - start;
 }
 
-// The best of a few rounds, of which the first also compiles.
+// The mean of as many runs as have LARGE nodes in all, so that each size meets as much of the
+// host's noise.
 static double measure(int form, int nodes) {
-    double best = INFINITY;
-    for (int round = 0; round < ROUNDS; round++) {
+    int runs = LARGE / nodes;
+    double seconds = 0;
+    for (int run = 0; run < runs; run++) {
         job work = {.extend = forms[form].extend, .nodes = nodes};
         tg_status status = tg_arena_run(&work.arena, run_job, &work);
         tg_arena_release(&work.arena);
@@ -194,9 +195,33 @@ static double measure(int form, int nodes) {
             fprintf(stderr, "%s: %s\n", forms[form].name, tg_status_message(status));
             exit(EXIT_FAILURE);
         }
-        best = fmin(best, work.seconds);
+        seconds += work.seconds;
     }
-    return best;
+    return seconds / runs;
+}
+
+static int compare(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double values[ROUNDS]) {
+    qsort(values, ROUNDS, sizeof *values, compare);
+    return values[ROUNDS / 2];
+}
+
+// The sizes take turns. The first round also compiles, and the median leaves it out.
+static void report(int form) {
+    double small[ROUNDS];
+    double large[ROUNDS];
+    double ratios[ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        small[round] = measure(form, SMALL);
+        large[round] = measure(form, LARGE);
+        ratios[round] = large[round] / small[round];
+    }
+    printf("| %s | %.3f s | %.3f s | %.1f |\n", forms[form].name, median(small), median(large),
+           median(ratios));
+    fflush(stdout);
 }
 
 // An argument chooses the graphs whose names hold it.
@@ -204,11 +229,7 @@ int main(int count, char **arguments) {
     printf("| Graph | %d nodes | %d nodes | Ratio |\n|---|---|---|---|\n", SMALL, LARGE);
     for (int form = 0; form < TG_COUNT_OF(forms); form++) {
         if (count < 2 || strstr(forms[form].name, arguments[1])) {
-            double small = measure(form, SMALL);
-            double large = measure(form, LARGE);
-            printf("| %s | %.3f s | %.3f s | %.1f |\n", forms[form].name, small, large,
-                   large / small);
-            fflush(stdout);
+            report(form);
         }
     }
     return EXIT_SUCCESS;
