@@ -34,14 +34,21 @@ struct tg_arena_run {
     volatile tg_status status;
 };
 
-void tg_arena_release(tg_arena *arena) {
-    while (arena->blocks) {
+void tg_arena_rewind(tg_arena *arena, tg_arena earlier) {
+    if (earlier.left > 0) {
+        memset(earlier.next, 0, earlier.left);
+    }
+    while (arena->blocks != earlier.blocks) {
         struct tg_arena_block *block = arena->blocks;
         arena->blocks = block->previous;
         free(block);
     }
-    arena->next = NULL;
-    arena->left = 0;
+    arena->next = earlier.next;
+    arena->left = earlier.left;
+}
+
+void tg_arena_release(tg_arena *arena) {
+    tg_arena_rewind(arena, (tg_arena){0});
 }
 
 tg_status tg_arena_run(tg_arena *arena, void (*work)(void *context), void *context) {

@@ -23,6 +23,9 @@ typedef struct tg_arena {
 
 void tg_arena_release(tg_arena *arena);
 
+// Frees what was allocated since `earlier` was copied from the arena.
+void tg_arena_rewind(tg_arena *arena, tg_arena earlier);
+
 // Calls `work`. Runs nest, and what was allocated before a failure stays valid.
 TG_MUST_USE tg_status tg_arena_run(tg_arena *arena, void (*work)(void *context), void *context);
 

@@ -3,11 +3,13 @@
 
 #include <string.h>
 
+#include "base/hash.h"
 #include "graph/dump.h"
 #include "graph/passes.h"
 #include "graph/placement.h"
 #include "kernels/kernels.h"
 #include "runtime/watch.h"
+#include "tile/passes.h"
 #include "trace/dump.h"
 
 static void fill_places(tg_group *group, const tg_layout *const *layouts) {
@@ -49,12 +51,30 @@ static unsigned classify_constants(const tg_group *group) {
     return kinds;
 }
 
+// Gives an equal kernel if there is one, and then frees all since `before`.
+static const tg_kernel *intern(tg_graph *graph, tg_kernel_set *set, const tg_kernel *kernel,
+                               tg_arena before) {
+    tg_digest digest = tg_tile_digest(kernel);
+    tg_hash_string(&digest, kernel->name);
+    const tg_kernel *known = tg_map_get(&set->by_content, &digest, sizeof digest);
+    if (!known) {
+        tg_map_put(set->arena, &set->by_content, &digest, sizeof digest, (void *)kernel);
+        return kernel;
+    }
+    // The generator has also added sizes to the graph.
+    if (set->arena != graph->arena) {
+        tg_arena_rewind(set->arena, before);
+    }
+    return known;
+}
+
 static tg_step generate_step(tg_graph *graph, const tg_group *group, const tg_target *target,
-                             tg_arena *kernel_arena) {
+                             tg_kernel_set *kernels) {
+    const char *nodes = list_origins(kernels->arena, group);
+    tg_arena before = *kernels->arena;
     tg_generated generated =
-        tg_kernels_generate(kernel_arena, graph->sizes, target, &group->formula);
-    return (tg_step){
-        .kernel = generated.kernel,
+        tg_kernels_generate(kernels->arena, graph->sizes, target, &group->formula);
+    tg_step step = {
         .buffers = tg_arena_copy(graph->arena, generated.buffers.items, generated.buffers.count,
                                  sizeof(int)),
         .arguments = tg_arena_copy(graph->arena, generated.arguments.items,
@@ -62,9 +82,11 @@ static tg_step generate_step(tg_graph *graph, const tg_group *group, const tg_ta
         .cycles = generated.cycles,
         .product_flops = generated.product_flops,
         .origin = group->root->origin,
-        .nodes = list_origins(kernel_arena, group),
+        .nodes = nodes,
         .special_constants = classify_constants(group),
     };
+    step.kernel = intern(graph, kernels, generated.kernel, before);
+    return step;
 }
 
 typedef struct pass {
@@ -105,7 +127,7 @@ static void run_passes(tg_graph *graph, const tg_target *target) {
     }
 }
 
-tg_program tg_program_compile(tg_graph *graph, const tg_target *target, tg_arena *kernel_arena) {
+tg_program tg_program_compile(tg_graph *graph, const tg_target *target, tg_kernel_set *kernels) {
     run_passes(graph, target);
     tg_fusion fusion = tg_fuse(graph);
     tg_program program = {0};
@@ -117,7 +139,7 @@ tg_program tg_program_compile(tg_graph *graph, const tg_target *target, tg_arena
             continue;
         }
         fill_places(group, layouts);
-        TG_PUSH(graph->arena, &program.steps, generate_step(graph, group, target, kernel_arena));
+        TG_PUSH(graph->arena, &program.steps, generate_step(graph, group, target, kernels));
     }
     return program;
 }

@@ -2,6 +2,7 @@
 #ifndef TG_GRAPH_PROGRAM_H
 #define TG_GRAPH_PROGRAM_H
 
+#include "base/map.h"
 #include "device/target.h"
 #include "graph/graph.h"
 
@@ -40,8 +41,14 @@ typedef struct tg_program {
     TG_LIST(tg_step) steps;
 } tg_program;
 
-// Runs inside a run of the graph's arena, and adds nodes and sizes to the graph. The kernels live
-// in `kernel_arena`, which the caller may release once they are loaded.
-tg_program tg_program_compile(tg_graph *graph, const tg_target *target, tg_arena *kernel_arena);
+// The kernels of some programs, each once: layers share most, and one is far larger than its step.
+// The arena may be released once they are loaded.
+typedef struct tg_kernel_set {
+    tg_arena *arena;
+    tg_map by_content;
+} tg_kernel_set;
+
+// Runs inside a run of the graph's arena, and adds nodes and sizes to the graph.
+tg_program tg_program_compile(tg_graph *graph, const tg_target *target, tg_kernel_set *kernels);
 
 #endif

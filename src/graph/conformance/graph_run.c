@@ -64,7 +64,7 @@ static void build_for_executable(tg_graph *graph, void *item) {
 
 static tg_conformance_kernel_list generate(tg_arena *arena, const tg_conformance_case *item) {
     tg_graph *graph = build_sample(tg_graph_create(arena), item, false).graph;
-    tg_program program = tg_program_compile(graph, &item->target, arena);
+    tg_program program = tg_program_compile(graph, &item->target, &(tg_kernel_set){.arena = arena});
     tg_conformance_kernel_list kernels = {0};
     TG_FOR_EACH (step, &program.steps) {
         TG_PUSH(arena, &kernels, step->kernel);

@@ -34,13 +34,14 @@ typedef struct workshop {
     int count;
     draft *drafts;
     tg_arena arena; // For the kernels' IR, and all else that is dead once they are loaded.
+    tg_kernel_set kernels;
 } workshop;
 
 static void compile_program(void *context) {
     draft *work = context;
     workshop *shop = work->workshop;
     shop->target.group.allows_tf32 &= work->graph->options.allows_tf32;
-    work->program = shop->recipe->compile(work->graph, &shop->target, &shop->arena);
+    work->program = shop->recipe->compile(work->graph, &shop->target, &shop->kernels);
 }
 
 // Either arena may fail. If the graph's does, it unwinds past the run of the workshop's, which is
@@ -83,6 +84,7 @@ static void load_kernels(void *context) {
 }
 
 static tg_status make_all(workshop *shop) {
+    shop->kernels.arena = &shop->arena;
     for (int i = 0; i < shop->count; i++) {
         draft *work = &shop->drafts[i];
         work->executable = calloc(1, sizeof *work->executable);

@@ -10,7 +10,7 @@ typedef struct tg_recipe {
     tg_target target;
     int64_t cache_limit; // Work on weights is kept while the process has fewer bytes of it.
     void (*build)(tg_graph *graph, void *context);
-    tg_program (*compile)(tg_graph *graph, const tg_target *target, tg_arena *kernel_arena);
+    tg_program (*compile)(tg_graph *graph, const tg_target *target, tg_kernel_set *kernels);
 } tg_recipe;
 
 // As `tg_executable_create_all`.

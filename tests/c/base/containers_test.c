@@ -38,6 +38,21 @@ static void pass_failure_on(void *arena) {
     FAIL("the run went on");
 }
 
+TEST(a_rewind_keeps_what_came_before_and_gives_zeros_again) {
+    const char *kept = tg_arena_format(arena, "kept");
+    tg_arena before = *arena;
+    for (int round = 0; round < 3; round++) {
+        for (int size = 1; size < 100000; size *= 3) {
+            char *bytes = TG_NEW(arena, char, size);
+            CHECK(bytes[0] == 0 && bytes[size - 1] == 0);
+            memset(bytes, 1, (size_t)size);
+        }
+        tg_arena_rewind(arena, before);
+        CHECK(arena->blocks == before.blocks);
+    }
+    CHECK(strcmp(kept, "kept") == 0);
+}
+
 TEST(a_failure_ends_only_the_innermost_run) {
     const char *kept = tg_arena_format(arena, "kept");
     CHECK_FAILS(tg_arena_run(arena, pass_failure_on, arena), TG_UNIMPLEMENTED, "outer: inner 1");

@@ -207,7 +207,7 @@ static void examine_problem(survey *s, problem p) {
     problem_build(graph, &p);
     tg_target target = s->target;
     target.group.allows_tf32 = p.allows_tf32;
-    tg_program program = tg_program_compile(graph, &target, s->arena);
+    tg_program program = tg_program_compile(graph, &target, &(tg_kernel_set){.arena = s->arena});
     TG_FOR_EACH (step, &program.steps) {
         examine(s, name, &target, p.dtype, step->kernel);
     }

@@ -121,9 +121,9 @@ static void build_nothing(tg_graph *graph, void *context) {
     (void)context;
 }
 
-static tg_program write_program(tg_graph *graph, const tg_target *target, tg_arena *kernel_arena) {
+static tg_program write_program(tg_graph *graph, const tg_target *target, tg_kernel_set *kernels) {
     (void)target;
-    handmade made = {.graph = graph, .kernel_arena = kernel_arena};
+    handmade made = {.graph = graph, .kernel_arena = kernels->arena};
     writer(&made);
     return made.program;
 }

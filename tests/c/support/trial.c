@@ -134,13 +134,12 @@ static void copy_graph(tg_graph *graph, void *context) {
     }
 }
 
-static tg_program compile_and_note(tg_graph *graph, const tg_target *target,
-                                   tg_arena *kernel_arena) {
+static tg_program compile_and_note(tg_graph *graph, const tg_target *target, tg_kernel_set *set) {
     trial_state *state = compiling;
-    state->program = tg_program_compile(graph, target, kernel_arena);
+    state->program = tg_program_compile(graph, target, set);
     int count = state->program.steps.count;
-    const tg_kernel **kernels = TG_NEW(kernel_arena, const tg_kernel *, count);
-    const tg_loaded_kernel **loaded = TG_NEW(kernel_arena, const tg_loaded_kernel *, count);
+    const tg_kernel **kernels = TG_NEW(set->arena, const tg_kernel *, count);
+    const tg_loaded_kernel **loaded = TG_NEW(set->arena, const tg_loaded_kernel *, count);
     for (int i = 0; i < count; i++) {
         kernels[i] = state->program.steps.items[i].kernel;
     }
