@@ -67,7 +67,7 @@ def _shortcut_to(trace: Any) -> Shortcut:
     from tensorflow.python.eager.polymorphic_function.atomic_function import InterpolateRuntimeError
     from tensorflow.python.eager.record import could_possibly_record
     from tensorflow.python.framework.errors import OpError
-    from tensorflow.python.framework.ops import EagerTensor
+    from tensorflow.python.framework.ops import EagerTensor, get_default_graph
 
     function, call_flat = trace._inference_function, trace._call_flat
     name, call = function.name, function._bound_context.call_function
@@ -77,7 +77,9 @@ def _shortcut_to(trace: Any) -> Shortcut:
 
     def shortcut(tensors: Tensors) -> Any:
         inputs = [*tensors, *trace._captured_inputs]
-        if not is_plain or could_possibly_record() or not set(map(type, inputs)) <= {EagerTensor}:
+        # Under `init_scope` a call is eager, yet the graph under way must note its variables.
+        is_watched = could_possibly_record() or get_default_graph().building_function
+        if not is_plain or is_watched or not set(map(type, inputs)) <= {EagerTensor}:
             return call_flat(list(tensors), trace.captured_inputs)
         try:
             return pack(call(name, inputs, len(outputs)))

@@ -72,6 +72,19 @@ def test_an_accumulator_sees_a_repeated_call():
     assert accumulator.jvp(y) == 6
 
 
+def test_a_trace_sees_the_variables_of_a_call_that_is_lifted_out_of_it():
+    weight, x = tf.Variable(2.0), tf.constant(3.0)
+    inner = tf.function(lambda x: x * weight)
+    settled(inner, x)
+
+    @tf.function
+    def outer():
+        with tf.init_scope():
+            return inner(x)
+
+    assert [variable is weight for variable in outer.get_concrete_function().variables] == [True]
+
+
 def test_eager_running_and_the_profiler_get_the_whole_call(searches, tmp_path):
     function, x = tf.function(lambda _: tf.constant(tf.executing_eagerly())), tf.zeros(1)
     assert not settled(function, x)
