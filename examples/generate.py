@@ -138,7 +138,9 @@ def load() -> tuple[Model, Any]:
     download = partial(hub.hf_hub_download, MODEL)
     config = json.loads(Path(download("config.json")).read_text())
     model = Model(config, load_file(download("model.safetensors")))
-    return model, Tokenizer.from_file(download("tokenizer.json"))
+    tokenizer = Tokenizer.from_file(download("tokenizer.json"))
+    # From version 1 on, only a compiled one encodes.
+    return model, tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 def main() -> None:
