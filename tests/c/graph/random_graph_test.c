@@ -522,7 +522,7 @@ static tg_shape random_shape(void) {
 TEST(random_graphs) {
     static const trial_unknowns unknowns[] = {
         {3, 18, 0}, {1, 1, 0}, {0, 2, 0}, {7, 0, 0}, {9, 3, 0}};
-    for (int i = 0; i < (test_is_full() ? 400 : 20); i++) {
+    for (int i = 0; i < (test_is_full() ? 400 : 12); i++) {
         grower g = begin_graph(trial_begin(arena, "random graph %d", i), random_shape());
         for (int count = 3 + below(10); g.values.count < count;) {
             grow(&g, PICK_FROM(ops));

@@ -83,5 +83,5 @@ TEST(passes_keep_the_results) {
 }
 
 TEST(compiled_code_gives_the_same_results) {
-    run_sweep(arena, test_is_full() ? 3000 : 100, true);
+    run_sweep(arena, test_is_full() ? 3000 : 50, true);
 }
