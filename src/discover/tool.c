@@ -31,19 +31,6 @@ static const char *find_tool(tg_arena *arena, const tg_probe *probe, const char 
     return NULL;
 }
 
-static const char *const *make_environment(tg_arena *arena) {
-    static const char *const own[] = {"LC_ALL=C", "AWS_EC2_METADATA_DISABLED=true"};
-    tg_names variables = {0};
-    for (int i = 0; i < TG_COUNT_OF(own); i++) {
-        TG_PUSH(arena, &variables, own[i]);
-    }
-    for (char **each = environ; each && *each; each++) {
-        TG_PUSH(arena, &variables, *each);
-    }
-    TG_PUSH(arena, &variables, NULL);
-    return variables.items;
-}
-
 // A file in memory that cannot grow, however much a tool prints.
 static int open_sink(void) {
     int file = memfd_create("tegula-tool", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -74,14 +61,19 @@ tg_tool_answer tg_tool_run(tg_arena *arena, const tg_probe *probe, const char *f
     }
     char *output = TG_NEW(arena, char, MAX_OUTPUT_BYTES + 1);
     char complaint[MAX_COMPLAINT_BYTES + 1] = "";
-    tg_command wanted = {arguments.items, make_environment(arena),
-                         .time_limit = probe->tool_time_limit};
+    const char **environment = tg_process_change_environment(
+        (const char *[]){"LC_ALL=C", "AWS_EC2_METADATA_DISABLED=true", NULL});
+    if (!environment) {
+        tg_arena_check(arena, tg_status_out_of_memory());
+    }
+    tg_command wanted = {arguments.items, environment, .time_limit = probe->tool_time_limit};
 
     wanted.output = open_sink();
     wanted.errors = open_sink();
     tg_process process;
     int error =
         wanted.output < 0 || wanted.errors < 0 ? EMFILE : tg_process_start(&wanted, &process);
+    free((void *)environment);
     tg_process_state state = error ? TG_PROCESS_FAILED : tg_process_wait(&process);
     drain(wanted.output, output, MAX_OUTPUT_BYTES);
     drain(wanted.errors, complaint, MAX_COMPLAINT_BYTES);
